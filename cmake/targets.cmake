@@ -1,0 +1,22 @@
+# What every C++ target of the project shares: include roots, warnings and Abseil.
+add_library(mlbpf_common INTERFACE)
+target_include_directories(mlbpf_common INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/userspace)
+target_compile_options(mlbpf_common INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MLBPF_BUILD_TESTS}>:-Werror>)
+target_link_options(mlbpf_common INTERFACE -fuse-ld=lld)
+target_link_libraries(mlbpf_common INTERFACE
+  absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::span absl::status
+  absl::statusor absl::str_format absl::strings absl::time Threads::Threads)
+
+# mlbpf_folder(FOLDER DEPENDENCY...) makes the library mlbpf_FOLDER from that folder's sources.
+function(mlbpf_folder folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  if(sources)
+    add_library(mlbpf_${folder} STATIC ${sources})
+    target_link_libraries(mlbpf_${folder} PUBLIC mlbpf_common ${ARGN})
+  else()
+    add_library(mlbpf_${folder} INTERFACE)
+    target_link_libraries(mlbpf_${folder} INTERFACE mlbpf_common ${ARGN})
+  endif()
+endfunction()

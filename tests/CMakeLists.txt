@@ -1,0 +1,49 @@
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(programs)
+
+mlbpf_folder(support mlbpf_base GTest::gmock nlohmann_json::nlohmann_json)
+target_compile_options(mlbpf_support PRIVATE -O0)
+target_compile_definitions(mlbpf_support PRIVATE
+  MLBPF_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MLBPF_BUILD_DIR="${PROJECT_BINARY_DIR}")
+add_library(mlbpf_test_main OBJECT support/main.cc)
+target_link_libraries(mlbpf_test_main PUBLIC mlbpf_support)
+
+function(mlbpf_test name label)
+  add_executable(${name} ${ARGN})
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE mlbpf_test_main mlbpf_support)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES LABELS ${label} TIMEOUT 900)
+endfunction()
+
+# unit/FOLDER/*.cc become FOLDER_unit, linked with that folder's library.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(folder ${folders})
+  file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.cc)
+  if(sources)
+    mlbpf_test(${folder}_unit unit ${sources})
+    target_link_libraries(${folder}_unit PRIVATE mlbpf_${folder} rapidcheck)
+  endif()
+endforeach()
+
+# Each e2e/NAME_test.cc is a program that drives the built mlbpf.
+file(GLOB sources CONFIGURE_DEPENDS e2e/*_test.cc)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  mlbpf_test(${name} e2e ${source})
+  add_dependencies(${name} mlbpf test_programs)
+endforeach()
+
+# Each bench/NAME_bench.cc is a program with its own main, run by `./dev bench NAME`.
+file(GLOB sources CONFIGURE_DEPENDS bench/*_bench.cc)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE
+    mlbpf_support mlbpf_session mlbpf_store mlbpf_report benchmark::benchmark)
+  add_dependencies(${name} mlbpf test_programs)
+endforeach()

@@ -1,0 +1,54 @@
+// Drives the built mlbpf and reads its JSON report.
+//
+//   const Report report = Trace({}, {Program("frees/double_free")});
+//   EXPECT_EQ(SiteIn(report.process(), "open_job")["live_bytes"], 72);
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "tests/support/child.h"
+#include "tests/support/paths.h"
+
+namespace mlbpf::test {
+
+using Json = nlohmann::json;
+
+struct Report : Outcome {
+  Json json;
+
+  // The first process, or the last one with that command name. Throws if there is none.
+  const Json& process() const;
+  const Json& process(const std::string& command) const;
+};
+
+// `mlbpf run OPTIONS -- COMMAND`.
+Report Trace(const Command& options, const Command& command);
+
+// `mlbpf attach ARGUMENTS`, which is tracing once the constructor returns.
+class Attachment {
+ public:
+  explicit Attachment(const Command& arguments);
+  explicit Attachment(const Child& target, const Command& options = {});
+
+  Child& mlbpf() { return mlbpf_; }
+  // Ends the capture as Ctrl-C does.
+  Report Stop();
+  // Waits for it to end by itself.
+  Report Wait();
+
+ private:
+  TempDir scratch_;
+  Child mlbpf_;
+};
+
+// A stack's function names, innermost first; "?" for a frame without one.
+std::vector<std::string> Functions(const Json& stack);
+// The sites with `function` anywhere in their stack. A C++ name may leave out its parameters.
+std::vector<Json> SitesIn(const Json& process, const std::string& function,
+                          const std::string& heap = "malloc");
+// The same, but throws unless there is exactly one.
+Json SiteIn(const Json& process, const std::string& function, const std::string& heap = "malloc");
+
+}  // namespace mlbpf::test

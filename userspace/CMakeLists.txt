@@ -1,0 +1,10 @@
+# A folder may use only those above it. tests/unit/base/layering_test.cc holds includes to that.
+mlbpf_folder(base)
+mlbpf_folder(model mlbpf_base)
+mlbpf_folder(proc mlbpf_model)
+mlbpf_folder(capture mlbpf_proc mlbpf_elf mlbpf_bpf PkgConfig::libbpf PkgConfig::capstone)
+mlbpf_folder(analysis mlbpf_model)
+mlbpf_folder(store mlbpf_analysis SQLite::SQLite3)
+mlbpf_folder(report mlbpf_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB)
+mlbpf_folder(session mlbpf_capture mlbpf_analysis mlbpf_names)
+mlbpf_folder(cli mlbpf_session mlbpf_store mlbpf_report)

@@ -1,0 +1,27 @@
+// A wrong release, with all its repeats from the same stacks.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "model/stack.h"
+
+namespace mlbpf {
+
+enum class FindingKind : uint8_t { kDoubleFree, kInvalidFree, kMismatchedFree };
+
+struct Finding {
+  FindingKind kind{};
+  std::string heap;
+  uint64_t address = 0;  // Of the first occurrence.
+  int64_t count = 1;
+  bool uncertain = false;
+  std::optional<uint64_t> size;  // Of the block, where one is known.
+  std::string detail;            // Such as "8 bytes inside a block" or "new[] released by free".
+  StackRef stack;                // The offending call. Never null.
+  StackRef alloc_stack;          // Null if unknown.
+  StackRef free_stack;           // The first release; null if there was none.
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,54 @@
+// A site is one call stack that allocates on one heap, with its counts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/block.h"
+#include "model/stack.h"
+
+namespace mlbpf {
+
+inline constexpr char kMallocHeap[] = "malloc";
+inline constexpr char kMmapHeap[] = "mmap";
+inline constexpr char kFdHeap[] = "fd";
+
+// Indirectly lost blocks from `site` that hang from the definitely lost blocks of another.
+struct OwnedLoss {
+  SiteId site{};
+  Amount amount;
+};
+
+// One way from a root to a reachable block.
+struct PointerChain {
+  struct Link {
+    uint64_t address = 0;
+    uint64_t size = 0;
+    SiteId site{};
+    uint64_t offset = 0;  // Where this block holds the pointer to the next link.
+  };
+  std::string root;         // Such as "global g_cache+8 in /usr/bin/billing".
+  std::vector<Link> links;  // From the root's block to the site's.
+};
+
+struct Site {
+  std::string heap = kMallocHeap;
+  StackRef stack;  // Never null.
+  int64_t allocs = 0;
+  int64_t frees = 0;
+  int64_t allocated_bytes = 0;
+  Amount live;
+
+  bool growing = false;
+  bool estimated = false;
+  bool uncertain = false;  // A dropped event could explain its findings.
+
+  std::optional<Verdicts> verdicts;  // Absent where no scan was made.
+  std::vector<OwnedLoss> owned_losses;
+  std::optional<PointerChain> why;
+  std::string suppressed_by;  // The rule that excuses its losses, or empty.
+};
+
+}  // namespace mlbpf

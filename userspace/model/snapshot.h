@@ -1,0 +1,81 @@
+// The one description of traced processes at one moment. Every output is made from it, whether it
+// was just captured or read from a history. It is not changed once the session hands it over.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "model/block.h"
+#include "model/figures.h"
+#include "model/finding.h"
+#include "model/site.h"
+
+namespace mlbpf {
+
+enum class Coverage : uint8_t { kExact, kSinceAttach, kSampled, kCounters };
+
+// The generation counts the programs that have had this pid during the capture, from 0.
+struct ProcessKey {
+  int32_t pid = 0;
+  uint32_t generation = 0;
+
+  auto operator<=>(const ProcessKey&) const = default;
+};
+
+// Of the malloc heap, in requested sizes.
+struct Totals {
+  int64_t allocs = 0;
+  int64_t frees = 0;
+  int64_t allocated_bytes = 0;
+  Amount live;
+  int64_t peak_bytes = 0;
+};
+
+struct SuppressionUse {
+  std::string rule;
+  Amount amount;
+};
+
+struct Process {
+  ProcessKey key;
+  std::string command;
+  std::string exe;
+  bool ended = false;  // It has exited, or gone on to run another program.
+
+  Coverage coverage = Coverage::kExact;
+  std::string coverage_reason;  // Empty unless something limits the coverage.
+  int64_t dropped_events = 0;
+  std::vector<std::string> allocators;  // Such as "glibc" and "jemalloc".
+
+  bool scanned = false;   // Sites of the malloc heap carry verdicts.
+  std::string scan_note;  // Why they do not, or why they are uncertain.
+
+  Totals totals;
+  ProcessFigures os;
+  std::vector<Site> sites;
+  std::vector<Finding> errors;
+  std::vector<SuppressionUse> suppressions;
+
+  // Live blocks of all heaps, by address. Absent where the snapshot keeps only sites.
+  std::optional<std::vector<Block>> blocks;
+  std::vector<FreedBlock> freed_blocks;                // With --keep-freed.
+  std::map<uint64_t, std::string> descriptor_targets;  // What each block of the fd heap refers to.
+
+  const Site& site(SiteId id) const { return sites[static_cast<size_t>(id)]; }
+  Site& site(SiteId id) { return sites[static_cast<size_t>(id)]; }
+};
+
+struct Snapshot {
+  int64_t number = 0;  // From 1 within a history.
+  std::string name;    // Empty unless a user named it.
+  absl::Time time;
+  uint64_t monotonic_ns = 0;
+  std::vector<Process> processes;
+};
+
+}  // namespace mlbpf
