@@ -1,0 +1,311 @@
+// The wire between the BPF programs and user space: map keys and values, and ring-buffer events.
+//
+// One call of malloc, from end to end:
+//   1. The link's cookie names a Group (whose process? armed?) and a Probe (what does the function
+//      do, and where are its arguments?).
+//   2. At entry the stack is walked and hashed to a stack id. The first time, a StackEvent carries
+//      its frames to user space.
+//   3. At return a Block is stored under {process, heap, address}, and the Site is counted.
+//
+// User space writes Groups, Probes, CodeRanges and unwind rows. The programs write the rest.
+#pragma once
+
+#include <linux/types.h>
+
+#ifdef __cplusplus
+namespace mlbpf::abi {
+#define ABI_SIZE(type, size) static_assert(sizeof(struct type) == (size))
+#else
+#define ABI_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type)
+#endif
+
+enum {
+  kMaxProcesses = 8192,
+  kMaxGroups = 32768,
+  kMaxProbes = 16384,
+  kMaxHeaps = 64,
+  kMaxShards = 8,
+  kMaxFrames = 480,  // With its header, a stack must fit the largest BPF allocation, 4 KiB.
+  kRowsPerPage = 496,
+  kChunkBytes = 2048,
+  kMaxCopyChunks = 32,
+  kFreedSets = 16384,
+  kFreedWays = 4,
+  kMaxPath = 1024,
+  kNoSlot = kMaxProcesses,
+  kMallocHeapId = 0,
+};
+
+enum UnwindMode { kUnwindTables, kUnwindFramePointers, kUnwindInUserSpace };
+
+// ---- What is probed ----
+
+enum Role {
+  kAllocate,        // Returns a block.
+  kResize,          // Releases `address` and returns a block.
+  kRelease,         // Releases `address`.
+  kWrapAllocate,    // operator new: lends its size, family and stack to the allocation that it makes.
+  kWrapRelease,     // An operator delete that only calls free: lends its family and stack.
+  kReport,          // A system-call wrapper, which user space accounts for.
+  kReturnSite,      // A `ret`, or a jump to a function that returns its first argument, `address`.
+  kUnknownJump,     // An indirect jump, after which the return may go unseen.
+  kLoaderChange,    // The dynamic loader's hook for debuggers.
+};
+
+enum ProbeFlag {
+  kMark = 1 << 0,            // Inside a function, with the result already in `out`.
+  kNarrow = 1 << 1,          // Handles and results are 32 bits wide.
+  kZeroIsSuccess = 1 << 2,   // The result is an error number.
+  kResultCanFail = 1 << 3,   // With `out`, `failure` applies to the result and not to the handle.
+  kResultIsSize = 1 << 4,    // Resizes in place.
+  kRoundsSize = 1 << 5,      // May ask the allocator for more than its caller did, up to `extra`.
+  kFreesOnFailure = 1 << 6,  // A failed resize still releases the block.
+};
+
+// A release must share a bit with the allocation. One address may serve several families.
+enum Family { kFamilyMalloc = 1, kFamilyNew = 2, kFamilyNewArray = 4 };
+
+// Where a value is when the probe fires: nowhere, in a word of pt_regs, or in a word of the stack,
+// counted from the return address.
+enum { kOperandNone = 0, kOperandRegister = 32, kOperandStack = 64 };
+
+// Words of pt_regs on x86-64, also under a 32-bit process.
+enum { kRegFp = 4, kRegResult = 10, kRegPc = 16, kRegSp = 19, kRegCount = 20 };
+
+struct Probe {
+  __u64 failure;  // The handle that means "none".
+  // The allocator's own code, relative to the probe. Its releases are never errors.
+  __s32 own_code_start;
+  __s32 own_code_end;
+  __u16 stack_moved;  // Bytes pushed between the function's entry and the probe.
+  __u8 role;
+  __u8 flags;
+  __u8 heap;
+  __u8 family;
+  __u8 tag;  // Handed back in a CallEvent.
+  __u8 address, size, count, out, extra;  // Operands. The block's size is size * count.
+  __u8 padding[4];
+};
+ABI_SIZE(Probe, 32);
+
+// The probes on one file for one process. A cookie is group << 32 | probe.
+struct Group {
+  __u32 slot;   // Of its Process.
+  __u32 epoch;  // It is ignored unless this is the process's epoch.
+  __u32 rank;   // Of two sets of links to one process, each thread obeys the higher.
+  __u32 armed;  // Until then calls are followed, but nothing is recorded.
+};
+ABI_SIZE(Group, 16);
+
+struct Process {
+  __u32 id;     // Never reused, so that no two programs share records.
+  __u32 epoch;  // Advances at every exec.
+  __u32 rank;   // Groups above it are not in force yet.
+  __u32 word_size;
+  __u32 code_version;  // Selects its CodeRanges.
+  __u32 code_count;
+  __u32 code_unloads;  // `unloads` when those were read. If they differ, the ranges may be stale.
+  __u32 unloads;
+  __u64 loader_state;  // The address of r_debug, or of a pointer to it.
+  __u32 loader_state_is_pointer;
+  __u32 judge_pairing;  // 0 if the families of its calls are not to be trusted.
+  // A word can be a return address only in the executable or from library_floor up.
+  __u64 executable_start, executable_end, library_floor;
+  __u64 complete_heaps;    // A bit for each heap of which every block is known.
+  __s64 live_bytes, peak_bytes;
+  __s64 dropped;
+  __s64 open_calls;
+  __u64 padding[2];
+};
+ABI_SIZE(Process, 128);
+
+// ---- Blocks and sites ----
+
+// Every key that belongs to a process starts with its id.
+struct BlockKey {
+  __u32 process;
+  __u32 heap;
+  __u64 address;
+};
+ABI_SIZE(BlockKey, 16);
+
+struct Block {
+  __u64 size;
+  __u64 stack;  // 0 only in a Block that is absent.
+  __u64 born_ns;
+  __u32 thread;
+  __u32 family;
+};
+ABI_SIZE(Block, 32);
+
+struct SiteKey {
+  __u32 process;
+  __u32 heap;
+  __u64 stack;
+};
+ABI_SIZE(SiteKey, 16);
+
+struct Site {
+  __u64 allocs, frees, allocated_bytes, freed_bytes;
+};
+ABI_SIZE(Site, 32);
+
+struct FreedBlock {
+  struct BlockKey key;
+  struct Block block;
+  __u64 free_stack;
+  __u64 freed_ns;
+};
+ABI_SIZE(FreedBlock, 64);
+
+struct FreedSet {
+  struct FreedBlock ways[kFreedWays];
+};
+
+// ---- Unwinding ----
+
+// A frame is module << 32 | ELF address, or this bit and an address that belongs to no file.
+#define ABI_ANONYMOUS_FRAME (1ULL << 63)
+
+struct CodeKey {
+  __u32 version;
+  __u32 index;  // Ranges are numbered by address.
+};
+
+struct CodeRange {
+  __u64 start, end;
+  __u64 bias;    // Address in memory less ELF address.
+  __u32 module;  // 0 for anonymous code.
+  __u32 rows : 31;
+  __u32 permanent : 1;  // It cannot be unloaded.
+};
+ABI_SIZE(CodeRange, 32);
+
+enum Rule { kCut, kOutermost, kFromSp, kFromFp, kRealigned, kPlt, kSignal };
+
+struct Row {
+  __u32 address;
+  __s32 cfa : 22;  // In units of 4 bytes, but in bytes for kPlt.
+  __u32 fp : 7;    // The caller's fp is this many units below the CFA. 0: not saved.
+  __u32 rule : 3;
+};
+ABI_SIZE(Row, 8);
+
+struct RowPageKey {
+  __u32 module;
+  __u32 page;
+};
+
+struct RowPage {
+  struct Row rows[kRowsPerPage];
+};
+
+// ---- Events ----
+
+enum EventKind {
+  kEventStack,
+  kEventFramePointers,
+  kEventStackChunk,
+  kEventStackCopy,
+  kEventBadRelease,
+  kEventCall,
+  kEventLibrary,
+  kEventLibrariesEnd,
+  kEventFork,
+  kEventVfork,
+  kEventExec,
+  kEventAnchorExit,
+  kEventExit,
+};
+
+struct EventHeader {
+  __u32 kind;
+  __u32 process;
+};
+
+struct StackEvent {
+  struct EventHeader header;
+  __u64 stack;
+  __u32 count;
+  __u32 truncated;
+  __u64 frames[kMaxFrames];  // Only `count` are sent.
+};
+
+struct FramePointersEvent {
+  struct EventHeader header;
+  __u64 stack;
+  __u64 pc;
+  __s64 trace;  // In the kernel's stack-trace map; negative if that failed.
+};
+
+// The chunks of a stack come in order, followed by their StackCopyEvent.
+struct StackChunkEvent {
+  struct EventHeader header;
+  __u64 thread;
+  __u64 address;
+  __u8 bytes[kChunkBytes];
+};
+
+struct StackCopyEvent {
+  struct EventHeader header;
+  __u64 thread;
+  __u64 stack;
+  __u64 pc, sp, fp;
+};
+
+enum BadRelease { kReleasedTwice, kReleasedUnknown, kReleasedInterior, kReleasedMismatched };
+
+struct BadReleaseEvent {
+  struct EventHeader header;
+  __u32 what;
+  __u32 family;
+  __u64 address;
+  __u64 stack;
+  struct FreedBlock known;  // As much as is known of the block.
+};
+
+struct CallEvent {
+  struct EventHeader header;
+  __u8 tag;
+  __u8 inside_allocator;
+  __u8 padding[6];
+  __u32 pid, thread;
+  __u64 stack;
+  __u64 entered_ns, returned_ns;
+  __u64 arguments[4];
+  __u64 result;
+  __u64 out;
+};
+
+// After each change the loader's whole list is sent, followed by kEventLibrariesEnd.
+struct LibraryEvent {
+  struct EventHeader header;
+  __u32 index;  // In kEventLibrariesEnd, how many there were.
+  __u32 unloads;
+  __u64 bias;
+  __u64 dynamic;
+  char path[kMaxPath];  // Sent up to its end.
+};
+
+// ---- Following processes ----
+
+// Keyed by pid as mlbpf's own PID namespace numbers it.
+struct Followed {
+  __u64 serial;  // Tells apart two processes with one pid.
+  __u32 slot;
+  __u32 anchor;  // The thread that the links are tied to.
+  __u32 anchor_is_vital;  // Its exit ends the probes.
+  __u32 padding;
+};
+ABI_SIZE(Followed, 24);
+
+struct LifecycleEvent {
+  struct EventHeader header;
+  __u32 pid;
+  __u32 other;  // The parent of a fork, or the thread that left; in an exec, 1 if it was not the main.
+  __u64 serial;  // 0 if the process is not followed.
+};
+
+#ifdef __cplusplus
+}  // namespace mlbpf::abi
+#endif

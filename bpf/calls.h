@@ -1,0 +1,186 @@
+// What an allocation, a resize and a release do to the records, and which releases are wrong.
+#pragma once
+
+#include "bpf/blocks.h"
+
+enum {
+  kBlockAlignment = 16,
+  // How far below a released address its block is looked for. After a late attach every release of
+  // an older block pays for the search.
+  kNearSearchSteps = 32,
+  kFarSearchSteps = 65536,
+};
+
+struct CallKey {
+  __u32 process;
+  __u32 heap;
+  __u64 sp;
+};
+
+// Calls that may throw, yield, or go on in another thread. One that never returns stays here until
+// another is made at its stack address.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __uint(max_entries, 65536);
+  __type(key, struct CallKey);
+  __type(value, struct Call);
+} open_calls SEC(".maps");
+
+static __always_inline __u64 to_handle(const struct Probe* probe, __u64 value) {
+  return probe->flags & kNarrow ? (__u32)value : value;
+}
+
+static __always_inline struct FreedBlock* look_for(struct Thread* thread, __u64 address) {
+  thread->found.key = (struct BlockKey){thread->process, thread->call.probe.heap, address};
+  return &thread->found;
+}
+
+static __always_inline void report_release(struct Thread* thread, struct Process* process,
+                                           enum BadRelease what) {
+  struct BadReleaseEvent event = {{kEventBadRelease, thread->process},
+                                  what,
+                                  thread->call.probe.family,
+                                  thread->call.address,
+                                  thread->call.stack,
+                                  thread->found};
+  if (!send(&event, sizeof event)) count_drop(process);
+}
+
+static long search_below(__u32 step, struct Thread** thread) {
+  const __u64 start = ((*thread)->call.address - 1) & -kBlockAlignment;
+  return find_block(look_for(*thread, start - (__u64)step * kBlockAlignment), false) ? 1 : 0;
+}
+
+// call.address is not a live block.
+__noinline int judge_release(struct Thread* thread, struct Process* process) {
+  if (!thread || !process) return 0;
+  const struct Call* call = &thread->call;
+  struct FreedBlock* found = look_for(thread, call->address);
+  const struct FreedBlock* freed = find_freed(&found->key);
+  if (freed) {
+    *found = *freed;
+    report_release(thread, process, kReleasedTwice);
+    return 0;
+  }
+
+  bool certain = process->complete_heaps >> call->probe.heap % kMaxHeaps & 1;
+  found->block.stack = found->free_stack = 0;
+  if (call->probe.heap == kMallocHeapId) {
+    if (call->address & (thread->word_size - 1)) certain = true;
+    struct Thread* context = thread;
+    bpf_loop(certain ? kFarSearchSteps : kNearSearchSteps, search_below, &context, 0);
+    if (found->block.stack && call->address - found->key.address < found->block.size) {
+      report_release(thread, process, kReleasedInterior);
+      return 0;
+    }
+    found->block.stack = 0;
+  }
+  if (certain) report_release(thread, process, kReleasedUnknown);
+  return 0;
+}
+
+// Takes call.address out of the live blocks, into thread->found. This happens at entry, because
+// another thread may be given the address before the call returns, and glibc may abort.
+__noinline int retire_block(struct Thread* thread, struct Process* process, bool excused) {
+  if (!thread || !process || !thread->armed) return false;
+  const struct Call* call = &thread->call;
+  struct FreedBlock* found = look_for(thread, call->address);
+  if (!find_block(found, true)) {
+    if (!excused) judge_release(thread, process);
+    return false;
+  }
+  found->free_stack = 0;
+  if (!(found->block.family & call->probe.family) && process->judge_pairing) {
+    report_release(thread, process, kReleasedMismatched);
+  }
+  found->free_stack = call->stack;
+  return true;
+}
+
+static __always_inline void record_block(struct Thread* thread, struct Process* process,
+                                         __u64 address, __u64 size) {
+  const struct Call* call = &thread->call;
+  struct FreedBlock* record = look_for(thread, address);
+  if (find_block(record, true)) {
+    // Either a function that this one called made the same handle, or a release went unseen.
+    const bool nested = call->entered_ns && record->block.born_ns >= call->entered_ns;
+    count_release(process, record, nested);
+    if (!nested && call->probe.heap == kMallocHeapId) count_drop(process);
+  }
+
+  record->block =
+      (struct Block){size, call->stack, bpf_ktime_get_ns(), thread->tid, call->probe.family};
+  const bool counted = is_counted(record);
+  struct Site* site = counted ? site_of(record, true) : NULL;
+  if ((counted && !site) || !store_block(record)) {
+    drop_block(process, record);
+  } else if (site) {
+    count_allocation(process, site, record);
+  }
+}
+
+static __always_inline void report_call(struct Thread* thread, struct Process* process,
+                                        __u64 result) {
+  const struct Call* call = &thread->call;
+  struct CallEvent event = {
+      .header = {kEventCall, thread->process},
+      .tag = call->probe.tag,
+      .inside_allocator = call->inside_allocator,
+      .pid = thread->pid,
+      .thread = thread->tid,
+      .stack = call->stack,
+      .entered_ns = call->entered_ns,
+      .returned_ns = bpf_ktime_get_ns(),
+      .arguments = {call->address, call->size, call->count, call->extra},
+      .result = result,
+  };
+  if (call->out) bpf_probe_read_user(&event.out, sizeof event.out, (const void*)call->out);
+  if (!send(&event, sizeof event)) count_drop(process);
+}
+
+// thread->call has returned `result`. True if it gave a block.
+__noinline int finish_call(struct Thread* thread, struct Process* process, __u64 result) {
+  if (!thread || !process || !thread->armed) return false;
+  const struct Call* call = &thread->call;
+  const struct Probe* probe = &call->probe;
+  if (probe->role == kReport) {
+    report_call(thread, process, result);
+    return false;
+  }
+
+  __u64 address = to_handle(probe, result);
+  __u64 size = call->size;
+  bool failed = address == probe->failure;
+  if (probe->flags & kResultIsSize) {
+    failed = result < size;
+    address = call->address;
+    size = result;
+  } else if (probe->out && !(probe->flags & kMark)) {
+    const __u64 out = read_word(thread, call->out);
+    address = to_handle(probe, out);
+    if (probe->flags & kZeroIsSuccess) {
+      failed = (__u32)result != 0;
+    } else if (probe->flags & kResultCanFail) {
+      failed = (__u32)result == (__u32)probe->failure;
+    } else {
+      failed = (__u32)result != 0 && out == call->old_out;
+    }
+    if (!address && !(probe->flags & kResultCanFail && probe->flags & kNarrow)) failed = true;
+  }
+
+  if (call->old.stack) {
+    struct FreedBlock* old = look_for(thread, call->address);
+    old->block = call->old;
+    old->free_stack = call->stack;
+    const bool freed_by_zero = size == 0 && probe->heap == kMallocHeapId;
+    if (failed && !freed_by_zero && !(probe->flags & kFreesOnFailure)) {
+      if (!store_block(old)) drop_block(process, old);
+    } else {
+      count_release(process, old, false);
+      if (address != call->address) remember_freed(old);
+    }
+  }
+  if (!failed) record_block(thread, process, address, size);
+  return !failed;
+}

@@ -1,0 +1,322 @@
+// The programs behind every uprobe. They use no kernel type, so they load without kernel BTF.
+//
+// Nested calls are told by stack pointer and return address, never by a depth counter, because
+// longjmp and exceptions skip returns.
+#include "bpf/calls.h"
+#include "bpf/loader.h"
+#include "bpf/unwind.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, kMaxGroups);
+  __type(key, __u32);
+  __type(value, struct Group);
+} groups SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, kMaxProbes);
+  __type(key, __u32);
+  __type(value, struct Probe);
+} probes SEC(".maps");
+
+// Always empty. From Linux 6.13 a program's stack frame may be shared by all tasks on a CPU, which
+// preemption would corrupt, unless the program holds a tail call.
+struct {
+  __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u32);
+} no_programs SEC(".maps");
+
+struct Hit {
+  struct Thread* thread;
+  struct Process* process;
+};
+
+static __always_inline bool begin(void* context, __u64 cookie, struct Hit* hit) {
+  const __u32 index = cookie >> 32;
+  const struct Group* group = bpf_map_lookup_elem(&groups, &index);
+  if (!group) {
+    bpf_tail_call(context, &no_programs, 0);
+    return false;
+  }
+  struct Process* process = bpf_map_lookup_elem(&processes, &group->slot);
+  if (!process || group->epoch != process->epoch || group->rank > process->rank) return false;
+  struct Thread* thread = per_thread(&threads);
+  if (!thread) {
+    count_drop(process);
+    process->complete_heaps = 0;
+    return false;
+  }
+  if (thread->process != process->id) adopt_thread(thread, process);
+  // The kernel runs the newest link first, so no call is handled by both an old and a new one.
+  if (group->rank < thread->rank) return false;
+  thread->rank = group->rank;
+  thread->armed = group->armed;
+  thread->window_size = 0;
+  *hit = (struct Hit){thread, process};
+  return true;
+}
+
+// The kernel's return trampoline is at the start of a page.
+static __always_inline bool returns_to(__u64 word, const struct Call* call) {
+  return word == call->return_address || (word && word % 4096 == 0);
+}
+
+// Is thread->call made from within `outer`? A tail call has the same stack pointer.
+static __always_inline bool is_within(struct Thread* thread, const struct Call* outer) {
+  const struct Call* call = &thread->call;
+  if (outer->sp < call->sp) return false;
+  if (outer->sp == call->sp) {
+    return outer->probe_index != call->probe_index && returns_to(call->return_address, outer);
+  }
+  return returns_to(read_word(thread, outer->sp), outer);
+}
+
+// operator new asks for at least one byte, and for a multiple of the alignment.
+static __always_inline bool serves_new(struct Thread* thread) {
+  const struct Call* outer = &thread->outer_new;
+  if (!outer->sp) return false;
+  const __u64 slack = outer->probe.flags & kRoundsSize ? outer->extra : outer->size == 0;
+  return thread->call.size - outer->size <= slack && is_within(thread, outer);
+}
+
+static __always_inline __u64 operand(struct Thread* thread, __u64 where) {
+  if (where >= kOperandStack) {
+    return read_stack(thread, thread->call.sp + (where - kOperandStack) * thread->word_size);
+  }
+  where -= kOperandRegister;
+  barrier_var(where);
+  return where < kRegCount ? to_word(thread, thread->registers[where]) : 0;
+}
+
+// Describes the call that the probe is in, and sets up the walk of its stack.
+__noinline int read_call(struct Thread* thread) {
+  if (!thread) return 0;
+  struct Call* call = &thread->call;
+  const struct Probe* probe = &call->probe;
+  call->sp = thread->registers[kRegSp] + probe->stack_moved;
+  const bool mark = probe->flags & kMark;
+  call->return_address = mark ? thread->registers[kRegPc] + 1 : read_stack(thread, call->sp);
+  thread->walk.pc = call->return_address;
+  thread->walk.sp = mark ? call->sp : call->sp + thread->word_size;
+  thread->walk.fp = to_word(thread, thread->registers[kRegFp]);
+
+  call->address = operand(thread, probe->address);
+  call->size = probe->size ? operand(thread, probe->size) : 1;
+  call->count = operand(thread, probe->count);
+  call->out = operand(thread, probe->out);
+  call->extra = operand(thread, probe->extra);
+  call->old.stack = call->entered_ns = call->escaped = call->inside_allocator = 0;
+  if (probe->role == kReport) return 0;
+
+  call->address = to_handle(probe, call->address);
+  if (probe->count) {
+    // A product that overflows must not look like a request for nothing.
+    const __u64 product = call->size * call->count;
+    call->size = !product && call->size && call->count ? ~0ULL : product;
+  }
+  if (call->out && !mark) call->old_out = read_word(thread, call->out);
+  return 0;
+}
+
+static __always_inline void find_stack(void* context, struct Hit hit) {
+  if (unwind_mode == kUnwindFramePointers) {
+    trace_frame_pointers(context, hit.thread, hit.process);
+  } else {
+    walk_stack(hit.thread, hit.process);
+  }
+}
+
+static __always_inline void borrow_from(struct Call* call, const struct Call* outer) {
+  call->stack = outer->stack;
+  call->probe.family = outer->probe.family;
+}
+
+static __always_inline void enter_release(void* context, struct Hit hit) {
+  struct Thread* thread = hit.thread;
+  struct Call* call = &thread->call;
+  struct Call* outer = &thread->outer_release;
+  if (call->address == call->probe.failure) return;
+
+  // When a thread ends, glibc passes its cached blocks to free once more.
+  const __s64 caller = call->return_address - thread->registers[kRegPc];
+  const bool excused = caller > call->probe.own_code_start && caller <= call->probe.own_code_end;
+  bool borrowed = false;
+  if (call->probe.heap == kMallocHeapId && outer->probe_index != call->probe_index &&
+      is_within(thread, outer)) {
+    if (outer->probe.role == kRelease) {
+      // The block is being passed on, or a wrapper is releasing the larger one around it.
+      if (!find_block(look_for(thread, call->address), false)) return;
+    } else if (outer->address == call->address) {
+      if (call->probe.role == kWrapRelease) return;
+      borrow_from(call, outer);
+      call->probe_index = outer->probe_index;  // The next delete from this line is a new call.
+      borrowed = true;
+    }
+  }
+  if (!borrowed) find_stack(context, hit);
+  if (call->probe.heap == kMallocHeapId) *outer = *call;
+  if (call->probe.role == kRelease && retire_block(thread, hit.process, excused)) {
+    count_release(hit.process, &thread->found, false);
+    remember_freed(&thread->found);
+  }
+}
+
+static __always_inline void keep_open_call(struct Hit hit) {
+  struct Call* call = &hit.thread->call;
+  const struct CallKey key = {hit.thread->process, call->probe.heap, call->sp};
+  const struct Call* earlier = bpf_map_lookup_elem(&open_calls, &key);
+  if (earlier && is_within(hit.thread, earlier)) return;
+  call->entered_ns = bpf_ktime_get_ns();
+  if (bpf_map_update_elem(&open_calls, &key, call, BPF_ANY) != 0) {
+    lose_track(hit.process, call->probe.heap);
+  } else if (!earlier) {
+    __sync_fetch_and_add(&hit.process->open_calls, 1);
+  }
+}
+
+static __always_inline void enter_allocation(void* context, struct Hit hit) {
+  struct Thread* thread = hit.thread;
+  struct Call* call = &thread->call;
+  const bool on_malloc_heap = call->probe.heap == kMallocHeapId;
+  if (on_malloc_heap && call->probe.role != kResize && serves_new(thread)) {
+    if (call->probe.role == kWrapAllocate) return;
+    borrow_from(call, &thread->outer_new);
+    call->size = thread->outer_new.size;
+  } else if (call->probe.role == kReport && call->inside_allocator) {
+    call->stack = 0;
+  } else {
+    find_stack(context, hit);
+  }
+
+  if (call->probe.role == kResize && call->address != call->probe.failure &&
+      retire_block(thread, hit.process, false)) {
+    call->old = thread->found.block;
+  }
+  if (call->probe.flags & kMark) {
+    finish_call(thread, hit.process, call->out);
+  } else if (!on_malloc_heap) {
+    keep_open_call(hit);
+  } else if (call->probe.role == kWrapAllocate) {
+    thread->outer_new = *call;
+  } else {
+    thread->allocating = *call;
+  }
+}
+
+// What has happened to the calls whose return address was at `sp`.
+struct Return {
+  struct Hit hit;
+  __u64 sp;
+  __u64 return_address;
+  __u64 result;
+  bool only_escaped;
+};
+
+// An escape counts as a dropped event until the return is seen after all.
+static __always_inline bool settles(struct Call* call, const struct Return* ret) {
+  if (call->sp != ret->sp || !returns_to(ret->return_address, call)) return false;
+  if (call->escaped != ret->only_escaped) {
+    __sync_fetch_and_add(&ret->hit.process->dropped, ret->only_escaped ? 1 : -1);
+    call->escaped = ret->only_escaped;
+  }
+  if (ret->only_escaped) return false;
+  ret->hit.thread->call = *call;
+  call->sp = 0;
+  return true;
+}
+
+static long finish_open_call(__u32 index, struct Return* ret) {
+  const struct CallKey key = {ret->hit.thread->process, index + 1, ret->sp};
+  struct Call* call = bpf_map_lookup_elem(&open_calls, &key);
+  if (!call || !settles(call, ret)) return 0;
+  bpf_map_delete_elem(&open_calls, &key);
+  __sync_fetch_and_add(&ret->hit.process->open_calls, -1);
+  finish_call(ret->hit.thread, ret->hit.process, ret->result);
+  return 0;
+}
+
+// One return ends every call that reached it by tail calls, whichever heap they belong to.
+static __always_inline void finish_calls(struct Return* ret) {
+  struct Thread* thread = ret->hit.thread;
+  if (settles(&thread->allocating, ret)) {
+    if (finish_call(thread, ret->hit.process, ret->result) &&
+        thread->call.stack == thread->outer_new.stack) {
+      thread->outer_new.sp = 0;
+    }
+  } else if (settles(&thread->outer_new, ret)) {
+    finish_call(thread, ret->hit.process, ret->result);
+  }
+  if (ret->hit.process->open_calls) bpf_loop(heap_count - 1, finish_open_call, ret, 0);
+}
+
+SEC("uprobe")
+int on_probe(__u64* context) {
+  const __u64 cookie = bpf_get_attach_cookie(context);
+  const __u32 index = cookie;
+  const struct Probe* probe = bpf_map_lookup_elem(&probes, &index);
+  struct Hit hit;
+  if (!probe || !begin(context, cookie, &hit)) return 0;
+  struct Thread* thread = hit.thread;
+  struct Call* call = &thread->call;
+  if (probe->role == kLoaderChange) {
+    note_loader_change(thread, hit.process);
+    return 0;
+  }
+
+#pragma unroll
+  for (int i = 0; i < kRegCount; ++i) thread->registers[i] = ((volatile __u64*)context)[i];
+  call->probe = *probe;
+  call->probe_index = index;
+  read_call(thread);
+
+  if (probe->role == kReturnSite || probe->role == kUnknownJump) {
+    struct Return ret = {hit, call->sp, call->return_address, call->address,
+                         probe->role == kUnknownJump};
+    finish_calls(&ret);
+    return 0;
+  }
+
+  if (thread->allocating.sp) {
+    call->inside_allocator = is_within(thread, &thread->allocating);
+    if (!call->inside_allocator) thread->allocating.sp = 0;
+    if (call->inside_allocator && probe->heap == kMallocHeapId) return 0;
+  }
+  if (probe->role == kRelease || probe->role == kWrapRelease) {
+    enter_release(context, hit);
+  } else {
+    enter_allocation(context, hit);
+  }
+  return 0;
+}
+
+SEC("uretprobe")
+int on_return(__u64* context) {
+  struct Return ret = {};
+  if (!begin(context, bpf_get_attach_cookie(context), &ret.hit)) return 0;
+  ret.sp = context[kRegSp] - ret.hit.thread->word_size;
+  ret.return_address = context[kRegPc];
+  ret.result = to_word(ret.hit.thread, context[kRegResult]);
+  finish_calls(&ret);
+  return 0;
+}
+
+static __always_inline int forget_thread(__u64 key) {
+  if (bpf_map_delete_elem(&threads, &key) == 0) bpf_map_delete_elem(&stack_buffers, &key);
+  return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_thread_exit(void* context) { return forget_thread(bpf_get_current_pid_tgid()); }
+
+// A thread that execs takes over the main thread's id. The second argument is the one that it had.
+SEC("raw_tp/sched_process_exec")
+int on_thread_exec(__u64* arguments) {
+  return forget_thread(bpf_get_current_pid_tgid() >> 32 << 32 | (__u32)arguments[1]);
+}

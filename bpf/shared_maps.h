@@ -1,0 +1,31 @@
+// The maps that the probes and the lifecycle programs have in common.
+#pragma once
+
+// clang-format off
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <bpf/bpf_helpers.h>
+// clang-format on
+
+#include "bpf/abi.h"
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, kMaxProcesses);
+  __type(key, __u32);
+  __type(value, struct Process);
+} processes SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 8 << 20);
+} events SEC(".maps");
+
+static __always_inline void count_drop(struct Process* process) {
+  __sync_fetch_and_add(&process->dropped, 1);
+}
+
+static __always_inline bool send(void* event, __u64 size) {
+  return bpf_ringbuf_output(&events, event, size, 0) == 0;
+}

@@ -1,0 +1,138 @@
+// Settings, and each thread's working memory. Uprobe programs can be preempted, so nothing that
+// they scribble on may be per CPU.
+#pragma once
+
+#include "bpf/shared_maps.h"
+
+const volatile __u32 unwind_mode = kUnwindTables;
+const volatile __u32 max_depth = 128;
+const volatile __u32 heap_count = 1;  // Not counting heaps that are only marked.
+const volatile __u64 min_size = 0;
+const volatile __u64 max_size = ~0ULL;
+const volatile __u64 pid_namespace_device = 0;
+const volatile __u64 pid_namespace_inode = 0;
+const volatile bool in_first_pid_namespace = false;
+
+// A call that has been entered.
+struct Call {
+  __u64 sp;  // Where its return address is. 0: there is no call.
+  __u64 return_address;
+  __u64 stack;
+  __u64 address, size, count, out, extra;
+  __u64 old_out;  // What `out` pointed to at entry.
+  __u64 entered_ns;
+  struct Block old;  // What a resize took out of the map.
+  struct Probe probe;
+  __u32 probe_index;
+  __u8 escaped;
+  __u8 inside_allocator;
+  __u8 padding[2];
+};
+
+struct Walk {
+  __u64 pc, sp, fp;
+  __u64 hash;
+  __u32 count;
+  __u32 outcome;
+  __u32 low, high;  // Of a binary search.
+  __u64 wanted;
+  struct CodeRange range;
+  struct Row row;
+};
+
+struct Thread {
+  __u32 process;
+  __u32 rank;
+  __u32 pid, tid;  // In mlbpf's PID namespace; 0 if that cannot be told.
+  __u32 word_size;
+  __u32 armed;
+  __u64 registers[kRegCount];
+
+  struct Call call;           // What the running probe is about.
+  struct Call allocating;     // The outermost call of the allocator. All within it is its own affair.
+  struct Call outer_new;      // The operator new that the next allocation may belong to.
+  struct Call outer_release;  // The last release, which may still be passing its block on.
+  struct FreedBlock found;
+  struct Walk walk;
+
+  __u64 window_size;  // Of window.bytes, which mirrors the target from window.address.
+  struct StackChunkEvent window;
+  __u8 overread[8];
+};
+
+#define PER_THREAD_MAP(name, value_type) \
+  struct {                               \
+    __uint(type, BPF_MAP_TYPE_HASH);     \
+    __uint(map_flags, BPF_F_NO_PREALLOC); \
+    __uint(max_entries, 65536);          \
+    __type(key, __u64);                  \
+    __type(value, value_type);           \
+  } name SEC(".maps")
+
+PER_THREAD_MAP(threads, struct Thread);
+PER_THREAD_MAP(stack_buffers, struct StackEvent);
+
+const __u8 zeroes[4096] = {};
+_Static_assert(sizeof(struct Thread) <= 4032, "with a hash entry's header, at most 4 KiB");
+
+static __always_inline void* per_thread(void* map) {
+  const __u64 key = bpf_get_current_pid_tgid();
+  void* value = bpf_map_lookup_elem(map, &key);
+  if (value) return value;
+  bpf_map_update_elem(map, &key, zeroes, BPF_NOEXIST);
+  return bpf_map_lookup_elem(map, &key);
+}
+
+static __always_inline void adopt_thread(struct Thread* thread, const struct Process* process) {
+  const __u64 global = bpf_get_current_pid_tgid();
+  struct bpf_pidns_info ids = {};
+  if (in_first_pid_namespace) {
+    ids.pid = global;
+    ids.tgid = global >> 32;
+  } else {
+    bpf_get_ns_current_pid_tgid(pid_namespace_device, pid_namespace_inode, &ids, sizeof ids);
+  }
+  thread->pid = ids.tgid;
+  thread->tid = ids.pid;
+  thread->window.thread = global;
+  thread->process = process->id;
+  thread->word_size = process->word_size;
+  thread->rank = 0;
+  thread->allocating.sp = thread->outer_new.sp = thread->outer_release.sp = 0;
+}
+
+static __always_inline __u64 to_word(const struct Thread* thread, __u64 value) {
+  return thread->word_size == 4 ? (__u32)value : value;
+}
+
+// 0 if it cannot be read.
+static __always_inline __u64 read_word(const struct Thread* thread, __u64 address) {
+  __u64 word = 0;
+  bpf_probe_read_user(&word, thread->word_size == 4 ? 4 : 8, (const void*)address);
+  return word;
+}
+
+// Stops at the end of the page, since a read that crosses the end of the stack fails whole.
+static __always_inline bool fill_window(struct Thread* thread, __u64 address) {
+  __u64 size = 4096 - (address & 4095);
+  if (size > kChunkBytes) size = kChunkBytes;
+  const bool ok = bpf_probe_read_user(thread->window.bytes, size, (const void*)address) == 0;
+  thread->window.address = address;
+  thread->window_size = ok ? size : 0;
+  return ok;
+}
+
+// One bulk read costs about as much as one word, so stacks are read through the window.
+static __always_inline __u64 read_stack(struct Thread* thread, __u64 address) {
+  __u64 offset = address - thread->window.address;
+  if (offset >= thread->window_size) {
+    if (!fill_window(thread, address)) return 0;
+    offset = 0;
+  }
+  return to_word(thread, *(__u64*)&thread->window.bytes[offset & (kChunkBytes - 1)]);
+}
+
+static __always_inline __u64 mix(__u64 hash, __u64 value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+  return hash ^ (hash >> 29);
+}

@@ -1,0 +1,144 @@
+// What the kernel side tells user space, free of its wire format.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/finding.h"
+
+namespace mlbpf {
+
+// Names the records of one program in one process.
+enum class ProgramId : uint32_t {};
+enum class StackId : uint64_t {};
+enum class HeapId : uint32_t {};
+enum class ModuleId : uint32_t {};
+
+inline constexpr HeapId kMallocHeapId{0};
+inline constexpr ModuleId kNoModule{0};
+
+struct RawFrame {
+  ModuleId module{};
+  uint64_t offset = 0;  // An ELF address, or an address in memory if there is no module.
+
+  bool operator==(const RawFrame&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H hash, const RawFrame& frame) {
+    return H::combine(std::move(hash), frame.module, frame.offset);
+  }
+};
+
+struct RawStack {
+  std::vector<RawFrame> frames;
+  bool truncated = false;
+};
+
+struct RawBlock {
+  HeapId heap{};
+  uint64_t address = 0;
+  uint64_t size = 0;
+  StackId stack{};
+  uint64_t born_ns = 0;
+  uint32_t thread = 0;
+};
+
+struct RawFreedBlock {
+  RawBlock block;
+  StackId free_stack{};
+  uint64_t freed_ns = 0;
+};
+
+struct WalkedStack {
+  StackId id{};
+  RawStack stack;
+};
+
+// Return addresses in memory, found by following frame pointers.
+struct TracedStack {
+  StackId id{};
+  uint64_t pc = 0;
+  int64_t trace = 0;
+};
+
+// The bytes of a stack from `sp` up, to be unwound in user space.
+struct CopiedStack {
+  StackId id{};
+  uint64_t pc = 0;
+  uint64_t sp = 0;
+  uint64_t fp = 0;
+  std::string bytes;
+};
+
+struct BadRelease {
+  FindingKind kind{};
+  HeapId heap{};
+  uint64_t address = 0;
+  StackId stack{};
+  std::optional<RawFreedBlock> known;  // Its free_stack is set only for a double free.
+  // Of a mismatch: "malloc", "new" or "new[]", and "free", "delete" or "delete[]".
+  std::string made_by;
+  std::string released_by;
+};
+
+enum class SystemCall : uint8_t {
+  kNone,
+  kMap,
+  kUnmap,
+  kRemap,
+  kMoveBreak,
+  kOpen,
+  kOpenPair,
+  kDuplicateOnto,
+  kControl,
+  kSignalFd,
+  kClose,
+  kCloseRange,
+};
+
+// A wrapper of a system call has returned.
+struct FinishedCall {
+  SystemCall call{};
+  bool inside_allocator = false;
+  pid_t pid = 0;  // 0 if unknown.
+  uint32_t thread = 0;
+  StackId stack{};
+  uint64_t entered_ns = 0;
+  uint64_t returned_ns = 0;
+  std::array<uint64_t, 4> arguments{};
+  uint64_t result = 0;
+  uint64_t out = 0;  // The first eight bytes behind its output pointer.
+};
+
+// The dynamic loader's list after a change.
+struct LoadedLibraries {
+  struct Library {
+    std::string path;
+    uint64_t bias = 0;
+    uint64_t dynamic = 0;
+  };
+  std::vector<Library> libraries;
+  uint32_t unloads = 0;  // How many unloads came before.
+};
+
+struct ProcessChange {
+  enum class Kind { kFork, kVfork, kExec, kExecFromThread, kAnchorExit, kExit };
+  Kind kind{};
+  pid_t pid = 0;
+  pid_t other = 0;      // The parent of a fork, or the thread that left.
+  uint64_t serial = 0;  // 0 if the process is not followed.
+};
+
+struct Event {
+  ProgramId program{};  // Not set in a ProcessChange.
+  std::variant<WalkedStack, TracedStack, CopiedStack, BadRelease, FinishedCall, LoadedLibraries,
+               ProcessChange>
+      what;
+};
+
+}  // namespace mlbpf

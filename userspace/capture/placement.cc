@@ -1,0 +1,190 @@
+#include "capture/placement.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "absl/strings/str_format.h"
+#include "bpf/abi.h"
+#include "capture/x86_decoder.h"
+
+namespace mlbpf {
+namespace {
+
+using Flow = Instruction::Flow;
+
+constexpr uint64_t kMaxFunctionBytes = 1 << 20;
+constexpr size_t kMaxTailFunctions = 256;
+constexpr int kMaxStackMove = 4096;
+
+absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64_t inside) {
+  const std::optional<AddressRange> range = code.FunctionAt(inside);
+  const absl::Status undecodable =
+      absl::FailedPreconditionError(absl::StrFormat("cannot decode the code at %#x", inside));
+  if (!range || range->size() > kMaxFunctionBytes) return undecodable;
+  std::vector<Instruction> body = DecodeX86(code.Bytes(*range), range->start, code.word_size());
+  const auto starts_instruction = [&](uint64_t address) {
+    return std::ranges::binary_search(body, address, {}, &Instruction::address);
+  };
+  // Data amid the code, or a misread instruction, shows as a jump to no instruction's start.
+  const auto misleads = [&](const Instruction& jump) {
+    return jump.IsDirectJump() && range->Contains(jump.target) && !starts_instruction(jump.target);
+  };
+  if (body.empty() || body.back().end() != range->end || !starts_instruction(inside) ||
+      std::ranges::any_of(body, misleads)) {
+    return undecodable;
+  }
+  return body;
+}
+
+// Which register's value from the function's entry each register holds.
+class RegisterOrigins {
+ public:
+  explicit RegisterOrigins(int word_size) : arguments_(X86ArgumentRegisters(word_size)) {
+    std::iota(origins_.begin(), origins_.end(), 0);
+  }
+
+  void Apply(const Instruction& instruction) {
+    if (!instruction.writes) return;
+    origins_[*instruction.writes] = instruction.copies ? origins_[*instruction.copies] : kLost;
+  }
+
+  bool Holds(std::optional<Register> reg, int argument) const {
+    return reg && InRegister(argument) && origins_[*reg] == arguments_[argument - 1];
+  }
+
+  bool FrameIsIntact() const {
+    return origins_[abi::kRegFp] == abi::kRegFp && origins_[abi::kRegSp] == abi::kRegSp;
+  }
+
+  std::optional<uint8_t> Operand(int argument) const {
+    if (!InRegister(argument)) return abi::kOperandStack + argument - arguments_.size();
+    const auto holder = std::ranges::find(origins_, arguments_[argument - 1]);
+    if (holder == origins_.end()) return std::nullopt;
+    return abi::kOperandRegister + (holder - origins_.begin());
+  }
+
+ private:
+  static constexpr Register kLost = -1;
+
+  bool InRegister(int argument) const {
+    return argument >= 1 && static_cast<size_t>(argument) <= arguments_.size();
+  }
+
+  std::vector<Register> arguments_;
+  std::array<Register, abi::kRegCount> origins_;
+};
+
+std::optional<EntrySite> SiteAt(uint64_t address, int stack_moved, const RegisterOrigins& origins,
+                                const EntryNeeds& needs) {
+  if (!origins.FrameIsIntact() || stack_moved < 0 || stack_moved > kMaxStackMove ||
+      (needs.stack_untouched && stack_moved != 0)) {
+    return std::nullopt;
+  }
+  EntrySite site = {address, static_cast<uint16_t>(stack_moved)};
+  for (const int argument : needs.arguments) {
+    const std::optional<uint8_t> operand = origins.Operand(argument);
+    if (!operand) return std::nullopt;
+    site.operands[argument] = *operand;
+  }
+  return site;
+}
+
+// The slot that a PLT stub at `address` jumps through, or 0.
+uint64_t StubSlot(const Code& code, uint64_t address) {
+  constexpr uint64_t kStubBytes = 16;
+  for (const Instruction& instruction :
+       DecodeX86(code.Bytes({address, address + kStubBytes}), address, code.word_size())) {
+    if (!instruction.landing_pad) return instruction.slot;
+  }
+  return 0;
+}
+
+}  // namespace
+
+EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& needs) {
+  RegisterOrigins origins(code.word_size());
+  EntrySite best = *SiteAt(function, 0, origins, needs);
+  const absl::StatusOr<std::vector<Instruction>> body = DecodeFunction(code, function);
+  if (!body.ok()) return best;
+  std::set<uint64_t> targets;
+  for (const Instruction& instruction : *body) {
+    if (instruction.IsDirectJump()) targets.insert(instruction.target);
+  }
+
+  int stack_moved = 0;
+  bool tested_for_null = false;
+  for (const Instruction& instruction : *body) {
+    if (instruction.address < function) continue;
+    if (targets.contains(instruction.address)) break;
+    const std::optional<EntrySite> site = SiteAt(instruction.address, stack_moved, origins, needs);
+    if (!site) break;
+    if (instruction.emulated) {
+      best = *site;
+      // Past a branch that only null takes, an emulated instruction is better still.
+      if (!tested_for_null || instruction.flow != Flow::kBranchIfZero) break;
+      tested_for_null = false;
+      continue;
+    }
+    // A bad pointer must be reported before it can fault.
+    const auto is_dereferenced = [&](int argument) {
+      return origins.Holds(instruction.dereferences, argument);
+    };
+    if (!instruction.understood || std::ranges::any_of(needs.arguments, is_dereferenced)) break;
+    tested_for_null = origins.Holds(instruction.tests, needs.null_argument);
+    origins.Apply(instruction);
+    stack_moved += instruction.stack_growth;
+  }
+  return best;
+}
+
+uint64_t SkipLeadingJump(const Code& code, uint64_t function) {
+  const absl::StatusOr<std::vector<Instruction>> body = DecodeFunction(code, function);
+  const bool only_jumps = body.ok() && body->size() == 1 && body->front().flow == Flow::kJump &&
+                          StubSlot(code, body->front().target) == 0;
+  return only_jumps ? body->front().target : function;
+}
+
+absl::StatusOr<Exits> FindExits(Code& code, uint64_t function, const std::set<uint64_t>& covered) {
+  Exits exits;
+  std::set<uint64_t> visited;
+  std::vector<std::vector<Instruction>> pending(1);
+  ASSIGN_OR_RETURN(pending.front(), DecodeFunction(code, function));
+  visited.insert(pending.front().front().address);
+
+  while (!pending.empty()) {
+    const std::vector<Instruction> body = std::move(pending.back());
+    pending.pop_back();
+    const AddressRange range = {body.front().address, body.back().end()};
+    for (const Instruction& instruction : body) {
+      if (instruction.flow == Flow::kReturn) exits.returns.insert(instruction.address);
+      if (instruction.flow == Flow::kCall) exits.makes_calls = true;
+      const bool leaves = instruction.IsDirectJump() && !range.Contains(instruction.target);
+      if (!leaves && instruction.flow != Flow::kIndirectJump) continue;
+      if (leaves && covered.contains(instruction.target)) continue;
+
+      const uint64_t slot = leaves ? StubSlot(code, instruction.target) : instruction.slot;
+      if (slot != 0) {
+        // A probe on a branch fires also when it is not taken, so there it cannot stand for a return.
+        const std::string name = code.ImportAt(slot);
+        if (instruction.flow == Flow::kBranch || instruction.flow == Flow::kBranchIfZero) {
+          exits.unknown_jumps.insert(instruction.address);
+        }
+        exits.import_jumps[instruction.address] = name;
+        continue;
+      }
+      absl::StatusOr<std::vector<Instruction>> next = absl::NotFoundError("indirect");
+      if (leaves && visited.size() < kMaxTailFunctions) {
+        next = DecodeFunction(code, instruction.target);
+      }
+      if (!next.ok()) {
+        exits.unknown_jumps.insert(instruction.address);
+      } else if (visited.insert(next->front().address).second) {
+        pending.push_back(*std::move(next));
+      }
+    }
+  }
+  return exits;
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,169 @@
+#include "capture/plan_builder.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "capture/x86_decoder.h"
+
+namespace mlbpf {
+namespace {
+
+// The loader picks these for the processor, so their code cannot be found by name.
+bool ReturnsFirstArgument(const std::string& name) {
+  return name == "memset" || name == "memcpy" || name == "memmove" || name == "strcpy" ||
+         name == "strncpy" || name == "strcat";
+}
+
+bool NeedsReturn(const TracedFunction& function) {
+  if (function.role == abi::kWrapAllocate) return function.may_leave;
+  return function.role == abi::kAllocate || function.role == abi::kResize ||
+         function.role == abi::kReport;
+}
+
+}  // namespace
+
+void PlanBuilder::AddFunction(const TracedFunction& function, uint64_t address, HeapId heap,
+                              AddressRange own_code) {
+  plan_.functions.insert(function.name);
+  for (Entry& entry : entries_) {
+    if (entry.address != address || entry.heap != heap) continue;
+    entry.function.family |= function.family;
+    entry.function.may_leave |= function.may_leave;
+    return;
+  }
+  if (!OnlyForwards(function, address)) entries_.push_back({function, address, heap, own_code});
+}
+
+bool PlanBuilder::OnlyForwards(const TracedFunction& function, uint64_t address) const {
+  if (function.forwards_to.empty() || function.forwards_to == function.name) return false;
+  const absl::StatusOr<Exits> exits = FindExits(file_, address, {});
+  return exits.ok() && !exits->makes_calls && exits->unknown_jumps.empty() &&
+         exits->import_jumps.size() == 1 &&
+         exits->import_jumps.begin()->second == function.forwards_to;
+}
+
+bool PlanBuilder::UsesTrampoline(const TracedFunction& function) const {
+  return return_trampolines_ && NeedsReturn(function) && !function.may_leave;
+}
+
+// The header puts each argument in a register: "8@%rdi 8@%rsi".
+void PlanBuilder::AddMark(const UsdtMark& mark, HeapId heap) {
+  std::vector<uint8_t> operands;
+  for (absl::string_view argument : absl::StrSplit(mark.arguments, ' ', absl::SkipEmpty())) {
+    const std::optional<Register> reg = X86RegisterNamed(argument.substr(argument.find('%') + 1));
+    if (reg) operands.push_back(abi::kOperandRegister + *reg);
+  }
+  abi::Probe probe = {.flags = abi::kMark,
+                      .heap = static_cast<uint8_t>(heap),
+                      .family = abi::kFamilyMalloc};
+  if (mark.name == "alloc" && operands.size() == 2) {
+    probe.role = abi::kAllocate;
+    probe.out = operands[0];
+    probe.size = operands[1];
+  } else if (mark.name == "resize" && operands.size() == 3) {
+    probe.role = abi::kResize;
+    probe.address = operands[0];
+    probe.out = operands[1];
+    probe.size = operands[2];
+  } else if (mark.name == "free" && operands.size() == 1) {
+    probe.role = abi::kRelease;
+    probe.address = operands[0];
+  } else {
+    plan_.status.Update(absl::FailedPreconditionError("a mark is not one of mlbpf/annotate.h's"));
+    return;
+  }
+  // The linker leaves the notes of functions that it has dropped.
+  if (file_.Bytes({mark.address, mark.address + 1}) == "\x90") Put(mark.address, probe);
+}
+
+void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool is_allocator) {
+  if (plan_.covered.contains(address)) return;
+  const absl::StatusOr<Exits> exits = FindExits(file_, address, plan_.covered);
+  if (!exits.ok()) {
+    plan_.status.Update(WithContext(exits.status(), "cannot find where " + name + " returns"));
+    return;
+  }
+  plan_.covered.insert(address);
+  for (const uint64_t site : exits->returns) {
+    AddExit(site, abi::kReturnSite, abi::kOperandRegister + abi::kRegResult);
+  }
+  for (const uint64_t site : exits->unknown_jumps) AddExit(site, abi::kUnknownJump, 0);
+
+  const std::vector<Register> arguments = X86ArgumentRegisters(file_.word_size());
+  const uint8_t first_argument =
+      arguments.empty() ? abi::kOperandStack + 1 : abi::kOperandRegister + arguments.front();
+  for (const auto& [site, import] : exits->import_jumps) {
+    // Within glibc the slot has no name. The only such jump from an allocator is calloc's to memset.
+    if (ReturnsFirstArgument(import) || (import.empty() && is_allocator)) {
+      AddExit(site, abi::kReturnSite, first_argument);
+    } else if (import.empty()) {
+      AddExit(site, abi::kUnknownJump, 0);
+    } else {
+      plan_.tail_imports.insert(import);
+    }
+  }
+}
+
+void PlanBuilder::AddExit(uint64_t address, abi::Role role, uint8_t result) {
+  if (!exits_.insert(address).second) return;
+  Put(address, abi::Probe{.role = static_cast<uint8_t>(role), .address = result});
+}
+
+// No entry is attached before the probes that see its return. Where an entry and an exit are one
+// instruction, the entry then also runs first, because the kernel starts with the newest.
+void PlanBuilder::Finish() {
+  for (const Entry& entry : entries_) {
+    if (UsesTrampoline(entry.function)) plan_.covered.insert(entry.address);
+  }
+  for (const Entry& entry : entries_) {
+    if (NeedsReturn(entry.function)) {
+      AddReturnsOf(entry.address, entry.function.name, entry.heap == kMallocHeapId);
+    }
+  }
+  for (const Entry& entry : entries_) AddEntry(entry);
+}
+
+void PlanBuilder::AddEntry(const Entry& entry) {
+  const TracedFunction& function = entry.function;
+  EntryNeeds needs = {.stack_untouched = UsesTrampoline(function)};
+  for (const int argument :
+       {function.address, function.size, function.count, function.out, function.extra}) {
+    if (argument != 0) needs.arguments.push_back(argument);
+  }
+  const bool releases = function.role == abi::kRelease || function.role == abi::kWrapRelease;
+  if (releases && function.failure == 0) needs.null_argument = function.address;
+  EntrySite site = PlaceEntry(file_, entry.address, needs);
+
+  const bool narrow = file_.word_size() == 4 || (function.flags & abi::kNarrow);
+  abi::Probe probe = {
+      .failure = narrow ? static_cast<uint32_t>(function.failure) : function.failure,
+      .stack_moved = site.stack_moved,
+      .role = static_cast<uint8_t>(function.role),
+      .flags = function.flags,
+      .heap = static_cast<uint8_t>(entry.heap),
+      .family = function.family,
+      .tag = static_cast<uint8_t>(function.call),
+      .address = site.operands[function.address],
+      .size = site.operands[function.size],
+      .count = site.operands[function.count],
+      .out = site.operands[function.out],
+      .extra = site.operands[function.extra],
+  };
+  if (entry.own_code.size() > 0) {
+    probe.own_code_start = static_cast<int32_t>(entry.own_code.start - site.address);
+    probe.own_code_end = static_cast<int32_t>(entry.own_code.end - site.address);
+  }
+  if (needs.stack_untouched) Put(site.address, std::nullopt);
+  Put(site.address, probe);
+}
+
+void PlanBuilder::Put(uint64_t address, std::optional<abi::Probe> probe) {
+  const std::optional<uint64_t> offset = file_.FileOffset(address);
+  if (offset) {
+    plan_.probes.push_back({*offset, probe});
+  } else {
+    plan_.status.Update(absl::DataLossError("a function's symbol points outside the code"));
+  }
+}
+
+}  // namespace mlbpf

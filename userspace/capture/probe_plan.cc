@@ -1,0 +1,209 @@
+#include "capture/probe_plan.h"
+
+#include <elf.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "capture/plan_builder.h"
+#include "model/site.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr char kCxxRuntime[] = "_ZSt15get_new_handlerv";  // std::get_new_handler()
+constexpr char kMarkProvider[] = "mlbpf_";
+
+// A static function that happens to be called malloc is no allocator, unless other signs say so.
+const ElfSymbol* Function(const ObjectFile& file, const std::string& name, bool must_be_global) {
+  const ElfSymbol* symbol = file.Symbol(name);
+  return symbol && symbol->function && (symbol->global || !must_be_global) ? symbol : nullptr;
+}
+
+std::vector<std::string> NamesOf(const Allocator& allocator, const std::string& prefix) {
+  std::vector<std::string> names;
+  for (const std::string& name : allocator.signature) names.push_back(prefix + name);
+  for (const TracedFunction& function : allocator.functions) names.push_back(prefix + function.name);
+  return names;
+}
+
+std::string FindPrefix(ObjectFile& file, const Allocator& allocator) {
+  const std::string& telltale = allocator.signature.front();
+  if (!allocator.prefixable || file.Symbol(telltale)) return "";
+  for (const ElfSymbol& symbol : file.summary().symbols) {
+    if (!symbol.function || !symbol.name.ends_with(telltale)) continue;
+    std::string prefix = symbol.name.substr(0, symbol.name.size() - telltale.size());
+    file.LookUpMore({.names = NamesOf(allocator, prefix)});
+    return prefix;
+  }
+  return "";
+}
+
+// glibc's malloc.c is one run of code, and nothing but its names tells where that lies.
+AddressRange OwnCode(const ObjectFile& file) {
+  AddressRange range = {UINT64_MAX, 0};
+  for (const char* name : {"malloc", "free", "realloc", "calloc", "memalign", "posix_memalign"}) {
+    if (const ElfSymbol* symbol = file.Symbol(name)) {
+      range = {std::min(range.start, symbol->address),
+               std::max(range.end, symbol->address + symbol->size)};
+    }
+  }
+  return range;
+}
+
+void AddCxxOperators(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) {
+  const bool serves = plan.allocator != nullptr && plan.allocator->is_library;
+  const bool wraps = !serves && file.Symbol(kCxxRuntime) != nullptr;
+  for (const TracedFunction& function : CxxOperators(file.word_size(), wraps)) {
+    const ElfSymbol* symbol = Function(file, function.name, false);
+    if (symbol == nullptr) continue;
+    if (!serves && !wraps) {
+      plan.replaces_new = true;
+      continue;
+    }
+    builder.AddFunction(function, symbol->address, kMallocHeapId);
+    if (function.role == abi::kWrapAllocate) {
+      plan.new_wrappers.push_back({symbol->address, symbol->address + symbol->size});
+    }
+  }
+}
+
+void AddHeap(const ObjectFile& file, const Heap& heap, HeapId id, PlanBuilder& builder,
+             ProbePlan& plan) {
+  const bool has_wrappers = file.Symbol(kLibcStart) != nullptr ||
+                            (plan.allocator != nullptr && plan.allocator->is_library);
+  if (heap.built_in ? !has_wrappers : !heap.library.empty() && !file.IsCalled(heap.library)) return;
+  for (const TracedFunction& function : heap.functions) {
+    // Overloads, static functions and symbol versions may share a name.
+    for (const ElfSymbol& symbol : file.summary().symbols) {
+      if (symbol.name != function.name || !symbol.function) continue;
+      builder.AddFunction(function, symbol.address, id);
+      if (!heap.built_in) plan.heaps |= uint64_t{1} << static_cast<int>(id);
+    }
+  }
+}
+
+}  // namespace
+
+ProbePlanner::ProbePlanner(PlanOptions options) : options_(std::move(options)) {
+  heap_names_.emplace_back(kMallocHeap);
+  for (const Heap& heap : options_.heaps) heap_names_.push_back(heap.name);
+}
+
+SymbolQuery ProbePlanner::Query() const {
+  std::set<std::string> names = {kLoaderHook, kLoaderState,  kLoaderStatePointer,
+                                 kLibcStart,  kThreadCreate, kCxxRuntime};
+  SymbolQuery query;
+  for (const Allocator& allocator : Allocators()) {
+    for (std::string& name : NamesOf(allocator, options_.symbols_prefix)) names.insert(name);
+    if (allocator.prefixable) query.suffixes.push_back(allocator.signature.front());
+  }
+  for (const int word_size : {4, 8}) {
+    for (const TracedFunction& function : CxxOperators(word_size, true)) names.insert(function.name);
+  }
+  for (const Heap& heap : options_.heaps) {
+    for (const TracedFunction& function : heap.functions) {
+      if (heap.built_in) {
+        names.insert(function.name);
+      } else {
+        query.source_names.push_back(function.name);
+      }
+    }
+  }
+  query.names.assign(names.begin(), names.end());
+  return query;
+}
+
+std::optional<HeapId> ProbePlanner::FindHeap(const std::string& name) const {
+  const auto heap = std::ranges::find(heap_names_, name);
+  if (heap == heap_names_.end()) return std::nullopt;
+  return static_cast<HeapId>(heap - heap_names_.begin());
+}
+
+const ProbePlan& ProbePlanner::Plan(ObjectFile& file) {
+  const auto [entry, is_new] = plans_.try_emplace({file.id(), ""});
+  ProbePlan& plan = entry->second;
+  const uint16_t machine = file.summary().machine;
+  if (!is_new || machine != (file.word_size() == 8 ? EM_X86_64 : EM_386)) return plan;
+
+  PlanBuilder builder(file, options_.return_trampolines, plan);
+  if (const ElfSymbol* hook = Function(file, kLoaderHook, false)) {
+    builder.AddFunction({.name = kLoaderHook, .role = abi::kLoaderChange}, hook->address,
+                        kMallocHeapId);
+  }
+  AddAllocator(file, builder, plan);
+  AddCxxOperators(file, builder, plan);
+  for (const Heap& heap : options_.heaps) AddHeap(file, heap, *FindHeap(heap.name), builder, plan);
+  AddMarks(file, builder, plan);
+  builder.Finish();
+  return plan;
+}
+
+void ProbePlanner::AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) const {
+  if (!options_.object.empty() && !file.IsCalled(options_.object)) return;
+  // Before glibc 2.32 the loader exported the stand-in that serves it until libc is there.
+  if (file.Symbol(kLoaderHook) && !file.Symbol(kLibcStart)) return;
+  const bool overridden = !options_.object.empty() || !options_.symbols_prefix.empty();
+
+  for (const Allocator& allocator : Allocators()) {
+    const std::string prefix =
+        options_.symbols_prefix.empty() ? FindPrefix(file, allocator) : options_.symbols_prefix;
+    const bool must_be_global = &allocator == &Allocators().back() && !overridden;
+    if (!std::ranges::all_of(allocator.signature, [&](const std::string& name) {
+          const ElfSymbol* symbol = file.Symbol(prefix + name);
+          return symbol != nullptr && (symbol->global || !must_be_global);
+        })) {
+      continue;
+    }
+    const AddressRange own_code = allocator.frees_again ? OwnCode(file) : AddressRange();
+    for (const TracedFunction& function : allocator.functions) {
+      const ElfSymbol* symbol = Function(file, prefix + function.name, must_be_global);
+      if (symbol == nullptr) continue;
+      // Without a trampoline the function's extent is needed, and what it jumps to may have none.
+      const bool follow = allocator.follow_jump && options_.return_trampolines;
+      builder.AddFunction(function, follow ? SkipLeadingJump(file, symbol->address) : symbol->address,
+                          kMallocHeapId, own_code);
+    }
+    plan.allocator = &allocator;
+    plan.heaps |= 1;
+    // A static executable can hold a prefixed allocator beside the C library's.
+    if (prefix.empty() || overridden) return;
+  }
+}
+
+void ProbePlanner::AddMarks(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) {
+  for (const UsdtMark& mark : file.summary().marks) {
+    absl::string_view provider = mark.provider;
+    if (!absl::ConsumePrefix(&provider, kMarkProvider)) continue;
+    const std::string name(provider);
+    if (name == kMallocHeap || name == kMmapHeap || name == kFdHeap) {
+      plan.status.Update(absl::FailedPreconditionError("a mark names the built-in heap " + name));
+      continue;
+    }
+    if (!FindHeap(name)) {
+      if (heap_names_.size() == abi::kMaxHeaps) {
+        plan.status.Update(absl::ResourceExhaustedError(
+            absl::StrCat("there are more than ", abi::kMaxHeaps, " heaps")));
+        continue;
+      }
+      heap_names_.push_back(name);
+    }
+    builder.AddMark(mark, *FindHeap(name));
+    plan.heaps |= uint64_t{1} << static_cast<int>(*FindHeap(name));
+  }
+}
+
+const ProbePlan& ProbePlanner::PlanReturns(ObjectFile& file, const std::string& function) {
+  const auto [entry, is_new] = plans_.try_emplace({file.id(), function});
+  ProbePlan& plan = entry->second;
+  if (!is_new) return plan;
+  plan.covered = Plan(file).covered;
+  if (!file.Symbol(function)) file.LookUpMore({.names = {function}});
+  if (const ElfSymbol* symbol = Function(file, function, true)) {
+    PlanBuilder(file, options_.return_trampolines, plan).AddReturnsOf(symbol->address, function);
+  }
+  return plan;
+}
+
+}  // namespace mlbpf

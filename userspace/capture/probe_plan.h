@@ -1,0 +1,78 @@
+// Decides which probes a file gets. A plan depends only on the file, so processes share it.
+//
+// Every allocator in a process is probed, whichever the loader has bound `malloc` to: a probe on
+// code that never runs costs nothing, and a call from one allocator into another counts once.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "capture/heap_table.h"
+#include "capture/object_file.h"
+
+namespace mlbpf {
+
+struct PlanOptions {
+  std::vector<Heap> heaps;     // Besides malloc. Their ids count from 1.
+  std::string object;          // If set, only this file's allocator is probed.
+  std::string symbols_prefix;  // If set, only an allocator whose names start so.
+  bool return_trampolines = true;  // Otherwise every function gets probes on its return sites.
+};
+
+struct PlannedProbe {
+  uint64_t file_offset = 0;
+  std::optional<abi::Probe> probe;  // None: a return trampoline.
+};
+
+struct ProbePlan {
+  std::vector<PlannedProbe> probes;  // In the order in which they must be attached.
+  absl::Status status;               // Why a function that is there cannot be traced.
+
+  const Allocator* allocator = nullptr;
+  uint64_t heaps = 0;  // A bit for each heap that has functions here.
+  std::set<std::string> functions;
+  // The program's own operator new may be inlined, which leaves pairings unknowable.
+  bool replaces_new = false;
+  std::vector<AddressRange> new_wrappers;
+
+  std::set<uint64_t> covered;          // Functions whose returns are seen.
+  std::set<std::string> tail_imports;  // Traced functions jump to these, in some other file.
+};
+
+class PlanBuilder;
+
+class ProbePlanner {
+ public:
+  explicit ProbePlanner(PlanOptions options);
+
+  // The symbols that a file must have been asked for.
+  SymbolQuery Query() const;
+
+  const ProbePlan& Plan(ObjectFile& file);
+  // The return sites of one function that a traced function jumps to. Empty if it is not here.
+  const ProbePlan& PlanReturns(ObjectFile& file, const std::string& function);
+
+  const PlanOptions& options() const { return options_; }
+  const std::string& HeapName(HeapId id) const { return heap_names_.at(static_cast<size_t>(id)); }
+  std::optional<HeapId> FindHeap(const std::string& name) const;
+
+ private:
+  void AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) const;
+  void AddMarks(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan);
+
+  PlanOptions options_;
+  std::vector<std::string> heap_names_;
+  std::map<std::pair<ModuleId, std::string>, ProbePlan> plans_;
+};
+
+// Well-known symbols, which every ObjectFile is asked for.
+inline constexpr char kLoaderHook[] = "_dl_debug_state";
+inline constexpr char kLoaderState[] = "_r_debug";
+inline constexpr char kLoaderStatePointer[] = "_dl_debug_addr";
+inline constexpr char kLibcStart[] = "__libc_start_main";
+inline constexpr char kThreadCreate[] = "pthread_create";
+
+}  // namespace mlbpf

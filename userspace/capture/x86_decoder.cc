@@ -1,0 +1,172 @@
+#include "capture/x86_decoder.h"
+
+#include <capstone/capstone.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "bpf/abi.h"
+
+namespace mlbpf {
+namespace {
+
+using Flow = Instruction::Flow;
+
+// Every name of each register, in the order of pt_regs.
+constexpr std::array<std::array<const char*, 5>, abi::kRegCount> kRegisterNames = {{
+    {"r15", "r15d", "r15w", "r15b"},
+    {"r14", "r14d", "r14w", "r14b"},
+    {"r13", "r13d", "r13w", "r13b"},
+    {"r12", "r12d", "r12w", "r12b"},
+    {"rbp", "ebp", "bp", "bpl"},
+    {"rbx", "ebx", "bx", "bl", "bh"},
+    {"r11", "r11d", "r11w", "r11b"},
+    {"r10", "r10d", "r10w", "r10b"},
+    {"r9", "r9d", "r9w", "r9b"},
+    {"r8", "r8d", "r8w", "r8b"},
+    {"rax", "eax", "ax", "al", "ah"},
+    {"rcx", "ecx", "cx", "cl", "ch"},
+    {"rdx", "edx", "dx", "dl", "dh"},
+    {"rsi", "esi", "si", "sil"},
+    {"rdi", "edi", "di", "dil"},
+    {},
+    {},
+    {},
+    {},
+    {"rsp", "esp", "sp", "spl"},
+}};
+
+// These change no general register but their first operand.
+constexpr x86_insn kPlain[] = {X86_INS_MOV, X86_INS_MOVABS, X86_INS_MOVZX, X86_INS_MOVSX,
+                               X86_INS_MOVSXD, X86_INS_LEA, X86_INS_ADD, X86_INS_SUB,
+                               X86_INS_AND, X86_INS_OR, X86_INS_XOR, X86_INS_SHL,
+                               X86_INS_SHR, X86_INS_SAR, X86_INS_NEG, X86_INS_NOT,
+                               X86_INS_PXOR, X86_INS_XORPS};
+
+class Describer {
+ public:
+  Describer(csh capstone, int word_size) : capstone_(capstone), word_size_(word_size) {}
+
+  Instruction Describe(const cs_insn& raw) const {
+    Instruction instruction = {.address = raw.address, .size = static_cast<uint8_t>(raw.size)};
+    DescribeFlow(raw, instruction);
+    if (instruction.flow == Flow::kNext) DescribeEffect(raw, instruction);
+    return instruction;
+  }
+
+ private:
+  std::optional<Register> General(unsigned reg) const {
+    const char* name = cs_reg_name(capstone_, reg);
+    return name ? X86RegisterNamed(name) : std::nullopt;
+  }
+
+  std::optional<Register> WholeRegister(const cs_x86_op& operand) const {
+    if (operand.type != X86_OP_REG || operand.size != word_size_) return std::nullopt;
+    return General(operand.reg);
+  }
+
+  void DescribeFlow(const cs_insn& raw, Instruction& instruction) const {
+    const cs_x86_op& first = raw.detail->x86.operands[0];
+    const bool direct = raw.detail->x86.op_count > 0 && first.type == X86_OP_IMM;
+    if (raw.id == X86_INS_RET) {
+      instruction.flow = Flow::kReturn;
+    } else if (raw.id == X86_INS_CALL) {
+      instruction.flow = Flow::kCall;
+      instruction.emulated = direct;
+    } else if (cs_insn_group(capstone_, &raw, CS_GRP_JUMP) && direct) {
+      instruction.flow = raw.id == X86_INS_JMP  ? Flow::kJump
+                         : raw.id == X86_INS_JE ? Flow::kBranchIfZero
+                                                : Flow::kBranch;
+      instruction.target = first.imm;
+      instruction.emulated = raw.id != X86_INS_JECXZ && raw.id != X86_INS_JRCXZ;
+    } else if (raw.id == X86_INS_JMP) {
+      constexpr uint8_t kNoTrack = 0x3e;
+      instruction.flow = raw.bytes[0] == kNoTrack ? Flow::kTableJump : Flow::kIndirectJump;
+      if (first.type == X86_OP_MEM && first.mem.index == X86_REG_INVALID) {
+        if (first.mem.base == X86_REG_RIP) instruction.slot = instruction.end() + first.mem.disp;
+        if (first.mem.base == X86_REG_INVALID) instruction.slot = first.mem.disp;
+      }
+    }
+  }
+
+  void DescribeEffect(const cs_insn& raw, Instruction& instruction) const {
+    const cs_x86& x86 = raw.detail->x86;
+    const cs_x86_op& first = x86.operands[0];
+    const cs_x86_op& second = x86.operands[1];
+    for (int i = 0; i < x86.op_count && raw.id != X86_INS_LEA && raw.id != X86_INS_NOP; ++i) {
+      const cs_x86_op& operand = x86.operands[i];
+      if (operand.type == X86_OP_MEM) instruction.dereferences = General(operand.mem.base);
+    }
+
+    instruction.understood = true;
+    if (raw.id == X86_INS_ENDBR64 || raw.id == X86_INS_ENDBR32) {
+      instruction.landing_pad = true;
+    } else if (raw.id == X86_INS_NOP) {
+      instruction.emulated = raw.size == 1;  // Linux 6.1 single-steps the longer ones.
+    } else if (raw.id == X86_INS_PUSH && WholeRegister(first)) {
+      instruction.emulated = WholeRegister(first) != abi::kRegSp;
+      instruction.stack_growth = word_size_;
+    } else if (raw.id == X86_INS_TEST || raw.id == X86_INS_CMP) {
+      if (raw.id == X86_INS_TEST && WholeRegister(first) == WholeRegister(second)) {
+        instruction.tests = WholeRegister(first);
+      }
+    } else if (raw.id == X86_INS_SUB && WholeRegister(first) == abi::kRegSp &&
+               second.type == X86_OP_IMM) {
+      instruction.stack_growth = static_cast<int>(second.imm);
+    } else if (x86.op_count > 0 && first.type == X86_OP_REG &&
+               (std::ranges::count(kPlain, raw.id) > 0 || absl::StartsWith(raw.mnemonic, "cmov"))) {
+      instruction.writes = General(first.reg);
+      if (raw.id == X86_INS_MOV && WholeRegister(first)) instruction.copies = WholeRegister(second);
+    } else {
+      instruction.understood = false;
+    }
+  }
+
+  csh capstone_;
+  int word_size_;
+};
+
+}  // namespace
+
+std::vector<Instruction> DecodeX86(absl::string_view code, uint64_t address, int word_size) {
+  std::vector<Instruction> instructions;
+  csh capstone = 0;
+  if (cs_open(CS_ARCH_X86, word_size == 8 ? CS_MODE_64 : CS_MODE_32, &capstone) != CS_ERR_OK) {
+    return instructions;
+  }
+  cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
+  cs_insn* raw = cs_malloc(capstone);
+  const absl::Cleanup close = [&] {
+    cs_free(raw, 1);
+    cs_close(&capstone);
+  };
+  const Describer describer(capstone, word_size);
+  const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
+  size_t size = code.size();
+  while (cs_disasm_iter(capstone, &bytes, &size, &address, raw)) {
+    instructions.push_back(describer.Describe(*raw));
+  }
+  return instructions;
+}
+
+std::optional<Register> X86RegisterNamed(absl::string_view name) {
+  for (Register reg = 0; reg < abi::kRegCount; ++reg) {
+    for (const char* candidate : kRegisterNames[reg]) {
+      if (candidate != nullptr && name == candidate) return reg;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Register> X86ArgumentRegisters(int word_size) {
+  std::vector<Register> registers;
+  if (word_size == 4) return registers;
+  for (const char* name : {"rdi", "rsi", "rdx", "rcx", "r8", "r9"}) {
+    registers.push_back(*X86RegisterNamed(name));
+  }
+  return registers;
+}
+
+}  // namespace mlbpf
