@@ -162,6 +162,29 @@ struct FreedSet {
   struct FreedBlock ways[kFreedWays];
 };
 
+struct CallKey {
+  __u32 process;
+  __u32 heap;
+  __u64 sp;
+};
+
+// A call that has been entered.
+struct Call {
+  __u64 sp;  // Where its return address is. 0: there is no call.
+  __u64 return_address;
+  __u64 stack;
+  __u64 address, size, count, out, extra;
+  __u64 old_out;  // What `out` pointed to at entry.
+  __u64 entered_ns;
+  struct Block old;  // What a resize took out of the map.
+  struct Probe probe;
+  __u32 probe_index;
+  __u8 escaped;
+  __u8 inside_allocator;
+  __u8 padding[2];
+};
+ABI_SIZE(Call, 152);
+
 // ---- Unwinding ----
 
 // A frame is module << 32 | ELF address, or this bit and an address that belongs to no file.

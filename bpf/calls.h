@@ -11,12 +11,6 @@ enum {
   kFarSearchSteps = 65536,
 };
 
-struct CallKey {
-  __u32 process;
-  __u32 heap;
-  __u64 sp;
-};
-
 // Calls that may throw, yield, or go on in another thread. One that never returns stays here until
 // another is made at its stack address.
 struct {

@@ -13,22 +13,6 @@ const volatile __u64 pid_namespace_device = 0;
 const volatile __u64 pid_namespace_inode = 0;
 const volatile bool in_first_pid_namespace = false;
 
-// A call that has been entered.
-struct Call {
-  __u64 sp;  // Where its return address is. 0: there is no call.
-  __u64 return_address;
-  __u64 stack;
-  __u64 address, size, count, out, extra;
-  __u64 old_out;  // What `out` pointed to at entry.
-  __u64 entered_ns;
-  struct Block old;  // What a resize took out of the map.
-  struct Probe probe;
-  __u32 probe_index;
-  __u8 escaped;
-  __u8 inside_allocator;
-  __u8 padding[2];
-};
-
 struct Walk {
   __u64 pc, sp, fp;
   __u64 hash;

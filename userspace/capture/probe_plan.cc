@@ -53,7 +53,7 @@ AddressRange OwnCode(const ObjectFile& file) {
 }
 
 void AddCxxOperators(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) {
-  const bool serves = plan.allocator != nullptr && plan.allocator->is_library;
+  const bool serves = plan.allocator_library;
   const bool wraps = !serves && file.Symbol(kCxxRuntime) != nullptr;
   for (const TracedFunction& function : CxxOperators(file.word_size(), wraps)) {
     const ElfSymbol* symbol = Function(file, function.name, false);
@@ -71,8 +71,7 @@ void AddCxxOperators(const ObjectFile& file, PlanBuilder& builder, ProbePlan& pl
 
 void AddHeap(const ObjectFile& file, const Heap& heap, HeapId id, PlanBuilder& builder,
              ProbePlan& plan) {
-  const bool has_wrappers = file.Symbol(kLibcStart) != nullptr ||
-                            (plan.allocator != nullptr && plan.allocator->is_library);
+  const bool has_wrappers = file.Symbol(kLibcStart) != nullptr || plan.allocator_library;
   if (heap.built_in ? !has_wrappers : !heap.library.empty() && !file.IsCalled(heap.library)) return;
   for (const TracedFunction& function : heap.functions) {
     // Overloads, static functions and symbol versions may share a name.
@@ -86,7 +85,7 @@ void AddHeap(const ObjectFile& file, const Heap& heap, HeapId id, PlanBuilder& b
 
 }  // namespace
 
-ProbePlanner::ProbePlanner(PlanOptions options) : options_(std::move(options)) {
+ProbePlanner::ProbePlanner(const CaptureOptions& options) : options_(options) {
   heap_names_.emplace_back(kMallocHeap);
   for (const Heap& heap : options_.heaps) heap_names_.push_back(heap.name);
 }
@@ -127,7 +126,7 @@ const ProbePlan& ProbePlanner::Plan(ObjectFile& file) {
   const uint16_t machine = file.summary().machine;
   if (!is_new || machine != (file.word_size() == 8 ? EM_X86_64 : EM_386)) return plan;
 
-  PlanBuilder builder(file, options_.return_trampolines, plan);
+  PlanBuilder builder(file, *options_.return_trampolines, plan);
   if (const ElfSymbol* hook = Function(file, kLoaderHook, false)) {
     builder.AddFunction({.name = kLoaderHook, .role = abi::kLoaderChange}, hook->address,
                         kMallocHeapId);
@@ -161,11 +160,12 @@ void ProbePlanner::AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePla
       const ElfSymbol* symbol = Function(file, prefix + function.name, must_be_global);
       if (symbol == nullptr) continue;
       // Without a trampoline the function's extent is needed, and what it jumps to may have none.
-      const bool follow = allocator.follow_jump && options_.return_trampolines;
+      const bool follow = allocator.follow_jump && *options_.return_trampolines;
       builder.AddFunction(function, follow ? SkipLeadingJump(file, symbol->address) : symbol->address,
                           kMallocHeapId, own_code);
     }
-    plan.allocator = &allocator;
+    plan.allocators.push_back(allocator.name);
+    plan.allocator_library |= allocator.is_library;
     plan.heaps |= 1;
     // A static executable can hold a prefixed allocator beside the C library's.
     if (prefix.empty() || overridden) return;
@@ -201,7 +201,7 @@ const ProbePlan& ProbePlanner::PlanReturns(ObjectFile& file, const std::string& 
   plan.covered = Plan(file).covered;
   if (!file.Symbol(function)) file.LookUpMore({.names = {function}});
   if (const ElfSymbol* symbol = Function(file, function, true)) {
-    PlanBuilder(file, options_.return_trampolines, plan).AddReturnsOf(symbol->address, function);
+    PlanBuilder(file, *options_.return_trampolines, plan).AddReturnsOf(symbol->address, function);
   }
   return plan;
 }

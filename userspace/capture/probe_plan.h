@@ -12,15 +12,9 @@
 
 #include "capture/heap_table.h"
 #include "capture/object_file.h"
+#include "capture/options.h"
 
 namespace mlbpf {
-
-struct PlanOptions {
-  std::vector<Heap> heaps;     // Besides malloc. Their ids count from 1.
-  std::string object;          // If set, only this file's allocator is probed.
-  std::string symbols_prefix;  // If set, only an allocator whose names start so.
-  bool return_trampolines = true;  // Otherwise every function gets probes on its return sites.
-};
 
 struct PlannedProbe {
   uint64_t file_offset = 0;
@@ -31,7 +25,8 @@ struct ProbePlan {
   std::vector<PlannedProbe> probes;  // In the order in which they must be attached.
   absl::Status status;               // Why a function that is there cannot be traced.
 
-  const Allocator* allocator = nullptr;
+  std::vector<std::string> allocators;
+  bool allocator_library = false;  // One of them is not the C library's.
   uint64_t heaps = 0;  // A bit for each heap that has functions here.
   std::set<std::string> functions;
   // The program's own operator new may be inlined, which leaves pairings unknowable.
@@ -46,7 +41,8 @@ class PlanBuilder;
 
 class ProbePlanner {
  public:
-  explicit ProbePlanner(PlanOptions options);
+  // The options must outlive it, with nothing left to decide.
+  explicit ProbePlanner(const CaptureOptions& options);
 
   // The symbols that a file must have been asked for.
   SymbolQuery Query() const;
@@ -55,7 +51,6 @@ class ProbePlanner {
   // The return sites of one function that a traced function jumps to. Empty if it is not here.
   const ProbePlan& PlanReturns(ObjectFile& file, const std::string& function);
 
-  const PlanOptions& options() const { return options_; }
   const std::string& HeapName(HeapId id) const { return heap_names_.at(static_cast<size_t>(id)); }
   std::optional<HeapId> FindHeap(const std::string& name) const;
 
@@ -63,7 +58,7 @@ class ProbePlanner {
   void AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) const;
   void AddMarks(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan);
 
-  PlanOptions options_;
+  const CaptureOptions& options_;
   std::vector<std::string> heap_names_;
   std::map<std::pair<ModuleId, std::string>, ProbePlan> plans_;
 };

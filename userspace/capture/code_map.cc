@@ -1,0 +1,144 @@
+#include "capture/code_map.h"
+
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "capture/probe_plan.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr uint64_t kPageMask = 4095;
+
+// Opening a device or a pipe could block or have effects, so the kind is checked first.
+absl::StatusOr<Fd> ReopenIfRegular(const Fd& path_only) {
+  struct stat file {};
+  if (fstat(path_only.get(), &file) != 0 || !S_ISREG(file.st_mode)) {
+    return absl::NotFoundError("not a regular file");
+  }
+  return OpenFile(absl::StrCat("/proc/self/fd/", path_only.get()), O_RDONLY);
+}
+
+uint64_t BiasOf(const Mapping& mapping, const ObjectFile& file) {
+  const AddressRange mapped = {mapping.offset, mapping.offset + mapping.range.size()};
+  for (const LoadSegment& segment : file.summary().segments) {
+    if (segment.executable &&
+        mapped.Overlaps({segment.file_offset, segment.file_offset + segment.file_size})) {
+      return mapping.range.start - mapping.offset + segment.file_offset - segment.range.start;
+    }
+  }
+  return mapping.range.start - mapping.offset;
+}
+
+}  // namespace
+
+CodeMap::CodeMap(FileCatalog& files, const ProcessDir& process)
+    : files_(files),
+      root_(std::make_shared<Fd>(OpenFile(process.Path("root"), O_PATH).value_or(Fd()))),
+      working_directory_(process.ReadLink("cwd").value_or("/")),
+      exe_(absl::StripSuffix(process.ReadLink("exe").value_or(""), " (deleted)")) {}
+
+ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mapping) {
+  if (mapping.path == "[vdso]") {
+    const absl::StatusOr<Fd> memory = OpenFile(process.Path("mem"), O_RDONLY);
+    std::string image(mapping.range.size(), '\0');
+    if (!memory.ok() || pread(memory->get(), image.data(), image.size(),
+                              static_cast<off_t>(mapping.range.start)) <= 0) {
+      return nullptr;
+    }
+    return files_.AddImage(image, mapping.path).value_or(nullptr);
+  }
+  if (mapping.inode == 0) return nullptr;
+  // This link leads to the very file that is mapped, also if it is deleted or in a container.
+  const absl::StatusOr<Fd> link = OpenFile(
+      process.Path(absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end)),
+      O_PATH);
+  absl::StatusOr<Fd> file = link.ok() ? ReopenIfRegular(*link) : link.status();
+  if (!file.ok()) return nullptr;
+  // Just-in-time compilers keep their code in files too.
+  char magic[4] = {};
+  if (pread(file->get(), magic, sizeof magic, 0) != sizeof magic ||
+      std::string_view(magic, sizeof magic) != "\177ELF") {
+    return nullptr;
+  }
+  return &files_.Add(*std::move(file), mapping.path, root_);
+}
+
+std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
+  std::vector<LoadedCode> code;
+  for (const Mapping& mapping : ReadMaps(process).value_or(std::vector<Mapping>())) {
+    if (!mapping.executable) continue;
+    LoadedCode loaded = {mapping.range, 0, FileBehind(process, mapping)};
+    if (loaded.file != nullptr) {
+      loaded.bias = BiasOf(mapping, *loaded.file);
+      loaded.executable = mapping.path == exe_;
+      loaded.permanent = loaded.executable || mapping.inode == 0 ||
+                         loaded.file->Symbol(kLoaderHook) || loaded.file->Symbol(kLibcStart);
+    }
+    // The executable may have been renamed since it was first seen.
+    const LoadedCode* before = Find(mapping.range.start);
+    code.push_back(before && before->permanent && before->range == loaded.range ? *before : loaded);
+  }
+  // A process that ended meanwhile has left its files unreadable, which is not news of its code.
+  if (!process.ReadLink("exe").ok()) code.clear();
+  return code;
+}
+
+ObjectFile* CodeMap::OpenByPath(const std::string& path) {
+  const std::string absolute = (std::filesystem::path(working_directory_) / path).lexically_normal();
+  open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  const Fd link(static_cast<int>(syscall(SYS_openat2, root_->get(), absolute.c_str(), &how, sizeof how)));
+  absl::StatusOr<Fd> file = ReopenIfRegular(link);
+  return file.ok() ? &files_.Add(*std::move(file), absolute, root_) : nullptr;
+}
+
+// Each list differs from the one before only by loads or only by unloads. So a library at a known
+// place is the known one, unless a list went missing.
+std::vector<LoadedCode> CodeMap::ReadFromList(const LoadedLibraries& list, bool missed_an_unload) {
+  std::vector<LoadedCode> code;
+  std::set<uint64_t> known_biases;
+  for (const LoadedCode& loaded : code_) {
+    const bool listed =
+        loaded.file != nullptr && !missed_an_unload &&
+        std::ranges::count(list.libraries, loaded.bias, &LoadedLibraries::Library::bias) > 0;
+    if (!loaded.permanent && !listed) continue;
+    code.push_back(loaded);
+    known_biases.insert(loaded.bias);
+  }
+  for (const LoadedLibraries::Library& library : list.libraries) {
+    if (known_biases.contains(library.bias)) continue;
+    ObjectFile* file = OpenByPath(library.path);
+    if (!file || file->summary().dynamic_address + library.bias != library.dynamic) continue;
+    for (const LoadSegment& segment : file->summary().segments) {
+      if (!segment.executable) continue;
+      code.push_back({{(library.bias + segment.range.start) & ~kPageMask,
+                       (library.bias + segment.range.end + kPageMask) & ~kPageMask},
+                      library.bias,
+                      file});
+    }
+  }
+  std::ranges::sort(code, {}, &LoadedCode::range);
+  return code;
+}
+
+const LoadedCode* CodeMap::Find(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(
+      code_, address, {}, [](const LoadedCode& loaded) { return loaded.range.start; });
+  return after != code_.begin() && std::prev(after)->range.Contains(address) ? &*std::prev(after)
+                                                                             : nullptr;
+}
+
+RawFrame CodeMap::FrameAt(uint64_t return_address) const {
+  const LoadedCode* loaded = Find(return_address - 1);
+  if (loaded == nullptr || loaded->file == nullptr) return {kNoModule, return_address};
+  return {loaded->file->id(), return_address - loaded->bias};
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,51 @@
+// Which file lies where in one program, as of the last event that user space has handled.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "capture/events.h"
+#include "capture/object_file.h"
+#include "proc/maps.h"
+
+namespace mlbpf {
+
+struct LoadedCode {
+  AddressRange range;
+  uint64_t bias = 0;           // Address in memory less ELF address.
+  ObjectFile* file = nullptr;  // Null for generated code.
+  bool executable = false;     // It is the program itself.
+  bool permanent = false;      // It cannot be unloaded.
+
+  bool operator==(const LoadedCode&) const = default;
+};
+
+class CodeMap {
+ public:
+  CodeMap(FileCatalog& files, const ProcessDir& process);
+
+  // What /proc shows now. Empty if the process has no memory any more.
+  std::vector<LoadedCode> ReadFromProc(const ProcessDir& process);
+  // What the loader's list says. For when the process has moved on, and /proc no longer shows it.
+  std::vector<LoadedCode> ReadFromList(const LoadedLibraries& list, bool missed_an_unload);
+  void Set(std::vector<LoadedCode> code) { code_ = std::move(code); }
+
+  // By address.
+  const std::vector<LoadedCode>& code() const { return code_; }
+  const LoadedCode* Find(uint64_t address) const;
+  RawFrame FrameAt(uint64_t return_address) const;
+
+ private:
+  ObjectFile* FileBehind(const ProcessDir& process, const Mapping& mapping);
+  ObjectFile* OpenByPath(const std::string& path);
+
+  FileCatalog& files_;
+  std::shared_ptr<const Fd> root_;
+  std::string working_directory_;
+  std::string exe_;
+  std::vector<LoadedCode> code_;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,54 @@
+// Empties the ring buffer on a thread of its own, so that slow work elsewhere drops no event.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/fd.h"
+#include "capture/events.h"
+
+struct ring_buffer;
+
+namespace mlbpf {
+
+class EventQueue {
+ public:
+  static absl::StatusOr<std::unique_ptr<EventQueue>> Create(int ring_map);
+  ~EventQueue();
+
+  // Readable while events are waiting.
+  int fd() const { return waiting_.get(); }
+  // All events so far, in the order in which they happened.
+  std::vector<Event> Take();
+
+ private:
+  struct PartialCopy {
+    uint64_t address = 0;
+    std::string bytes;
+  };
+
+  EventQueue() = default;
+
+  void Watch();
+  void Consume();
+  void Decode(const void* record, size_t size);
+  void DecodeStack(const void* record, size_t size);
+  void DecodeLibrary(const void* record, size_t size);
+
+  ring_buffer* ring_ = nullptr;
+  Fd waiting_;
+  Fd stop_;
+  std::thread watcher_;
+
+  std::mutex mutex_;
+  std::vector<Event> events_;
+  size_t queued_bytes_ = 0;
+  size_t records_left_ = 0;
+  std::map<uint64_t, PartialCopy> copies_;  // By thread.
+  std::map<ProgramId, LoadedLibraries> lists_;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,35 @@
+// Forks, execs and exits of processes that mlbpf did not start. They arrive as ProcessChange events.
+// The children of a followed process are followed too.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "capture/bpf_support.h"
+#include "capture/probe_maps.h"
+
+struct lifecycle_bpf;
+
+namespace mlbpf {
+
+class Lifecycle {
+ public:
+  // With `announce_all`, the forks and execs of every process in our PID namespace are told.
+  static absl::StatusOr<std::unique_ptr<Lifecycle>> Start(ProbeMaps& maps, bool announce_all);
+  ~Lifecycle();
+
+  // The serial of the followed process that has this pid now, or 0.
+  uint64_t SerialOf(pid_t pid) const;
+  // Starts following if need be, and ties the process to its probes. Returns its serial.
+  absl::StatusOr<uint64_t> Follow(pid_t pid, uint32_t slot, pid_t anchor, bool anchor_is_vital);
+  void Unfollow(pid_t pid, uint64_t serial);
+
+ private:
+  Lifecycle();
+  int followed() const;
+
+  Skeleton<lifecycle_bpf> skeleton_;
+};
+
+}  // namespace mlbpf

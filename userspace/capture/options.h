@@ -1,0 +1,38 @@
+// What a capture records, and within which limits.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/heap_table.h"
+#include "capture/links.h"
+
+namespace mlbpf {
+
+enum class Unwind { kDwarf, kFramePointers, kUserSpace };
+
+inline constexpr int kMaxStackDepth = abi::kMaxFrames;
+inline constexpr uint32_t kMaxBlocks = 32'000'000;
+inline constexpr size_t kMaxResources = 32;
+
+struct CaptureOptions {
+  Unwind unwind = Unwind::kDwarf;
+  int depth = 128;
+  // Blocks of the malloc heap outside this range are not counted.
+  uint64_t min_size = 0;
+  uint64_t max_size = UINT64_MAX;
+  uint32_t max_blocks = kMaxBlocks;
+  uint32_t max_sites = 262'144;
+
+  std::vector<Heap> heaps;     // Besides malloc. Their ids count from 1.
+  std::string object;          // If set, only this file's allocator is probed.
+  std::string symbols_prefix;  // If set, only an allocator whose names start so.
+
+  // Unless set, a self-test decides.
+  std::optional<LinkMethod> link_method;
+  std::optional<bool> return_trampolines;  // Otherwise functions get probes on their return sites.
+};
+
+}  // namespace mlbpf

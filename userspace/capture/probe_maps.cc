@@ -1,0 +1,187 @@
+#include "capture/probe_maps.h"
+
+#include <algorithm>
+
+#include "skeletons/probes.skel.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr uint32_t kTraceDepth = 127;  // The default of kernel.perf_event_max_stack.
+constexpr uint32_t kTraceSlots = 32768;
+
+abi::Rule ToRule(CfaRule rule) {
+  switch (rule) {
+    case CfaRule::kOutermost:
+      return abi::kOutermost;
+    case CfaRule::kStackPointer:
+      return abi::kFromSp;
+    case CfaRule::kFramePointer:
+      return abi::kFromFp;
+    case CfaRule::kRealigned:
+      return abi::kRealigned;
+    case CfaRule::kPlt:
+      return abi::kPlt;
+    case CfaRule::kSignal:
+      return abi::kSignal;
+    case CfaRule::kUnknown:
+      break;
+  }
+  return abi::kCut;
+}
+
+// A row that does not fit cuts the stack there.
+abi::Row Pack(const UnwindRow& row) {
+  const int unit = row.rule == CfaRule::kPlt ? 1 : 4;
+  abi::Row packed = {static_cast<uint32_t>(row.address)};
+  packed.cfa = row.cfa_offset / unit;
+  packed.fp = -row.fp_offset / 4;
+  const bool fits = packed.cfa * unit == row.cfa_offset && -4 * packed.fp == row.fp_offset;
+  packed.rule = fits ? ToRule(row.rule) : abi::kCut;
+  return packed;
+}
+
+// Entries come from a per-CPU cache that the kernel refills behind our back.
+bool Store(const bpf_map* map, const void* key, const void* value) {
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    const int error = bpf_map_update_elem(bpf_map__fd(map), key, value, BPF_ANY);
+    if (error != -ENOMEM) return error == 0;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<uint32_t> IndexPool::Take() {
+  const std::lock_guard lock(mutex_);
+  if (given_back_.empty()) return unused_ < size_ ? std::optional(unused_++) : std::nullopt;
+  const uint32_t index = given_back_.back();
+  given_back_.pop_back();
+  return index;
+}
+
+void IndexPool::Give(uint32_t index) {
+  const std::lock_guard lock(mutex_);
+  given_back_.push_back(index);
+}
+
+ProbeMaps::ProbeMaps(const CaptureOptions& options)
+    : options_(options),
+      skeleton_(nullptr, probes_bpf__destroy),
+      perf_skeleton_(nullptr, probes_bpf__destroy) {}
+
+ProbeMaps::~ProbeMaps() = default;
+
+absl::StatusOr<std::unique_ptr<ProbeMaps>> ProbeMaps::Load(const CaptureOptions& options) {
+  std::unique_ptr<ProbeMaps> maps(new ProbeMaps(options));
+  ASSIGN_OR_RETURN(maps->skeleton_, maps->LoadPrograms(*options.link_method));
+  if (const int error = probes_bpf__attach(maps->skeleton_.get())) {
+    return KernelError("cannot attach to the scheduler's tracepoints", -error);
+  }
+  RETURN_IF_ERROR(maps->processes_.Map(maps->skeleton_->maps.processes));
+  RETURN_IF_ERROR(maps->groups_.Map(maps->skeleton_->maps.groups));
+  RETURN_IF_ERROR(maps->probes_.Map(maps->skeleton_->maps.probes));
+  return maps;
+}
+
+absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) const {
+  QuietLibbpf();
+  Skeleton<probes_bpf> skeleton(probes_bpf__open(), probes_bpf__destroy);
+  if (!skeleton) return KernelError("cannot open the probe programs", errno);
+  ASSIGN_OR_RETURN(const PidNamespace pid_namespace, OwnPidNamespace());
+  auto& settings = *skeleton->rodata;
+  settings.unwind_mode = options_.unwind == Unwind::kDwarf           ? abi::kUnwindTables
+                         : options_.unwind == Unwind::kFramePointers ? abi::kUnwindFramePointers
+                                                                     : abi::kUnwindInUserSpace;
+  settings.max_depth = options_.depth;
+  settings.heap_count = options_.heaps.size() + 1;
+  settings.min_size = options_.min_size;
+  settings.max_size = options_.max_size;
+  settings.pid_namespace_device = pid_namespace.device;
+  settings.pid_namespace_inode = pid_namespace.inode;
+  settings.in_first_pid_namespace = pid_namespace.is_first;
+  bpf_map__set_max_entries(skeleton->maps.sites, options_.max_sites);
+  if (options_.unwind == Unwind::kFramePointers) {
+    bpf_map__set_max_entries(skeleton->maps.stack_traces, kTraceSlots);
+  }
+  if (method == LinkMethod::kMulti) {
+    for (bpf_program* program : {skeleton->progs.on_probe, skeleton->progs.on_return}) {
+      bpf_program__set_expected_attach_type(program,
+                                            static_cast<bpf_attach_type>(kUprobeMultiAttachType));
+    }
+  }
+  for (int i = 0; skeleton_ && i < skeleton->skeleton->map_cnt; ++i) {
+    bpf_map* map = *skeleton->skeleton->maps[i].map;
+    if (map == skeleton->maps.no_programs) continue;  // It is tied to one attach type.
+    bpf_map__reuse_fd(map, bpf_map__fd(*skeleton_->skeleton->maps[i].map));
+  }
+  if (const int error = probes_bpf__load(skeleton.get())) {
+    return KernelError("cannot load the probe programs", -error);
+  }
+  return skeleton;
+}
+
+absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const ProbePlan& plan,
+                                                uint32_t group, pid_t anchor, LinkMethod method) {
+  if (!first_probe_.contains(&plan)) {
+    if (probe_count_ + plan.probes.size() > abi::kMaxProbes) {
+      return absl::ResourceExhaustedError("there are too many places to probe");
+    }
+    first_probe_[&plan] = probe_count_;
+    for (const PlannedProbe& planned : plan.probes) {
+      probes_[probe_count_++] = planned.probe.value_or(abi::Probe());
+    }
+  }
+  if (method != *options_.link_method && !perf_skeleton_) {
+    ASSIGN_OR_RETURN(perf_skeleton_, LoadPrograms(method));
+  }
+  const auto& programs = (method == *options_.link_method ? skeleton_ : perf_skeleton_)->progs;
+  LinkRequest request = {method, anchor, file.fd(), bpf_program__fd(programs.on_probe),
+                         bpf_program__fd(programs.on_return)};
+  uint64_t cookie = uint64_t{group} << 32 | first_probe_[&plan];
+  for (const PlannedProbe& planned : plan.probes) {
+    request.points.push_back({planned.file_offset, cookie++, !planned.probe.has_value()});
+  }
+  return MakeLinks(request);
+}
+
+uint32_t ProbeMaps::LoadRows(const ObjectFile& file) {
+  if (options_.unwind != Unwind::kDwarf) return 0;
+  const auto [count, is_new] = row_counts_.try_emplace(file.id(), 0);
+  const std::vector<UnwindRow>& rows = file.unwind_table().rows;
+  if (!is_new || rows.empty() || rows.back().address > UINT32_MAX) return count->second;
+  abi::RowPageKey key = {static_cast<uint32_t>(file.id()), 0};
+  for (size_t first = 0; first < rows.size(); first += abi::kRowsPerPage, ++key.page) {
+    abi::RowPage page = {};
+    const size_t end = std::min<size_t>(first + abi::kRowsPerPage, rows.size());
+    std::transform(rows.data() + first, rows.data() + end, page.rows, Pack);
+    if (!Store(skeleton_->maps.row_pages, &key, &page)) return 0;
+  }
+  return count->second = rows.size();
+}
+
+// A walk that misses a range, because it is going or was never stored, hands its stack to user space.
+void ProbeMaps::PublishCode(abi::Process& process, const std::vector<abi::CodeRange>& ranges) {
+  std::vector<abi::CodeKey> old_keys;
+  for (uint32_t i = 0; i < process.code_count; ++i) old_keys.push_back({process.code_version, i});
+  abi::CodeKey key = {++code_version_, 0};
+  for (const abi::CodeRange& range : ranges) {
+    Store(skeleton_->maps.code_ranges, &key, &range);
+    ++key.index;
+  }
+  Shared(process.code_version) = key.version;
+  Shared(process.code_count) = key.index;
+  DeleteKeys(bpf_map__fd(skeleton_->maps.code_ranges), old_keys);
+}
+
+std::vector<uint64_t> ProbeMaps::ReadTrace(int64_t trace) const {
+  std::vector<uint64_t> addresses(kTraceDepth);
+  const auto key = static_cast<uint32_t>(trace);
+  if (trace < 0 ||
+      bpf_map_lookup_elem(bpf_map__fd(skeleton_->maps.stack_traces), &key, addresses.data()) != 0) {
+    return {};
+  }
+  return {addresses.begin() + 1, std::find(addresses.begin() + 1, addresses.end(), 0)};
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,77 @@
+// The loaded probe programs, and the tables that user space writes for them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "capture/bpf_support.h"
+#include "capture/object_file.h"
+#include "capture/options.h"
+#include "capture/probe_plan.h"
+
+struct probes_bpf;
+
+namespace mlbpf {
+
+// Hands out the indices of an array. Any thread may use it.
+class IndexPool {
+ public:
+  explicit IndexPool(uint32_t size) : size_(size) {}
+  std::optional<uint32_t> Take();
+  void Give(uint32_t index);
+
+ private:
+  std::mutex mutex_;
+  const uint32_t size_;
+  uint32_t unused_ = 0;
+  std::vector<uint32_t> given_back_;
+};
+
+class ProbeMaps {
+ public:
+  // The options must outlive it, with nothing left to decide.
+  static absl::StatusOr<std::unique_ptr<ProbeMaps>> Load(const CaptureOptions& options);
+  ~ProbeMaps();
+
+  probes_bpf& skeleton() const { return *skeleton_; }
+
+  abi::Process& process(uint32_t slot) const { return processes_[slot]; }
+  abi::Group& group(uint32_t index) const { return groups_[index]; }
+  IndexPool& free_slots() { return free_slots_; }
+  IndexPool& free_groups() { return free_groups_; }
+
+  // Attaches the plan's probes, which report to `group`.
+  absl::StatusOr<std::vector<Fd>> Link(const ObjectFile& file, const ProbePlan& plan,
+                                       uint32_t group, pid_t anchor, LinkMethod method);
+
+  // Loads the file's unwind table, once. How many rows the programs may use.
+  uint32_t LoadRows(const ObjectFile& file);
+  // Replaces the process's ranges, which must be sorted. Walks see either all old or all new ones.
+  void PublishCode(abi::Process& process, const std::vector<abi::CodeRange>& ranges);
+
+  // The return addresses of a frame-pointer trace, without the probe's own.
+  std::vector<uint64_t> ReadTrace(int64_t trace) const;
+
+ private:
+  explicit ProbeMaps(const CaptureOptions& options);
+
+  absl::StatusOr<Skeleton<probes_bpf>> LoadPrograms(LinkMethod method) const;
+
+  const CaptureOptions& options_;
+  Skeleton<probes_bpf> skeleton_;
+  // A program serves one link method. This second copy shares the maps and is loaded on demand.
+  Skeleton<probes_bpf> perf_skeleton_;
+  MappedArray<abi::Process> processes_;
+  MappedArray<abi::Group> groups_;
+  MappedArray<abi::Probe> probes_;
+  IndexPool free_slots_{abi::kMaxProcesses};
+  IndexPool free_groups_{abi::kMaxGroups};
+  std::map<const ProbePlan*, uint32_t> first_probe_;
+  uint32_t probe_count_ = 0;
+  std::map<ModuleId, uint32_t> row_counts_;
+  uint32_t code_version_ = 0;
+};
+
+}  // namespace mlbpf

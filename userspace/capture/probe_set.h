@@ -1,0 +1,56 @@
+// The links of one process, tied to one of its threads.
+//
+// Links go on and off one by one, so each file's probes are a group that records nothing until it is
+// armed, and falls silent before its first link is closed.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <vector>
+
+#include "capture/tracer.h"
+
+namespace mlbpf {
+
+class ProbeSet {
+ public:
+  // The probes report to the process in `slot`. See abi::Group for `rank`.
+  ProbeSet(Tracer& tracer, uint32_t slot, pid_t anchor, LinkMethod method, uint32_t rank)
+      : tracer_(tracer), slot_(slot), anchor_(anchor), method_(method), rank_(rank) {}
+  ProbeSet(const ProbeSet&) = delete;
+  ProbeSet& operator=(const ProbeSet&) = delete;
+  ~ProbeSet();
+
+  pid_t anchor() const { return anchor_; }
+  LinkMethod method() const { return method_; }
+  uint32_t rank() const { return rank_; }
+
+  // Makes the plan's probes follow calls in `epoch`. Links kept from an earlier epoch are reused.
+  absl::Status Add(const ObjectFile& file, const ProbePlan& plan, uint32_t epoch);
+  // Adds all that `other` has in `epoch`.
+  absl::Status AddAllOf(const ProbeSet& other, uint32_t epoch);
+  void Arm();
+  // Closes the links on all files but the C library and the loader, which the next program is
+  // likely to have too.
+  void KeepOnlySystemFiles();
+
+ private:
+  struct Group {
+    const ObjectFile* file;
+    const ProbePlan* plan;
+    uint32_t index;
+    std::vector<Fd> links;
+  };
+
+  void Close(Group& group);
+
+  Tracer& tracer_;
+  const uint32_t slot_;
+  const pid_t anchor_;
+  const LinkMethod method_;
+  const uint32_t rank_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace mlbpf

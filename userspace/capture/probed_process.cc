@@ -1,0 +1,249 @@
+#include "capture/probed_process.h"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+
+namespace mlbpf {
+
+pid_t OldestLiveThread(pid_t pid, pid_t except) {
+  for (const pid_t thread : ProcessDir(pid).List("task").value_or(std::vector<int>())) {
+    if (thread != except && ProcessDir(thread).ReadLink("exe").ok()) return thread;
+  }
+  return 0;
+}
+
+absl::StatusOr<std::unique_ptr<ProbedProcess>> ProbedProcess::Create(Tracer& tracer, pid_t pid) {
+  Fd pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!pidfd.valid()) return ErrnoError(absl::StrCat("cannot open pid ", pid));
+  const std::optional<uint32_t> slot = tracer.maps().free_slots().Take();
+  if (!slot) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("more than ", abi::kMaxProcesses, " processes are being traced"));
+  }
+  return std::unique_ptr<ProbedProcess>(new ProbedProcess(tracer, pid, std::move(pidfd), *slot));
+}
+
+ProbedProcess::ProbedProcess(Tracer& tracer, pid_t pid, Fd pidfd, uint32_t slot)
+    : tracer_(tracer),
+      pid_(pid),
+      pidfd_(std::move(pidfd)),
+      slot_(slot),
+      shared_(tracer.maps().process(slot)) {
+  ResetAnchor();
+}
+
+ProbedProcess::~ProbedProcess() {
+  Silence();
+  lent_.clear();
+  probes_.reset();
+  tracer_.maps().PublishCode(shared_, {});
+  tracer_.maps().free_slots().Give(slot_);
+}
+
+bool ProbedProcess::HasExited() const {
+  pollfd exit = {pidfd_.get(), POLLIN};
+  return poll(&exit, 1, 0) > 0;
+}
+
+void ProbedProcess::ResetAnchor() {
+  const pid_t thread = OldestLiveThread(pid_);
+  const bool on_main = thread == pid_ || thread == 0;
+  probes_ = std::make_unique<ProbeSet>(tracer_, slot_, on_main ? pid_ : thread,
+                                       on_main ? *tracer_.options().link_method : LinkMethod::kPerf,
+                                       shared_.rank);
+}
+
+void ProbedProcess::MoveAnchor(pid_t thread) {
+  auto moved =
+      std::make_unique<ProbeSet>(tracer_, slot_, thread, LinkMethod::kPerf, probes_->rank() + 1);
+  if (const absl::Status status = moved->AddAllOf(*probes_, epoch_); !status.ok()) {
+    // Unless the whole process is ending, calls may go unseen from here on.
+    if (OldestLiveThread(pid_, anchor()) == 0) return;
+    Shared(shared_.complete_heaps) = 0;
+    ++Shared(shared_.dropped);
+    return;
+  }
+  moved->Arm();
+  Shared(shared_.rank) = moved->rank();
+  probes_ = std::move(moved);
+}
+
+void ProbedProcess::Silence() { ++Shared(shared_.epoch); }
+
+bool ProbedProcess::ProgramIsOver() const { return Shared(shared_.epoch) != epoch_; }
+
+void ProbedProcess::BeginProgram(bool from_first_instruction) {
+  epoch_ = ++Shared(shared_.epoch);
+  lent_.clear();
+  // The kernel closes perf events at the exec of a privileged program, without a word.
+  if (anchor_is_vital()) ResetAnchor();
+  probes_->KeepOnlySystemFiles();
+
+  shared_.id = static_cast<uint32_t>(tracer_.NewProgramId());
+  shared_.unloads = shared_.code_unloads = unloads_ = 0;
+  shared_.live_bytes = shared_.peak_bytes = shared_.dropped = shared_.open_calls = 0;
+  shared_.complete_heaps = from_first_instruction ? UINT64_MAX : 0;
+  shared_.judge_pairing = true;
+  shared_.word_size = sizeof(void*);
+  from_first_instruction_ = from_first_instruction;
+  code_ = std::make_unique<CodeMap>(tracer_.files(), ProcessDir(anchor()));
+  probed_.clear();
+  tail_imports_.clear();
+  unmapped_.clear();
+  sight_ = {.every_block = from_first_instruction};
+}
+
+// What /proc shows is of use only if nothing has been unloaded since the event being handled.
+bool ProbedProcess::Discover(bool held) {
+  if (Shared(shared_.unloads) != unloads_) return false;
+  std::vector<LoadedCode> code = code_->ReadFromProc(ProcessDir(anchor()));
+  if (code.empty() || Shared(shared_.unloads) != unloads_ || ProgramIsOver() || HasExited()) {
+    return false;
+  }
+  Adopt(std::move(code), held);
+  return true;
+}
+
+void ProbedProcess::NoteLibraries(const LoadedLibraries& list) {
+  if (list.unloads < unloads_) return;
+  const bool missed_an_unload = list.unloads > unloads_ + 1;
+  unloads_ = list.unloads;
+  if (!Discover(/*held=*/false)) Adopt(code_->ReadFromList(list, missed_an_unload), /*held=*/false);
+}
+
+void ProbedProcess::RecoverCode() {
+  const uint32_t unloads = Shared(shared_.unloads);
+  if (unloads == unloads_) return;
+  unloads_ = unloads;
+  Discover(/*held=*/false);
+}
+
+void ProbedProcess::Adopt(std::vector<LoadedCode> code, bool held) {
+  if (code != code_->code()) {
+    code_->Set(std::move(code));
+    unmapped_.clear();
+    Publish();
+  }
+  Shared(shared_.code_unloads) = unloads_;
+  // Libraries that came before the loader's hook was probed have not been announced.
+  if (!ProgramIsOver() && ProbeNewFiles(held) && !held) Discover(held);
+}
+
+void ProbedProcess::Publish() {
+  // How far below the lowest library so far another may yet be mapped.
+  constexpr uint64_t kLibraryRoom = uint64_t{1} << 40;
+  constexpr uint64_t kLowestCode = 1 << 16;
+  std::vector<abi::CodeRange> ranges;
+  AddressRange executable = {UINT64_MAX, 0};
+  uint64_t lowest_library = UINT64_MAX;
+  for (const LoadedCode& loaded : code_->code()) {
+    abi::CodeRange& range = ranges.emplace_back(
+        abi::CodeRange{loaded.range.start, loaded.range.end, loaded.bias, 0, 0, loaded.permanent});
+    if (loaded.file != nullptr) {
+      range.module = static_cast<uint32_t>(loaded.file->id());
+      range.rows = tracer_.maps().LoadRows(*loaded.file);
+    }
+    if (loaded.executable) {
+      executable = {std::min(executable.start, loaded.range.start), loaded.range.end};
+      shared_.word_size = loaded.file->word_size();
+    } else {
+      lowest_library = std::min<uint64_t>(lowest_library, range.start);
+    }
+  }
+  shared_.executable_start = executable.start;
+  shared_.executable_end = executable.end;
+  shared_.library_floor = std::max(lowest_library, kLibraryRoom + kLowestCode) - kLibraryRoom;
+  tracer_.maps().PublishCode(shared_, ranges);
+}
+
+bool ProbedProcess::ProbeNewFiles(bool held) {
+  ProbePlanner& planner = tracer_.planner();
+  const size_t probed_at_first = probed_.size();
+  bool found_loader = false;
+  for (const LoadedCode& loaded : code_->code()) {
+    if (loaded.file == nullptr || probed_.contains(&planner.Plan(*loaded.file))) continue;
+    const ElfSymbol* state = loaded.file->Symbol(kLoaderState);
+    const ElfSymbol* pointer = loaded.file->Symbol(kLoaderStatePointer);
+    if (loaded.file->Symbol(kLoaderHook) && (state || pointer)) {
+      shared_.loader_state = loaded.bias + (state ? state : pointer)->address;
+      shared_.loader_state_is_pointer = state == nullptr;
+      found_loader = true;
+    }
+    Probe(*loaded.file, planner.Plan(*loaded.file), held);
+  }
+  // A function that a traced one jumps to may itself jump on, into any file.
+  for (size_t before = probed_at_first; before != probed_.size();) {
+    before = probed_.size();
+    for (const std::string& function : std::set(tail_imports_)) {
+      for (const LoadedCode& loaded : code_->code()) {
+        if (loaded.file) Probe(*loaded.file, planner.PlanReturns(*loaded.file, function), held);
+      }
+    }
+  }
+  // Had the process gone, its pid might have been another's by the time of the links.
+  if (probed_.size() != probed_at_first && !HasExited()) probes_->Arm();
+  return found_loader;
+}
+
+void ProbedProcess::Probe(ObjectFile& file, const ProbePlan& plan, bool held) {
+  if (!probed_.insert(&plan).second) return;
+  if (plan.replaces_new) Shared(shared_.judge_pairing) = false;
+  if (!held && plan.heaps != 0 && from_first_instruction_) {
+    Shared(shared_.complete_heaps) &= ~plan.heaps;
+    sight_.every_block &= plan.allocators.empty();
+    sight_.limits.push_back(file.path() + " was loaded late, so its first calls went unseen");
+  }
+  tail_imports_.insert(plan.tail_imports.begin(), plan.tail_imports.end());
+
+  absl::Status status = plan.status;
+  if (status.ok() && !plan.probes.empty()) status = probes_->Add(file, plan, epoch_);
+  if (!status.ok()) {
+    Shared(shared_.complete_heaps) = 0;
+    sight_.every_block = false;
+    if (OldestLiveThread(pid_) != 0) {
+      sight_.failures.push_back(absl::StrCat("cannot probe ", file.path(), ": ", status.message()));
+    }
+    return;
+  }
+  for (const std::string& name : plan.allocators) {
+    sight_.allocators.push_back(name);
+    sight_.armed_ns = MonotonicNanos();
+  }
+}
+
+void ProbedProcess::LendTo(pid_t child) {
+  // Perf uprobes go by memory and not by process, so they serve the child already.
+  if (probes_->method() == LinkMethod::kPerf) return;
+  auto lent = std::make_unique<ProbeSet>(tracer_, slot_, child, probes_->method(), probes_->rank());
+  if (!lent->AddAllOf(*probes_, epoch_).ok()) return;
+  lent->Arm();
+  lent_[child] = std::move(lent);
+}
+
+// True if the address has turned out to be code that no loader announced.
+bool ProbedProcess::LearnAddress(uint64_t pc) {
+  return pc != 0 && unmapped_.insert(pc).second && Discover(/*held=*/false) && code_->Find(pc - 1);
+}
+
+RawStack ProbedProcess::Unwind(const CopiedStack& copy) {
+  while (true) {
+    Unwound result = UnwindCopy(copy, *code_, word_size(), tracer_.options().depth);
+    if (!LearnAddress(result.unmapped_pc)) return std::move(result.stack);
+  }
+}
+
+RawStack ProbedProcess::Unwind(const TracedStack& trace) {
+  const std::vector<uint64_t> chain = tracer_.maps().ReadTrace(trace.trace);
+  while (true) {
+    Unwound result = ResolveFramePointers(trace.pc, chain, *code_, tracer_.options().depth);
+    if (!LearnAddress(result.unmapped_pc)) return std::move(result.stack);
+  }
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,110 @@
+// Keeps the probes and the code map of one process in step with it, through dlopen, exec and the exit
+// of the thread that the links are tied to.
+//
+//   process.BeginProgram(/*from_first_instruction=*/true);   // at each exec
+//   process.Discover(/*held=*/true);                         // whenever code may have been mapped
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "capture/code_map.h"
+#include "capture/probe_set.h"
+#include "capture/tracer.h"
+#include "capture/user_unwinder.h"
+
+namespace mlbpf {
+
+// What the probes can tell about the current program.
+struct Sight {
+  std::vector<std::string> allocators;
+  bool every_block = false;  // Of the malloc heap, dropped events aside.
+  std::vector<std::string> limits;
+  std::vector<std::string> failures;
+  uint64_t armed_ns = 0;
+};
+
+class ProbedProcess {
+ public:
+  // Attaches nothing yet.
+  static absl::StatusOr<std::unique_ptr<ProbedProcess>> Create(Tracer& tracer, pid_t pid);
+  ~ProbedProcess();
+
+  pid_t pid() const { return pid_; }
+  uint32_t slot() const { return slot_; }
+  bool HasExited() const;
+
+  // A thread that lives, so that its /proc entries show the memory.
+  pid_t anchor() const { return probes_->anchor(); }
+  // Whether the probes come off when that thread exits.
+  bool anchor_is_vital() const { return probes_->method() == LinkMethod::kPerf; }
+  // Ties the links to `thread`, without a gap if the old ones still work.
+  void MoveAnchor(pid_t thread);
+  // Drops the links and ties the next to the oldest thread that lives.
+  void ResetAnchor();
+
+  // Starts new records, and stops recording until Discover has found the allocator.
+  void BeginProgram(bool from_first_instruction);
+  // The kernel has silenced the probes since then, at an exec or a vital anchor's exit.
+  bool ProgramIsOver() const;
+  void Silence();
+
+  // `held`: the process is stopped, and has run none of the code that is new. False if /proc
+  // could not tell.
+  bool Discover(bool held);
+  void NoteLibraries(const LoadedLibraries& list);
+  // Catches up if the news of an unload was dropped. Call it only with no event waiting.
+  void RecoverCode();
+
+  // A vfork child works on this process's heap until it execs or exits.
+  void LendTo(pid_t child);
+  void TakeBackFrom(pid_t child) { lent_.erase(child); }
+
+  RawStack Unwind(const CopiedStack& copy);
+  RawStack Unwind(const TracedStack& trace);
+
+  ProgramId program() const { return ProgramId{shared_.id}; }
+  int word_size() const { return static_cast<int>(shared_.word_size); }
+  int64_t dropped_events() const { return Shared(shared_.dropped); }
+  int64_t peak_bytes() const { return Shared(shared_.peak_bytes); }
+  const Sight& sight() const { return sight_; }
+  const CodeMap& code() const { return *code_; }
+
+ private:
+  ProbedProcess(Tracer& tracer, pid_t pid, Fd pidfd, uint32_t slot);
+
+  void Adopt(std::vector<LoadedCode> code, bool held);
+  void Publish();
+  // True if the loader is among them.
+  bool ProbeNewFiles(bool held);
+  void Probe(ObjectFile& file, const ProbePlan& plan, bool held);
+  bool LearnAddress(uint64_t pc);
+
+  Tracer& tracer_;
+  const pid_t pid_;
+  const Fd pidfd_;
+  const uint32_t slot_;
+  abi::Process& shared_;
+  std::unique_ptr<ProbeSet> probes_;
+  std::map<pid_t, std::unique_ptr<ProbeSet>> lent_;
+
+  // Of the current program.
+  uint32_t epoch_ = 0;
+  uint32_t unloads_ = 0;  // How many the code map reflects.
+  bool from_first_instruction_ = false;
+  std::unique_ptr<CodeMap> code_;
+  std::set<const ProbePlan*> probed_;
+  std::set<std::string> tail_imports_;
+  std::set<uint64_t> unmapped_;
+  Sight sight_;
+};
+
+// The oldest thread of the process that has not exited, other than `except`. 0 if there is none.
+pid_t OldestLiveThread(pid_t pid, pid_t except = 0);
+
+}  // namespace mlbpf

@@ -1,0 +1,123 @@
+#include "capture/record_store.h"
+
+#include <array>
+#include <chrono>
+
+#include "skeletons/probes.skel.h"
+
+namespace mlbpf {
+namespace {
+
+// An empty shard costs 16 bytes for each block that it could hold.
+constexpr std::array<uint32_t, abi::kMaxShards> kShardSizes = {
+    1 << 16, 1 << 18, 1 << 19, 1 << 20, 1 << 21, 1 << 22, 1 << 23, 1 << 24};
+// Filling the smallest spare shard takes a busy machine several times as long.
+constexpr auto kGrowthCheck = std::chrono::milliseconds(50);
+
+RawBlock FromWire(const abi::BlockKey& key, const abi::Block& block) {
+  return {HeapId{key.heap},     key.address,   block.size,
+          StackId{block.stack}, block.born_ns, block.thread};
+}
+
+template <typename Key, typename Value>
+void DeleteEntriesOf(ProgramId program, int map) {
+  std::vector<Key> keys;
+  ForEachEntry<Key, Value>(map, [&](const Key& key, const Value&) {
+    if (ProgramId{key.process} == program) keys.push_back(key);
+  }).IgnoreError();
+  DeleteKeys(map, keys);
+}
+
+}  // namespace
+
+RawFreedBlock FromWire(const abi::FreedBlock& record) {
+  return {FromWire(record.key, record.block), StackId{record.free_stack}, record.freed_ns};
+}
+
+absl::StatusOr<std::unique_ptr<RecordStore>> RecordStore::Create(ProbeMaps& maps,
+                                                                 uint32_t max_blocks) {
+  std::unique_ptr<RecordStore> store(new RecordStore(maps, max_blocks));
+  RETURN_IF_ERROR(store->freed_.Map(maps.skeleton().maps.freed_blocks));
+  RETURN_IF_ERROR(store->AddShards(1));
+  store->grower_ = std::jthread([&maps, self = store.get()](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any stopped;
+    do {
+      // If the kernel has no memory for a shard, the probes count what they drop.
+      self->AddShards(Shared(maps.skeleton().bss->filling_shard) + 2).IgnoreError();
+    } while (!stopped.wait_for(lock, stop, kGrowthCheck, [&] { return stop.stop_requested(); }));
+  });
+  return store;
+}
+
+absl::Status RecordStore::AddShards(size_t count) {
+  while (shards_.size() < std::min(count, kShardSizes.size()) && room_left_ > 0) {
+    const auto index = static_cast<uint32_t>(shards_.size());
+    const uint32_t size = std::min(kShardSizes[index], room_left_);
+    const bpf_map_create_opts options = {.sz = sizeof options, .map_flags = BPF_F_NO_PREALLOC};
+    const int shard = bpf_map_create(BPF_MAP_TYPE_HASH, "blocks", sizeof(abi::BlockKey),
+                                     sizeof(abi::Block), size, &options);
+    if (shard < 0) return KernelError("cannot make room for blocks", -shard);
+    std::unique_lock lock(mutex_);
+    shards_.emplace_back(shard);
+    lock.unlock();
+    room_left_ -= size;
+    if (const int error =
+            bpf_map_update_elem(bpf_map__fd(maps_.skeleton().maps.shards), &index, &shard, 0)) {
+      return KernelError("cannot make room for blocks", -error);
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::vector<int> RecordStore::UsedShards() {
+  const uint32_t filling = Shared(maps_.skeleton().bss->filling_shard);
+  const std::lock_guard lock(mutex_);
+  std::vector<int> used;
+  for (size_t i = 0; i <= filling && i < shards_.size(); ++i) used.push_back(shards_[i].get());
+  return used;
+}
+
+absl::Status RecordStore::ForEachBlock(ProgramId program,
+                                       const std::function<void(const RawBlock&)>& visit) {
+  const auto filter = [&](const abi::BlockKey& key, const abi::Block& block) {
+    if (ProgramId{key.process} == program) visit(FromWire(key, block));
+  };
+  for (const int shard : UsedShards()) {
+    RETURN_IF_ERROR((ForEachEntry<abi::BlockKey, abi::Block>(shard, filter)));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<RawSite>> RecordStore::Sites(ProgramId program) const {
+  std::vector<RawSite> sites;
+  const auto collect = [&](const abi::SiteKey& key, const abi::Site& site) {
+    if (ProgramId{key.process} != program) return;
+    sites.push_back({HeapId{key.heap}, StackId{key.stack}, static_cast<int64_t>(site.allocs),
+                     static_cast<int64_t>(site.frees), static_cast<int64_t>(site.allocated_bytes),
+                     static_cast<int64_t>(site.freed_bytes)});
+  };
+  const int map = bpf_map__fd(maps_.skeleton().maps.sites);
+  RETURN_IF_ERROR((ForEachEntry<abi::SiteKey, abi::Site>(map, collect)));
+  return sites;
+}
+
+std::vector<RawFreedBlock> RecordStore::FreedBlocks(ProgramId program) const {
+  std::vector<RawFreedBlock> blocks;
+  for (const abi::FreedSet& set : freed_) {
+    for (const abi::FreedBlock& record : set.ways) {
+      if (ProgramId{record.key.process} == program) blocks.push_back(FromWire(record));
+    }
+  }
+  return blocks;
+}
+
+void RecordStore::Forget(ProgramId program) {
+  const auto& maps = maps_.skeleton().maps;
+  for (const int shard : UsedShards()) DeleteEntriesOf<abi::BlockKey, abi::Block>(program, shard);
+  DeleteEntriesOf<abi::SiteKey, abi::Site>(program, bpf_map__fd(maps.sites));
+  DeleteEntriesOf<abi::CallKey, abi::Call>(program, bpf_map__fd(maps.open_calls));
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,56 @@
+// Reads the blocks, sites and recent releases that the probes keep, and makes room for more blocks.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/fd.h"
+#include "capture/bpf_support.h"
+#include "capture/events.h"
+#include "capture/probe_maps.h"
+
+namespace mlbpf {
+
+struct RawSite {
+  HeapId heap{};
+  StackId stack{};
+  int64_t allocs = 0;
+  int64_t frees = 0;
+  int64_t allocated_bytes = 0;
+  int64_t freed_bytes = 0;
+};
+
+RawFreedBlock FromWire(const abi::FreedBlock& record);
+
+class RecordStore {
+ public:
+  static absl::StatusOr<std::unique_ptr<RecordStore>> Create(ProbeMaps& maps, uint32_t max_blocks);
+
+  // A block that stays allocated throughout is visited exactly once.
+  absl::Status ForEachBlock(ProgramId program, const std::function<void(const RawBlock&)>& visit);
+  absl::StatusOr<std::vector<RawSite>> Sites(ProgramId program) const;
+  std::vector<RawFreedBlock> FreedBlocks(ProgramId program) const;
+  // Frees the records of a program whose probes are off.
+  void Forget(ProgramId program);
+
+ private:
+  RecordStore(ProbeMaps& maps, uint32_t max_blocks) : maps_(maps), room_left_(max_blocks) {}
+
+  // Keeps one empty shard behind the one that is filling.
+  absl::Status AddShards(size_t count);
+  std::vector<int> UsedShards();
+
+  ProbeMaps& maps_;
+  MappedArray<abi::FreedSet> freed_;
+  std::mutex mutex_;  // For shards_.
+  std::vector<Fd> shards_;
+  uint32_t room_left_;
+  // On its own thread, so that a long scan or a large debug file costs no block.
+  std::jthread grower_;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,45 @@
+// The parts of a capture that all its processes share. Only one thread may call into it.
+#pragma once
+
+#include <memory>
+
+#include "capture/event_queue.h"
+#include "capture/links.h"
+#include "capture/object_file.h"
+#include "capture/options.h"
+#include "capture/probe_maps.h"
+#include "capture/probe_plan.h"
+#include "capture/record_store.h"
+
+namespace mlbpf {
+
+class Tracer {
+ public:
+  // Call it while this process has one thread.
+  static absl::StatusOr<std::unique_ptr<Tracer>> Create(CaptureOptions options, ElfReader& reader);
+
+  const CaptureOptions& options() const { return options_; }
+  ProbePlanner& planner() { return planner_; }
+  FileCatalog& files() { return files_; }
+  ProbeMaps& maps() { return *maps_; }
+  RecordStore& records() { return *records_; }
+  EventQueue& events() { return *events_; }
+  LinkCloser& closer() { return closer_; }
+
+  ProgramId NewProgramId() { return ProgramId{++last_program_}; }
+
+ private:
+  Tracer(CaptureOptions options, ElfReader& reader);
+  absl::Status ChooseMethods();
+
+  CaptureOptions options_;
+  ProbePlanner planner_;
+  FileCatalog files_;
+  std::unique_ptr<ProbeMaps> maps_;
+  LinkCloser closer_;  // It gives groups back to the maps, so it must go before them.
+  std::unique_ptr<RecordStore> records_;
+  std::unique_ptr<EventQueue> events_;
+  uint32_t last_program_ = 0;
+};
+
+}  // namespace mlbpf
