@@ -1,0 +1,75 @@
+// Reads ELF and DWARF on behalf of a privileged process, which never parses them itself.
+//
+//   int main(int argc, char** argv) {
+//     ServeIfSymbolizerChild(argc, argv);
+//     Symbolizer symbolizer({.debug_dirs = {"/srv/symbols"}});
+//     ASSIGN_OR_RETURN(auto names, symbolizer.NameCode({fd, root_fd, path}, {return_address - 1}));
+//
+// The parsing is done by a confined copy of this program, which starts on first use. A file that
+// crashes it or keeps it too long gets an error, and the next call starts another. Any thread may
+// call; calls take turns.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "model/stack.h"
+#include "symbolizer/elf/elf_reader.h"
+
+namespace mlbpf {
+
+struct SymbolizerOptions {
+  // Searched for debug files after the target's root directory and our own.
+  std::vector<std::string> debug_dirs;
+  std::chrono::milliseconds time_limit = std::chrono::seconds(60);  // For each request.
+  uint64_t memory_limit = uint64_t{4} << 30;
+};
+
+// Borrows its descriptors.
+struct ModuleFile {
+  int fd = -1;
+  int root_fd = -1;  // The target's root directory, or -1.
+  std::string path;  // As the target saw it.
+};
+
+struct DataSymbol {
+  std::string name;
+  uint64_t offset = 0;  // From the variable's start.
+};
+
+class Symbolizer : public ElfReader {
+ public:
+  explicit Symbolizer(SymbolizerOptions options);
+  ~Symbolizer() override;
+
+  // For each address, its locations innermost first, or none. Give a return address less one.
+  absl::StatusOr<std::vector<std::vector<Location>>> NameCode(
+      const ModuleFile& module, const std::vector<uint64_t>& elf_addresses);
+  // The variable that holds the address.
+  absl::StatusOr<std::optional<DataSymbol>> NameData(const ModuleFile& module,
+                                                     uint64_t elf_address);
+
+  absl::StatusOr<ElfSummary> Summarize(int fd, const SymbolQuery& query) override;
+  absl::StatusOr<UnwindTable> ReadUnwindTable(int fd) override;
+  absl::StatusOr<std::vector<ImportSlot>> ReadImports(int fd) override;
+  absl::StatusOr<std::vector<std::string>> ListFunctions(int fd) override;
+
+  // 0 while there is no child. Others may reap it, as waitpid(-1) does.
+  pid_t child_pid() const;
+
+ private:
+  class Client;
+  std::unique_ptr<Client> client_;
+};
+
+// In the child this never returns. Call it first in main.
+void ServeIfSymbolizerChild(int argc, char** argv);
+
+}  // namespace mlbpf
