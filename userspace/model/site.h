@@ -42,6 +42,7 @@ struct Site {
   Amount live;
 
   bool growing = false;
+  double growth_per_second = 0;  // Of its live bytes, while it is growing.
   bool estimated = false;
   bool uncertain = false;  // A dropped event could explain its findings.
 

@@ -13,6 +13,8 @@
 #include "model/block.h"
 #include "model/figures.h"
 #include "model/finding.h"
+#include "model/growth.h"
+#include "model/layout.h"
 #include "model/site.h"
 
 namespace mlbpf {
@@ -57,6 +59,9 @@ struct Process {
 
   Totals totals;
   ProcessFigures os;
+  std::string cgroup;  // The path of one of Snapshot::cgroups, or empty.
+  Growth growth;
+  std::vector<HeapLayout> layouts;  // Only in snapshots that were made with single blocks.
   std::vector<Site> sites;
   std::vector<Finding> errors;
   std::vector<SuppressionUse> suppressions;
@@ -76,6 +81,8 @@ struct Snapshot {
   absl::Time time;
   uint64_t monotonic_ns = 0;
   std::vector<Process> processes;
+  std::vector<Cgroup> cgroups;  // Those of the processes, each once.
+  Machine machine;
 };
 
 }  // namespace mlbpf
