@@ -1,0 +1,28 @@
+// What a thread holds outside its process's memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "base/address_range.h"
+
+namespace mlbpf {
+
+struct ThreadState {
+  pid_t id = 0;
+  uint64_t stack_pointer = 0;
+  uint64_t tls_base = 0;
+  AddressRange signal_stack;
+  std::vector<uint64_t> registers;
+  std::vector<uint8_t> vector_registers;
+  bool in_system_call = false;
+  bool called_exit = false;  // That system call is exit or exit_group.
+
+  // A thread that is not running, with the same count as before, has not run in between.
+  bool running = false;
+  uint64_t context_switches = 0;
+};
+
+}  // namespace mlbpf
