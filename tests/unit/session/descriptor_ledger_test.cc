@@ -1,0 +1,124 @@
+#include "session/descriptor_ledger.h"
+
+#include <linux/close_range.h>
+
+#include <filesystem>
+
+#include "gmock/gmock.h"
+#include "tests/support/paths.h"
+
+namespace mlbpf {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using ::testing::IsEmpty;
+using ::testing::Pair;
+
+constexpr HeapId kHeap{2};
+constexpr uint64_t kFailed = UINT32_MAX;
+
+class DescriptorLedgerTest : public ::testing::Test {
+ protected:
+  FinishedCall Call(SystemCall call, std::array<uint64_t, 4> arguments, uint64_t result,
+                    uint64_t stack = 1) {
+    now_ += 10;
+    return {.call = call,
+            .stack = StackId{stack},
+            .entered_ns = now_,
+            .returned_ns = now_ + 1,
+            .arguments = arguments,
+            .result = result};
+  }
+  void Open(uint64_t fd) { ledger_.Apply(Call(SystemCall::kOpen, {}, fd)); }
+  void Close(uint64_t fd, uint64_t result = 0, uint64_t stack = 2) {
+    ledger_.Apply(Call(SystemCall::kClose, {fd}, result, stack));
+  }
+  std::vector<uint64_t> Numbers() const {
+    std::vector<uint64_t> numbers;
+    for (const RawBlock& block : ledger_.Blocks()) numbers.push_back(block.address);
+    return numbers;
+  }
+
+  DescriptorLedger ledger_{kHeap};
+  uint64_t now_ = 0;
+};
+
+TEST_F(DescriptorLedgerTest, OnlyCallsThatMakeADescriptorAddOne) {
+  Open(3);
+  Open(kFailed);
+  FinishedCall pipe = Call(SystemCall::kOpenPair, {}, 0);
+  pipe.out = uint64_t{5} << 32 | 4;
+  ledger_.Apply(pipe);
+  ledger_.Apply(Call(SystemCall::kControl, {3, F_DUPFD_CLOEXEC}, 6));
+  ledger_.Apply(Call(SystemCall::kControl, {3, F_GETFL}, 2));
+  ledger_.Apply(Call(SystemCall::kSignalFd, {kFailed}, 7));
+  ledger_.Apply(Call(SystemCall::kSignalFd, {20}, 20));
+  ledger_.Apply(Call(SystemCall::kDuplicateOnto, {1, 1}, 1));
+  ledger_.Apply(Call(SystemCall::kDuplicateOnto, {3, 4}, 4));
+  EXPECT_THAT(Numbers(), ElementsAre(3, 4, 5, 6, 7));
+  EXPECT_THAT(ledger_.Sites(), ElementsAre(FieldsAre(kHeap, StackId{1}, 6, 1, 6, 1)));
+}
+
+TEST_F(DescriptorLedgerTest, CloseRangeClosesUnlessItOnlySetsAFlag) {
+  for (const uint64_t fd : {3, 4, 900}) Open(fd);
+  ledger_.Apply(Call(SystemCall::kCloseRange, {3, UINT32_MAX, CLOSE_RANGE_CLOEXEC}, 0));
+  ledger_.Apply(Call(SystemCall::kCloseRange, {4, UINT32_MAX}, 0));
+  EXPECT_THAT(Numbers(), ElementsAre(3));
+}
+
+TEST_F(DescriptorLedgerTest, ADoubleCloseNamesAllThreeStacksAfterItsWait) {
+  Open(3);
+  Close(3);
+  Close(3, kFailed, 9);
+  Close(3, kFailed, 9);
+  EXPECT_THAT(ledger_.Settle(now_), IsEmpty());
+  now_ += 2'000'000'000;
+  const BadRelease release = ledger_.Apply(Call(SystemCall::kOpen, {}, 3)).value();
+  EXPECT_EQ(release.kind, FindingKind::kDoubleFree);
+  EXPECT_EQ(release.address, 3);
+  EXPECT_EQ(release.stack, StackId{9});
+  EXPECT_EQ(release.known.value().block.stack, StackId{1});
+  EXPECT_EQ(release.known.value().free_stack, StackId{2});
+  EXPECT_EQ(ledger_.Settle(now_).size(), 1);
+}
+
+TEST_F(DescriptorLedgerTest, LegalIdiomsAreNotAccused) {
+  Open(3);
+  Close(3);
+  for (uint64_t fd = 3; fd < 64; ++fd) Close(fd, kFailed, 9);
+  Close(kFailed, kFailed);
+  Close(kFailed, kFailed);
+  Open(3);
+  Close(3, kFailed);  // An I/O error.
+  EXPECT_THAT(ledger_.Settle(UINT64_MAX), IsEmpty());
+  EXPECT_THAT(Numbers(), IsEmpty());
+}
+
+TEST_F(DescriptorLedgerTest, ALateCloseSparesTheNextOwnerOfItsNumber) {
+  Open(3);
+  FinishedCall slow = Call(SystemCall::kClose, {3}, 0);
+  Open(3);
+  slow.returned_ns = now_ + 5;
+  ledger_.Apply(slow);
+  EXPECT_THAT(ledger_.Sites(), ElementsAre(FieldsAre(kHeap, StackId{1}, 2, 1, 2, 1)));
+  EXPECT_THAT(Numbers(), ElementsAre(3));
+}
+
+TEST_F(DescriptorLedgerTest, ReconcileTrustsOnlyALivingProcess) {
+  const test::TempDir proc;
+  const ProcessDir process(5, proc.path());
+  std::filesystem::create_directories(process.Path("fd"));
+  std::filesystem::create_symlink("/bin/true", process.Path("exe"));
+  std::filesystem::create_symlink("pipe:[77]", process.Path("fd/3"));
+  Open(3);
+  Open(4);
+  EXPECT_THAT(ledger_.Reconcile(process), ElementsAre(Pair(3, "pipe:[77]")));
+  std::filesystem::remove(process.Path("exe"));
+  std::filesystem::remove(process.Path("fd/3"));
+  EXPECT_THAT(ledger_.Reconcile(process), ElementsAre(Pair(3, "pipe:[77]")));
+  EXPECT_THAT(Numbers(), ElementsAre(3));
+}
+
+}  // namespace
+}  // namespace mlbpf

@@ -1,0 +1,65 @@
+// The file descriptors that a program has opened, kept from the calls that open and close them.
+//
+// A call is reported when it returns, so one thread's close can arrive after another's open that
+// was given the same number. A close therefore touches only what existed when it was entered.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "capture/events.h"
+#include "proc/process_dir.h"
+#include "session/site_counts.h"
+
+namespace mlbpf {
+
+class DescriptorLedger {
+ public:
+  explicit DescriptorLedger(HeapId heap) : heap_(heap) {}
+
+  // A double close is a failed close of a descriptor that was seen closed. A loop that closes every
+  // number starts the same way, so each is held back until such a loop would have shown itself.
+  // The result is one whose wait is over.
+  std::optional<BadRelease> Apply(const FinishedCall& call);
+  // All whose wait is over at `now_ns`; UINT64_MAX when no more calls will come.
+  std::vector<BadRelease> Settle(uint64_t now_ns);
+
+  // Drops what the process has closed unseen, and returns what each descriptor refers to. For a
+  // process that is gone, it returns what was last seen.
+  std::map<uint64_t, std::string> Reconcile(const ProcessDir& process);
+
+  // By number. Each has a size of 1.
+  std::vector<RawBlock> Blocks() const;
+  std::vector<RawSite> Sites() const { return counts_.Sites(); }
+
+ private:
+  struct Descriptor {
+    RawBlock block;
+    std::string target;
+  };
+  struct Suspect {
+    BadRelease release;
+    uint64_t due_ns = 0;
+  };
+
+  void Open(int fd, const FinishedCall& call);
+  void Close(int fd, const FinishedCall& call);
+  void CloseRange(uint32_t first, uint32_t last, const FinishedCall& call);
+  void JudgeFailedClose(int fd, const FinishedCall& call);
+  std::optional<BadRelease> TakeDue(uint64_t now_ns);
+
+  HeapId heap_;
+  std::map<uint64_t, Descriptor> open_;
+  std::map<uint64_t, RawFreedBlock> closed_;  // No number is in both.
+  std::deque<Suspect> suspects_;
+  // These close numbers that were never open, so they do not claim to own what they close.
+  std::set<StackId> sweepers_;
+  SiteCounts counts_;
+};
+
+}  // namespace mlbpf
