@@ -1,0 +1,21 @@
+// The commands, each from the file of its name.
+#pragma once
+
+#include <memory>
+
+#include "cli/command.h"
+
+namespace mlbpf {
+
+std::unique_ptr<Command> MakeRunCommand();
+std::unique_ptr<Command> MakeAttachCommand();
+std::unique_ptr<Command> MakeAllPidsCommand();
+std::unique_ptr<Command> MakeDoctorCommand();
+
+std::unique_ptr<Command> MakeReportCommand();
+std::unique_ptr<Command> MakeDiffCommand();
+std::unique_ptr<Command> MakeHistoryCommand();
+std::unique_ptr<Command> MakeShowCommand();
+std::unique_ptr<Command> MakeExportCommand();
+
+}  // namespace mlbpf

@@ -1,0 +1,57 @@
+// The flags of every command that ends in a report, and the printing of that report.
+//
+//   AddReportFlags(flags, &report_);
+//   RETURN_IF_ERROR(CheckReportFlags(report_, STDERR_FILENO));  // Before the capture starts.
+//   return PrintReport(snapshot, report_, STDERR_FILENO);
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "analysis/block_filter.h"
+#include "cli/command.h"
+#include "model/snapshot.h"
+#include "report/options.h"
+
+namespace mlbpf {
+
+// In the order of the words of --fail-on.
+enum class FailOn {
+  kDefinitelyLost,
+  kIndirectlyLost,
+  kPossiblyLost,
+  kReachable,
+  kUnfreed,
+  kErrors,
+  kGrowing,
+  kDropped,
+};
+
+struct ReportFlags {
+  ReportOptions options;
+  BlockFilter filter;
+  std::string json_path;
+  std::set<FailOn> fail_on = {FailOn::kErrors, FailOn::kDefinitelyLost, FailOn::kIndirectlyLost};
+  int error_exitcode = kExitFindings;
+
+  // The report lists or filters single blocks, so the snapshot must hold them.
+  bool needs_blocks() const { return options.show_allocs || filter.active(); }
+};
+
+// --json, --top and --sort.
+void AddListFlags(Flags& flags, ReportFlags* report);
+// Those, and --all, --show-allocs, --older, --fail-on and --error-exitcode.
+void AddReportFlags(Flags& flags, ReportFlags* report);
+
+// Refuses a --json path that cannot be written, and leaves it as it was. A `text_fd` other than
+// standard output means that a traced command owns that, so "--json -" is refused too.
+absl::Status CheckReportFlags(const ReportFlags& report, int text_fd);
+
+// Writes the text and the JSON, and gives the exit status that the snapshot calls for.
+absl::StatusOr<int> PrintReport(const Snapshot& snapshot, const ReportFlags& report, int text_fd);
+
+// Writes `text`, and `snapshot` as JSON, wherever the flags send them.
+absl::Status WriteOutputs(const std::string& text, const Snapshot& snapshot,
+                          const ReportFlags& report, int text_fd);
+
+}  // namespace mlbpf

@@ -1,0 +1,20 @@
+// The report that people read: each process's verdict first, then the evidence.
+#pragma once
+
+#include <string>
+
+#include "model/snapshot.h"
+#include "report/options.h"
+
+namespace mlbpf {
+
+std::string RenderText(const Snapshot& snapshot, const ReportOptions& options = {});
+
+// One error with its stacks, to print the moment it happens. Of `process`, only the key and the
+// command are used.
+std::string RenderFinding(const Process& process, const Finding& finding);
+
+// "billing (pid 4242)"
+std::string ProcessTitle(const Process& process);
+
+}  // namespace mlbpf
