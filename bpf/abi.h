@@ -41,15 +41,15 @@ enum UnwindMode { kUnwindTables, kUnwindFramePointers, kUnwindInUserSpace };
 // ---- What is probed ----
 
 enum Role {
-  kAllocate,        // Returns a block.
-  kResize,          // Releases `address` and returns a block.
-  kRelease,         // Releases `address`.
-  kWrapAllocate,    // operator new: lends its size, family and stack to the allocation that it makes.
-  kWrapRelease,     // An operator delete that only calls free: lends its family and stack.
-  kReport,          // A system-call wrapper, which user space accounts for.
-  kReturnSite,      // A `ret`, or a jump to a function that returns its first argument, `address`.
-  kUnknownJump,     // An indirect jump, after which the return may go unseen.
-  kLoaderChange,    // The dynamic loader's hook for debuggers.
+  kAllocate,      // Returns a block.
+  kResize,        // Releases `address` and returns a block.
+  kRelease,       // Releases `address`.
+  kWrapAllocate,  // operator new: lends its size, family and stack to the allocation that it makes.
+  kWrapRelease,   // An operator delete that only calls free: lends its family and stack.
+  kReport,        // A system-call wrapper, which user space accounts for.
+  kReturnSite,    // A `ret`, or a jump to a function that returns its first argument, `address`.
+  kUnknownJump,   // An indirect jump, after which the return may go unseen.
+  kLoaderChange,  // The dynamic loader's hook for debuggers.
 };
 
 enum ProbeFlag {
@@ -82,7 +82,7 @@ struct Probe {
   __u8 flags;
   __u8 heap;
   __u8 family;
-  __u8 tag;  // Handed back in a CallEvent.
+  __u8 tag;                               // Handed back in a CallEvent.
   __u8 address, size, count, out, extra;  // Operands. The block's size is size * count.
   __u8 padding[4];
 };
@@ -111,7 +111,7 @@ struct Process {
   __u32 judge_pairing;  // 0 if the families of its calls are not to be trusted.
   // A word can be a return address only in the executable or from library_floor up.
   __u64 executable_start, executable_end, library_floor;
-  __u64 complete_heaps;    // A bit for each heap of which every block is known.
+  __u64 complete_heaps;  // A bit for each heap of which every block is known.
   __s64 live_bytes, peak_bytes;
   __s64 dropped;
   __s64 open_calls;
@@ -316,7 +316,7 @@ struct LibraryEvent {
 struct Followed {
   __u64 serial;  // Tells apart two processes with one pid.
   __u32 slot;
-  __u32 anchor;  // The thread that the links are tied to.
+  __u32 anchor;           // The thread that the links are tied to.
   __u32 anchor_is_vital;  // Its exit ends the probes.
   __u32 padding;
 };
@@ -325,7 +325,8 @@ ABI_SIZE(Followed, 24);
 struct LifecycleEvent {
   struct EventHeader header;
   __u32 pid;
-  __u32 other;  // The parent of a fork, or the thread that left; in an exec, 1 if it was not the main.
+  __u32 other;   // The parent of a fork, or the thread that left; in an exec, 1 if it was not the
+                 // main.
   __u64 serial;  // 0 if the process is not followed.
 };
 

@@ -102,7 +102,8 @@ static __always_inline void count_allocation(struct Process* process, struct Sit
   const __s64 live = __sync_fetch_and_add(&process->live_bytes, size) + size;
   for (int attempt = 0; attempt < 3; ++attempt) {
     const __s64 peak = process->peak_bytes;
-    if (live <= peak || __sync_val_compare_and_swap(&process->peak_bytes, peak, live) == peak) break;
+    if (live <= peak || __sync_val_compare_and_swap(&process->peak_bytes, peak, live) == peak)
+      break;
   }
 }
 

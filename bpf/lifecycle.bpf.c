@@ -28,6 +28,8 @@ typedef struct {
 } atomic_t;
 struct signal_struct {
   atomic_t live;
+  unsigned int flags;
+  struct task_struct* group_exec_task;
 };
 struct task_struct {
   int pid;
@@ -39,7 +41,7 @@ struct task_struct {
 };
 #pragma clang attribute pop
 
-enum { kMaxNamespaceDepth = 33 };
+enum { kMaxNamespaceDepth = 33, kSignalGroupExit = 4 };
 
 const volatile __u32 pid_namespace_inode = 0;
 const volatile bool announce_all = false;  // Also processes that are not followed.
@@ -112,6 +114,11 @@ int on_exec(__u64* arguments) {
   return 0;
 }
 
+static __always_inline bool whole_program_ends(struct signal_struct* signal) {
+  return BPF_CORE_READ(signal, flags) & kSignalGroupExit ||
+         (bpf_core_field_exists(signal->group_exec_task) && BPF_CORE_READ(signal, group_exec_task));
+}
+
 SEC("raw_tp/sched_process_exit")
 int on_exit(__u64* arguments) {
   struct task_struct* task = (void*)arguments[0];
@@ -124,7 +131,7 @@ int on_exit(__u64* arguments) {
     return 0;
   }
   const __u32 thread = local_id(task);
-  if (thread != entry->anchor) return 0;
+  if (thread != entry->anchor || whole_program_ends(BPF_CORE_READ(task, signal))) return 0;
   struct Process* process = process_of(entry);
   if (process && entry->anchor_is_vital) __sync_fetch_and_add(&process->epoch, 1);
   announce(kEventAnchorExit, pid, thread, serial);

@@ -32,9 +32,9 @@ struct Thread {
   __u32 armed;
   __u64 registers[kRegCount];
 
-  struct Call call;           // What the running probe is about.
-  struct Call allocating;     // The outermost call of the allocator. All within it is its own affair.
-  struct Call outer_new;      // The operator new that the next allocation may belong to.
+  struct Call call;        // What the running probe is about.
+  struct Call allocating;  // The outermost call of the allocator. All within it is its own affair.
+  struct Call outer_new;   // The operator new that the next allocation may belong to.
   struct Call outer_release;  // The last release, which may still be passing its block on.
   struct FreedBlock found;
   struct Walk walk;
@@ -44,13 +44,13 @@ struct Thread {
   __u8 overread[8];
 };
 
-#define PER_THREAD_MAP(name, value_type) \
-  struct {                               \
-    __uint(type, BPF_MAP_TYPE_HASH);     \
+#define PER_THREAD_MAP(name, value_type)  \
+  struct {                                \
+    __uint(type, BPF_MAP_TYPE_HASH);      \
     __uint(map_flags, BPF_F_NO_PREALLOC); \
-    __uint(max_entries, 65536);          \
-    __type(key, __u64);                  \
-    __type(value, value_type);           \
+    __uint(max_entries, 65536);           \
+    __type(key, __u64);                   \
+    __type(value, value_type);            \
   } name SEC(".maps")
 
 PER_THREAD_MAP(threads, struct Thread);

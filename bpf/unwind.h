@@ -297,7 +297,9 @@ __noinline int walk_stack(struct Thread* thread, struct Process* process) {
 // At a function's entry the chain of frame pointers skips the caller, so its pc is sent too.
 static __always_inline void trace_frame_pointers(void* context, struct Thread* thread,
                                                  const struct Process* process) {
-  struct FramePointersEvent event = {{kEventFramePointers, thread->process}, 0, thread->walk.pc,
+  struct FramePointersEvent event = {{kEventFramePointers, thread->process},
+                                     0,
+                                     thread->walk.pc,
                                      bpf_get_stackid(context, &stack_traces, BPF_F_USER_STACK)};
   event.stack = mix(mix(mix(thread->process, event.pc), process->unloads), event.trace) | 1;
   thread->call.stack = event.stack;

@@ -48,9 +48,12 @@ class MappedArray {
   }
 
   absl::Status Map(const bpf_map* map) {
-    size_ = bpf_map__max_entries(map);
-    void* data =
-        mmap(nullptr, size_ * sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    return Map(bpf_map__fd(map), bpf_map__max_entries(map), PROT_READ | PROT_WRITE);
+  }
+
+  absl::Status Map(int map, size_t size, int protection) {
+    size_ = size;
+    void* data = mmap(nullptr, size_ * sizeof(T), protection, MAP_SHARED, map, 0);
     if (data == MAP_FAILED) return ErrnoError("cannot map a BPF array");
     data_ = static_cast<T*>(data);
     return absl::OkStatus();

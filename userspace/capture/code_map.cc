@@ -92,9 +92,11 @@ std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
 }
 
 ObjectFile* CodeMap::OpenByPath(const std::string& path) {
-  const std::string absolute = (std::filesystem::path(working_directory_) / path).lexically_normal();
+  const std::string absolute =
+      (std::filesystem::path(working_directory_) / path).lexically_normal();
   open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  const Fd link(static_cast<int>(syscall(SYS_openat2, root_->get(), absolute.c_str(), &how, sizeof how)));
+  const Fd link(
+      static_cast<int>(syscall(SYS_openat2, root_->get(), absolute.c_str(), &how, sizeof how)));
   absl::StatusOr<Fd> file = ReopenIfRegular(link);
   return file.ok() ? &files_.Add(*std::move(file), absolute, root_) : nullptr;
 }

@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <cstring>
 
 #include "bpf/abi.h"
-#include "capture/bpf_support.h"
 #include "capture/record_store.h"
 
 namespace mlbpf {
@@ -16,6 +16,9 @@ namespace {
 constexpr size_t kMaxQueuedBytes = 256 << 20;
 // More than the ring holds, so that one call empties it yet ends under a flood.
 constexpr size_t kRecordsPerCall = 300'000;
+constexpr int kMaxWaitsForWriter = 2000;
+
+size_t WordsPerPage() { return getpagesize() / sizeof(uint64_t); }
 
 template <typename T>
 const T& As(const void* record) {
@@ -35,7 +38,9 @@ BadRelease FromWire(const abi::BadReleaseEvent& event) {
   if (event.what == abi::kReleasedMismatched) {
     const uint32_t made = event.known.block.family;
     release.kind = FindingKind::kMismatchedFree;
-    release.made_by = made & abi::kFamilyMalloc ? "malloc" : made & abi::kFamilyNew ? "new" : "new[]";
+    release.made_by = made & abi::kFamilyMalloc ? "malloc"
+                      : made & abi::kFamilyNew  ? "new"
+                                                : "new[]";
     release.released_by = event.family & abi::kFamilyMalloc ? "free"
                           : event.family & abi::kFamilyNew  ? "delete"
                                                             : "delete[]";
@@ -82,6 +87,7 @@ absl::StatusOr<std::unique_ptr<EventQueue>> EventQueue::Create(int ring_map) {
   queue->waiting_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   queue->stop_.Reset(eventfd(0, EFD_CLOEXEC));
   if (!queue->ring_ || !queue->stop_.valid()) return ErrnoError("cannot read the ring buffer");
+  RETURN_IF_ERROR(queue->positions_.Map(ring_map, 2 * WordsPerPage(), PROT_READ));
   queue->watcher_ = std::thread(&EventQueue::Watch, queue.get());
   return queue;
 }
@@ -115,8 +121,14 @@ std::vector<Event> EventQueue::Take() {
   eventfd_t ignored = 0;
   eventfd_read(waiting_.get(), &ignored);
   const std::lock_guard lock(mutex_);
-  queued_bytes_ = 0;
-  Consume();
+  // A writer that was preempted in the middle of its record holds up all records behind it.
+  const uint64_t end = Shared(positions_[WordsPerPage()]);
+  for (int waits = 0; waits < kMaxWaitsForWriter; ++waits) {
+    queued_bytes_ = 0;
+    Consume();
+    if (Shared(positions_[0]) >= end) break;
+    poll(nullptr, 0, /*timeout=*/1);
+  }
   queued_bytes_ = 0;
   return std::exchange(events_, {});
 }
@@ -148,7 +160,8 @@ void EventQueue::DecodeStack(const void* record, size_t size) {
   if (header.kind == abi::kEventStack) {
     const auto& event = As<abi::StackEvent>(record);
     WalkedStack walked = {StackId{event.stack}, {.truncated = event.truncated != 0}};
-    for (uint32_t i = 0; i < event.count; ++i) walked.stack.frames.push_back(FromWire(event.frames[i]));
+    for (uint32_t i = 0; i < event.count; ++i)
+      walked.stack.frames.push_back(FromWire(event.frames[i]));
     events_.push_back({program, std::move(walked)});
   } else if (header.kind == abi::kEventFramePointers) {
     const auto& event = As<abi::FramePointersEvent>(record);

@@ -8,9 +8,8 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "capture/bpf_support.h"
 #include "capture/events.h"
-
-struct ring_buffer;
 
 namespace mlbpf {
 
@@ -39,6 +38,7 @@ class EventQueue {
   void DecodeLibrary(const void* record, size_t size);
 
   ring_buffer* ring_ = nullptr;
+  MappedArray<uint64_t> positions_;  // The ring's first two pages: the reader's and the writers'.
   Fd waiting_;
   Fd stop_;
   std::thread watcher_;

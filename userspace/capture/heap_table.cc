@@ -33,11 +33,20 @@ Functions StandardFunctions() {
       {.name = "valloc", .role = kAllocate, .size = 1},
       {.name = "memalign", .role = kAllocate, .size = 2},
       {.name = "aligned_alloc", .role = kAllocate, .size = 2},
-      {.name = "posix_memalign", .role = kAllocate, .size = 3, .out = 1, .flags = abi::kZeroIsSuccess},
+      {.name = "posix_memalign",
+       .role = kAllocate,
+       .size = 3,
+       .out = 1,
+       .flags = abi::kZeroIsSuccess},
       {.name = "cfree", .role = kRelease, .address = 1},
       {.name = "free_aligned_sized", .role = kRelease, .address = 1},
       {.name = "free_sized", .role = kRelease, .address = 1},
-      {.name = "reallocarray", .role = kResize, .address = 1, .size = 2, .count = 3, .forwards_to = "realloc"},
+      {.name = "reallocarray",
+       .role = kResize,
+       .address = 1,
+       .size = 2,
+       .count = 3,
+       .forwards_to = "realloc"},
       {.name = "realloc", .role = kResize, .address = 1, .size = 2},
       {.name = "calloc", .role = kAllocate, .size = 1, .count = 2},
       {.name = "free", .role = kRelease, .address = 1},
@@ -110,17 +119,35 @@ TracedFunction Reported(SystemCall call, bool may_leave, int out = 0) {
 
 const std::vector<Allocator>& Allocators() {
   static const std::vector<Allocator> kAllocators = {
-      {.name = "jemalloc", .signature = {"mallocx", "dallocx"}, .functions = JemallocFunctions() + StandardFunctions(),
+      {.name = "jemalloc",
+       .signature = {"mallocx", "dallocx"},
+       .functions = JemallocFunctions() + StandardFunctions(),
        .is_library = true,
        .prefixable = true},
-      {.name = "tcmalloc", .signature = {"tc_malloc", "tc_free"}, .functions = TcmallocFunctions() + StandardFunctions(), .is_library = true},
-      {.name = "mimalloc", .signature = {"mi_malloc", "mi_free"}, .functions = MimallocFunctions() + StandardFunctions(), .is_library = true},
-      {.name = "glibc", .signature = {"malloc", "free", "__libc_malloc", "malloc_info"}, .functions = StandardFunctions(),
+      {.name = "tcmalloc",
+       .signature = {"tc_malloc", "tc_free"},
+       .functions = TcmallocFunctions() + StandardFunctions(),
+       .is_library = true},
+      {.name = "mimalloc",
+       .signature = {"mi_malloc", "mi_free"},
+       .functions = MimallocFunctions() + StandardFunctions(),
+       .is_library = true},
+      {.name = "glibc",
+       .signature = {"malloc", "free", "__libc_malloc", "malloc_info"},
+       .functions = StandardFunctions(),
        .frees_again = true},
-      {.name = "glibc", .signature = {"malloc", "free", "__libc_malloc", "__malloc_info"}, .functions = StandardFunctions(),
+      {.name = "glibc",
+       .signature = {"malloc", "free", "__libc_malloc", "__malloc_info"},
+       .functions = StandardFunctions(),
        .frees_again = true},
-      {.name = "musl", .signature = {"malloc", "_dl_debug_addr"}, .functions = StandardFunctions(), .follow_jump = true},
-      {.name = "musl", .signature = {"malloc", "__libc_malloc_impl"}, .functions = StandardFunctions(), .follow_jump = true},
+      {.name = "musl",
+       .signature = {"malloc", "_dl_debug_addr"},
+       .functions = StandardFunctions(),
+       .follow_jump = true},
+      {.name = "musl",
+       .signature = {"malloc", "__libc_malloc_impl"},
+       .functions = StandardFunctions(),
+       .follow_jump = true},
       {.name = "custom", .signature = {"malloc", "free"}, .functions = StandardFunctions()},
   };
   return kAllocators;
@@ -152,10 +179,13 @@ std::vector<TracedFunction> CxxOperators(int word_size, bool only_wrap) {
         deletes.push_back(release);
       }
       for (const char* nothrow : {kNothrow, ""}) {
-        news.push_back({.name = absl::StrCat(form.make, size, aligned, nothrow), .role = abi::kWrapAllocate,
-                        .size = 1, .extra = aligned.empty() ? 0 : 2,
+        news.push_back({.name = absl::StrCat(form.make, size, aligned, nothrow),
+                        .role = abi::kWrapAllocate,
+                        .size = 1,
+                        .extra = aligned.empty() ? 0 : 2,
                         .flags = static_cast<uint8_t>(aligned.empty() ? 0 : abi::kRoundsSize),
-                        .family = form.family, .may_leave = !only_wrap});
+                        .family = form.family,
+                        .may_leave = !only_wrap});
       }
     }
   }
@@ -163,27 +193,48 @@ std::vector<TracedFunction> CxxOperators(int word_size, bool only_wrap) {
 }
 
 Heap MmapHeap() {
-  return {.name = kMmapHeap, .functions = Each({"mmap", "mmap64"}, Reported(SystemCall::kMap, false)) +
-              Each({"munmap"}, Reported(SystemCall::kUnmap, false)) +
-              Each({"mremap"}, Reported(SystemCall::kRemap, false)) +
-              Each({"sbrk"}, Reported(SystemCall::kMoveBreak, false)),
+  return {.name = kMmapHeap,
+          .functions = Each({"mmap", "mmap64"}, Reported(SystemCall::kMap, false)) +
+                       Each({"munmap"}, Reported(SystemCall::kUnmap, false)) +
+                       Each({"mremap"}, Reported(SystemCall::kRemap, false)) +
+                       Each({"sbrk"}, Reported(SystemCall::kMoveBreak, false)),
           .built_in = true};
 }
 
 // Cancelling a thread unwinds through these as an exception does.
 Heap FdHeap() {
-  return {.name = kFdHeap, .functions = Each({"open", "open64", "openat", "openat64", "creat", "creat64", "__open_nocancel",
-                "__open64_nocancel", "open_by_handle_at", "socket", "accept", "accept4", "dup",
-                "eventfd", "epoll_create", "epoll_create1", "timerfd_create", "inotify_init",
-                "inotify_init1", "fanotify_init", "memfd_create", "pidfd_open", "pidfd_getfd"},
-               Reported(SystemCall::kOpen, true)) +
-              Each({"pipe", "pipe2"}, Reported(SystemCall::kOpenPair, true, 1)) +
-              Each({"socketpair"}, Reported(SystemCall::kOpenPair, true, 4)) +
-              Each({"dup2", "dup3"}, Reported(SystemCall::kDuplicateOnto, true)) +
-              Each({"fcntl", "fcntl64"}, Reported(SystemCall::kControl, true)) +
-              Each({"signalfd"}, Reported(SystemCall::kSignalFd, true)) +
-              Each({"close", "__close_nocancel"}, Reported(SystemCall::kClose, true)) +
-              Each({"close_range"}, Reported(SystemCall::kCloseRange, true)),
+  return {.name = kFdHeap,
+          .functions = Each({"open",
+                             "open64",
+                             "openat",
+                             "openat64",
+                             "creat",
+                             "creat64",
+                             "__open_nocancel",
+                             "__open64_nocancel",
+                             "open_by_handle_at",
+                             "socket",
+                             "accept",
+                             "accept4",
+                             "dup",
+                             "eventfd",
+                             "epoll_create",
+                             "epoll_create1",
+                             "timerfd_create",
+                             "inotify_init",
+                             "inotify_init1",
+                             "fanotify_init",
+                             "memfd_create",
+                             "pidfd_open",
+                             "pidfd_getfd"},
+                            Reported(SystemCall::kOpen, true)) +
+                       Each({"pipe", "pipe2"}, Reported(SystemCall::kOpenPair, true, 1)) +
+                       Each({"socketpair"}, Reported(SystemCall::kOpenPair, true, 4)) +
+                       Each({"dup2", "dup3"}, Reported(SystemCall::kDuplicateOnto, true)) +
+                       Each({"fcntl", "fcntl64"}, Reported(SystemCall::kControl, true)) +
+                       Each({"signalfd"}, Reported(SystemCall::kSignalFd, true)) +
+                       Each({"close", "__close_nocancel"}, Reported(SystemCall::kClose, true)) +
+                       Each({"close_range"}, Reported(SystemCall::kCloseRange, true)),
           .built_in = true};
 }
 

@@ -32,8 +32,8 @@ struct TracedFunction {
 struct Heap {
   std::string name;
   std::vector<TracedFunction> functions;
-  std::string library;     // If set, only files of this name are searched.
-  bool built_in = false;   // Its functions are those of the C library, or an allocator's stand-ins.
+  std::string library;    // If set, only files of this name are searched.
+  bool built_in = false;  // Its functions are those of the C library, or an allocator's stand-ins.
 };
 
 struct Allocator {

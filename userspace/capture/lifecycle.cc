@@ -37,7 +37,8 @@ absl::StatusOr<uint64_t> Lifecycle::Follow(pid_t pid, uint32_t slot, pid_t ancho
   const uint64_t known = SerialOf(pid);
   const abi::Followed entry = {known ? known : MonotonicNanos(), slot,
                                static_cast<uint32_t>(anchor), anchor_is_vital};
-  if (const int error = bpf_map_update_elem(followed(), &pid, &entry, known ? BPF_EXIST : BPF_ANY)) {
+  if (const int error =
+          bpf_map_update_elem(followed(), &pid, &entry, known ? BPF_EXIST : BPF_ANY)) {
     return ErrnoError("cannot follow it", -error);
   }
   return entry.serial;

@@ -1,5 +1,5 @@
-// Forks, execs and exits of processes that mlbpf did not start. They arrive as ProcessChange events.
-// The children of a followed process are followed too.
+// Forks, execs and exits of processes that mlbpf did not start. They arrive as ProcessChange
+// events. The children of a followed process are followed too.
 #pragma once
 
 #include <sys/types.h>

@@ -72,18 +72,20 @@ absl::Status LinkPerf(const LinkRequest& request, const std::string& path,
     event.config = point.at_return;
     event.uprobe_path = Address(path.c_str());
     event.probe_offset = point.file_offset;
-    ASSIGN_OR_RETURN(const Fd perf, Owned(call(SYS_perf_event_open, {Address(&event), request.anchor,
-                                                                     -1, -1, PERF_FLAG_FD_CLOEXEC}),
-                                          "cannot make a uprobe"));
+    ASSIGN_OR_RETURN(const Fd perf,
+                     Owned(call(SYS_perf_event_open,
+                                {Address(&event), request.anchor, -1, -1, PERF_FLAG_FD_CLOEXEC}),
+                           "cannot make a uprobe"));
     bpf_attr attributes;
     std::memset(&attributes, 0, sizeof attributes);
-    attributes.link_create.prog_fd = point.at_return ? request.return_program : request.entry_program;
+    attributes.link_create.prog_fd =
+        point.at_return ? request.return_program : request.entry_program;
     attributes.link_create.target_fd = perf.get();
     attributes.link_create.attach_type = BPF_PERF_EVENT;
     attributes.link_create.perf_event.bpf_cookie = point.cookie;
-    ASSIGN_OR_RETURN(Fd link,
-                     Owned(call(SYS_bpf, {BPF_LINK_CREATE, Address(&attributes), sizeof attributes}),
-                           "cannot attach to a uprobe"));
+    ASSIGN_OR_RETURN(
+        Fd link, Owned(call(SYS_bpf, {BPF_LINK_CREATE, Address(&attributes), sizeof attributes}),
+                       "cannot attach to a uprobe"));
     links.push_back(std::move(link));
   }
   return absl::OkStatus();
@@ -125,7 +127,8 @@ LinkCloser::~LinkCloser() {
 void LinkCloser::Close(std::vector<Fd> links, std::function<void()> done) {
   const std::lock_guard lock(mutex_);
   jobs_.push_back({std::move(links), std::move(done)});
-  if (jobs_.size() > idle_ && workers_.size() < kMaxClosers) workers_.emplace_back([this] { Work(); });
+  if (jobs_.size() > idle_ && workers_.size() < kMaxClosers)
+    workers_.emplace_back([this] { Work(); });
   wake_.notify_one();
 }
 

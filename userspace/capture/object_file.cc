@@ -38,7 +38,8 @@ bool ObjectFile::IsCalled(const std::string& name) const {
     return name == path_ || (stat(name.c_str(), &named) == 0 && named.st_dev == opened_.st_dev &&
                              named.st_ino == opened_.st_ino);
   }
-  for (const std::string& own : {std::filesystem::path(path_).filename().string(), summary_.soname}) {
+  for (const std::string& own :
+       {std::filesystem::path(path_).filename().string(), summary_.soname}) {
     for (const std::string& stem : {name, "lib" + name}) {
       if (own == stem || own.starts_with(stem + ".")) return true;
     }

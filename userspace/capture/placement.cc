@@ -165,7 +165,8 @@ absl::StatusOr<Exits> FindExits(Code& code, uint64_t function, const std::set<ui
 
       const uint64_t slot = leaves ? StubSlot(code, instruction.target) : instruction.slot;
       if (slot != 0) {
-        // A probe on a branch fires also when it is not taken, so there it cannot stand for a return.
+        // A probe on a branch fires also when it is not taken, so there it cannot stand for a
+        // return.
         const std::string name = code.ImportAt(slot);
         if (instruction.flow == Flow::kBranch || instruction.flow == Flow::kBranchIfZero) {
           exits.unknown_jumps.insert(instruction.address);

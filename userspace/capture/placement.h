@@ -1,5 +1,5 @@
-// Where in a function its probes go. A probe inside an instruction would corrupt the target, so every
-// address comes from decoding a whole function, from its start to exactly its end.
+// Where in a function its probes go. A probe inside an instruction would corrupt the target, so
+// every address comes from decoding a whole function, from its start to exactly its end.
 #pragma once
 
 #include <cstdint>

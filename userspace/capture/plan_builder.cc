@@ -53,9 +53,8 @@ void PlanBuilder::AddMark(const UsdtMark& mark, HeapId heap) {
     const std::optional<Register> reg = X86RegisterNamed(argument.substr(argument.find('%') + 1));
     if (reg) operands.push_back(abi::kOperandRegister + *reg);
   }
-  abi::Probe probe = {.flags = abi::kMark,
-                      .heap = static_cast<uint8_t>(heap),
-                      .family = abi::kFamilyMalloc};
+  abi::Probe probe = {
+      .flags = abi::kMark, .heap = static_cast<uint8_t>(heap), .family = abi::kFamilyMalloc};
   if (mark.name == "alloc" && operands.size() == 2) {
     probe.role = abi::kAllocate;
     probe.out = operands[0];
@@ -85,7 +84,7 @@ void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool i
   }
   plan_.covered.insert(address);
   for (const uint64_t site : exits->returns) {
-    AddExit(site, abi::kReturnSite, abi::kOperandRegister + abi::kRegResult);
+    AddExit(site, abi::kReturnSite, abi::kOperandRegister + int{abi::kRegResult});
   }
   for (const uint64_t site : exits->unknown_jumps) AddExit(site, abi::kUnknownJump, 0);
 
@@ -93,7 +92,8 @@ void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool i
   const uint8_t first_argument =
       arguments.empty() ? abi::kOperandStack + 1 : abi::kOperandRegister + arguments.front();
   for (const auto& [site, import] : exits->import_jumps) {
-    // Within glibc the slot has no name. The only such jump from an allocator is calloc's to memset.
+    // Within glibc the slot has no name. The only such jump from an allocator is calloc's to
+    // memset.
     if (ReturnsFirstArgument(import) || (import.empty() && is_allocator)) {
       AddExit(site, abi::kReturnSite, first_argument);
     } else if (import.empty()) {

@@ -160,7 +160,8 @@ uint32_t ProbeMaps::LoadRows(const ObjectFile& file) {
   return count->second = rows.size();
 }
 
-// A walk that misses a range, because it is going or was never stored, hands its stack to user space.
+// A walk that misses a range, because it is going or was never stored, hands its stack to user
+// space.
 void ProbeMaps::PublishCode(abi::Process& process, const std::vector<abi::CodeRange>& ranges) {
   std::vector<abi::CodeKey> old_keys;
   for (uint32_t i = 0; i < process.code_count; ++i) old_keys.push_back({process.code_version, i});

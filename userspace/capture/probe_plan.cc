@@ -24,7 +24,8 @@ const ElfSymbol* Function(const ObjectFile& file, const std::string& name, bool 
 std::vector<std::string> NamesOf(const Allocator& allocator, const std::string& prefix) {
   std::vector<std::string> names;
   for (const std::string& name : allocator.signature) names.push_back(prefix + name);
-  for (const TracedFunction& function : allocator.functions) names.push_back(prefix + function.name);
+  for (const TracedFunction& function : allocator.functions)
+    names.push_back(prefix + function.name);
   return names;
 }
 
@@ -99,7 +100,8 @@ SymbolQuery ProbePlanner::Query() const {
     if (allocator.prefixable) query.suffixes.push_back(allocator.signature.front());
   }
   for (const int word_size : {4, 8}) {
-    for (const TracedFunction& function : CxxOperators(word_size, true)) names.insert(function.name);
+    for (const TracedFunction& function : CxxOperators(word_size, true))
+      names.insert(function.name);
   }
   for (const Heap& heap : options_.heaps) {
     for (const TracedFunction& function : heap.functions) {
@@ -161,7 +163,8 @@ void ProbePlanner::AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePla
       if (symbol == nullptr) continue;
       // Without a trampoline the function's extent is needed, and what it jumps to may have none.
       const bool follow = allocator.follow_jump && *options_.return_trampolines;
-      builder.AddFunction(function, follow ? SkipLeadingJump(file, symbol->address) : symbol->address,
+      builder.AddFunction(function,
+                          follow ? SkipLeadingJump(file, symbol->address) : symbol->address,
                           kMallocHeapId, own_code);
     }
     plan.allocators.push_back(allocator.name);

@@ -27,7 +27,7 @@ struct ProbePlan {
 
   std::vector<std::string> allocators;
   bool allocator_library = false;  // One of them is not the C library's.
-  uint64_t heaps = 0;  // A bit for each heap that has functions here.
+  uint64_t heaps = 0;              // A bit for each heap that has functions here.
   std::set<std::string> functions;
   // The program's own operator new may be inlined, which leaves pairings unknowable.
   bool replaces_new = false;

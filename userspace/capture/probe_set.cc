@@ -55,7 +55,8 @@ void ProbeSet::KeepOnlySystemFiles() {
 void ProbeSet::Close(Group& group) {
   Shared(tracer_.maps().group(group.index).slot) = abi::kNoSlot;
   IndexPool& pool = tracer_.maps().free_groups();
-  tracer_.closer().Close(std::move(group.links), [&pool, index = group.index] { pool.Give(index); });
+  tracer_.closer().Close(std::move(group.links),
+                         [&pool, index = group.index] { pool.Give(index); });
 }
 
 }  // namespace mlbpf

@@ -1,7 +1,7 @@
 // The links of one process, tied to one of its threads.
 //
-// Links go on and off one by one, so each file's probes are a group that records nothing until it is
-// armed, and falls silent before its first link is closed.
+// Links go on and off one by one, so each file's probes are a group that records nothing until it
+// is armed, and falls silent before its first link is closed.
 #pragma once
 
 #include <sys/types.h>

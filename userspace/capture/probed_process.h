@@ -1,5 +1,5 @@
-// Keeps the probes and the code map of one process in step with it, through dlopen, exec and the exit
-// of the thread that the links are tied to.
+// Keeps the probes and the code map of one process in step with it, through dlopen, exec and the
+// exit of the thread that the links are tied to.
 //
 //   process.BeginProgram(/*from_first_instruction=*/true);   // at each exec
 //   process.Discover(/*held=*/true);                         // whenever code may have been mapped

@@ -9,8 +9,8 @@ namespace mlbpf {
 namespace {
 
 // An empty shard costs 16 bytes for each block that it could hold.
-constexpr std::array<uint32_t, abi::kMaxShards> kShardSizes = {
-    1 << 16, 1 << 18, 1 << 19, 1 << 20, 1 << 21, 1 << 22, 1 << 23, 1 << 24};
+constexpr std::array<uint32_t, abi::kMaxShards> kShardSizes = {1 << 16, 1 << 18, 1 << 19, 1 << 20,
+                                                               1 << 21, 1 << 22, 1 << 23, 1 << 24};
 // Filling the smallest spare shard takes a busy machine several times as long.
 constexpr auto kGrowthCheck = std::chrono::milliseconds(50);
 

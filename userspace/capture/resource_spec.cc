@@ -20,8 +20,8 @@ namespace {
 
 constexpr int kMaxArgument = 16;
 constexpr size_t kMaxSpecLength = 4096;
-const std::vector<std::string> kKeys = {"open", "close", "resize", "weight", "resize_weight",
-                                        "out",  "handle", "in",    "fail",   "width"};
+const std::vector<std::string> kKeys = {"open", "close",  "resize", "weight", "resize_weight",
+                                        "out",  "handle", "in",     "fail",   "width"};
 
 using Parts = std::map<std::string, std::vector<std::string>>;
 

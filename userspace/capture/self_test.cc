@@ -87,7 +87,11 @@ absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer
 
   const int program = bpf_program__fd(skeleton->progs.count_hit);
   absl::StatusOr<std::vector<Fd>> links =
-      MakeLinks({method, subject, self.get(), program, program,
+      MakeLinks({method,
+                 subject,
+                 self.get(),
+                 program,
+                 program,
                  {{entry_offset, kEntryHit, false}, {return_offset, kReturnHit, true}}});
   go.Reset();
   int status = 0;

@@ -98,9 +98,10 @@ Unwound ResolveFramePointers(uint64_t caller, const std::vector<uint64_t>& chain
       break;
     }
     result.stack.frames.push_back(code.FrameAt(chain[i]));
-    // The chain has no end mark. It is whole if it gets to the code that starts a program or thread.
-    result.stack.truncated = !loaded->file || (!loaded->file->Symbol(kLibcStart) &&
-                                               !loaded->file->Symbol(kLoaderHook));
+    // The chain has no end mark. It is whole if it gets to the code that starts a program or
+    // thread.
+    result.stack.truncated =
+        !loaded->file || (!loaded->file->Symbol(kLibcStart) && !loaded->file->Symbol(kLoaderHook));
   }
   return result;
 }

@@ -1,5 +1,5 @@
-// Makes frames from what the probes hand over when they do not walk a stack themselves. For the same
-// stack, UnwindCopy gives the same frames as bpf/unwind.h.
+// Makes frames from what the probes hand over when they do not walk a stack themselves. For the
+// same stack, UnwindCopy gives the same frames as bpf/unwind.h.
 #pragma once
 
 #include <cstdint>

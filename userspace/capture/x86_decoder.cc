@@ -39,11 +39,10 @@ constexpr std::array<std::array<const char*, 5>, abi::kRegCount> kRegisterNames 
 }};
 
 // These change no general register but their first operand.
-constexpr x86_insn kPlain[] = {X86_INS_MOV, X86_INS_MOVABS, X86_INS_MOVZX, X86_INS_MOVSX,
-                               X86_INS_MOVSXD, X86_INS_LEA, X86_INS_ADD, X86_INS_SUB,
-                               X86_INS_AND, X86_INS_OR, X86_INS_XOR, X86_INS_SHL,
-                               X86_INS_SHR, X86_INS_SAR, X86_INS_NEG, X86_INS_NOT,
-                               X86_INS_PXOR, X86_INS_XORPS};
+constexpr x86_insn kPlain[] = {
+    X86_INS_MOV, X86_INS_MOVABS, X86_INS_MOVZX, X86_INS_MOVSX, X86_INS_MOVSXD, X86_INS_LEA,
+    X86_INS_ADD, X86_INS_SUB,    X86_INS_AND,   X86_INS_OR,    X86_INS_XOR,    X86_INS_SHL,
+    X86_INS_SHR, X86_INS_SAR,    X86_INS_NEG,   X86_INS_NOT,   X86_INS_PXOR,   X86_INS_XORPS};
 
 class Describer {
  public:
