@@ -8,3 +8,8 @@ mlbpf_folder(store mlbpf_analysis SQLite::SQLite3)
 mlbpf_folder(report mlbpf_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB)
 mlbpf_folder(session mlbpf_capture mlbpf_analysis mlbpf_names)
 mlbpf_folder(cli mlbpf_session mlbpf_store mlbpf_report)
+
+add_executable(mlbpf cli/main.cc)
+target_compile_definitions(mlbpf PRIVATE MLBPF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(mlbpf PRIVATE mlbpf_cli)
+set_target_properties(mlbpf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 
 namespace mlbpf {
@@ -8,11 +9,13 @@ namespace mlbpf {
 enum class SortOrder { kSize, kCount };
 
 struct ReportOptions {
-  size_t top = 10;  // Sites in each list of the text. The JSON is never cut.
+  std::optional<size_t> top;  // Sites in each list of the text. The JSON is never cut.
   SortOrder sort = SortOrder::kSize;
   bool all = false;          // List reachable and suppressed sites too, and every frame.
   bool show_allocs = false;  // List single blocks, where the snapshot has them.
   std::string source;        // The history that holds the snapshot, for the next command to type.
+
+  size_t sites_shown() const { return top.value_or(all ? SIZE_MAX : 10); }
 };
 
 }  // namespace mlbpf

@@ -17,4 +17,7 @@ std::string RenderFinding(const Process& process, const Finding& finding);
 // "billing (pid 4242)"
 std::string ProcessTitle(const Process& process);
 
+// "0x55d0c2a4f2a0, 72 bytes, age 1.5s, thread 4242, reachable"
+std::string DescribeBlock(const Snapshot& snapshot, const Process& process, const Block& block);
+
 }  // namespace mlbpf

@@ -1,0 +1,212 @@
+#include "report/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "analysis/block_filter.h"
+#include "base/units.h"
+#include "report/ranking.h"
+#include "report/words.h"
+
+namespace mlbpf {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormat = 1;
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json ToJson(const Amount& amount) { return {{"blocks", amount.blocks}, {"bytes", amount.bytes}}; }
+
+Json ToJson(const StackRef& stack) {
+  Json frames = Json::array();
+  if (!stack) return frames;
+  const std::vector<Location> unnamed(1);
+  for (const auto& frame : stack->frames) {
+    const std::vector<Location>& locations = frame->locations.empty() ? unnamed : frame->locations;
+    for (const Location& location : locations) {
+      Json& json = frames.emplace_back();
+      json["function"] = OrNull(location.function);
+      json["file"] = OrNull(location.file);
+      json["line"] = location.line == 0 ? Json() : Json(location.line);
+      json["inlined"] = &location != &locations.back();
+      json["module"] = frame->module ? OrNull(frame->module->path) : Json();
+      json["build_id"] = frame->module ? OrNull(frame->module->build_id) : Json();
+      json["offset"] = FormatAddress(frame->offset);
+    }
+  }
+  return frames;
+}
+
+Json ToJson(const Finding& finding) {
+  Json json;
+  json["kind"] = NameOf(finding.kind);
+  json["heap"] = finding.heap;
+  json["address"] = FormatAddress(finding.address);
+  json["count"] = finding.count;
+  json["uncertain"] = finding.uncertain;
+  json["size"] = finding.size ? Json(*finding.size) : Json();
+  json["detail"] = OrNull(finding.detail);
+  json["stack"] = ToJson(finding.stack);
+  json["alloc_stack"] = ToJson(finding.alloc_stack);
+  json["free_stack"] = ToJson(finding.free_stack);
+  return json;
+}
+
+Json ToJson(const Totals& totals) {
+  Json json;
+  json["allocs"] = totals.allocs;
+  json["frees"] = totals.frees;
+  json["allocated_bytes"] = totals.allocated_bytes;
+  json["live_blocks"] = totals.live.blocks;
+  json["live_bytes"] = totals.live.bytes;
+  json["peak_bytes"] = totals.peak_bytes;
+  return json;
+}
+
+Json ToJson(const ProcessFigures& os) {
+  Json json;
+  json["vm_bytes"] = os.vm_bytes;
+  json["rss_bytes"] = os.rss_bytes;
+  json["anon_bytes"] = os.anon_bytes;
+  json["threads"] = os.threads;
+  json["fds"] = os.fds;
+  return json;
+}
+
+class ProcessJson {
+ public:
+  ProcessJson(const Snapshot& snapshot, const Process& process, const ReportOptions& options)
+      : snapshot_(snapshot),
+        process_(process),
+        options_(options),
+        ranked_(RankedSites(process, options.sort)),
+        blocks_(BlocksBySite(process, options.show_allocs)),
+        positions_(process.sites.size()) {
+    for (size_t i = 0; i < ranked_.size(); ++i)
+      positions_[static_cast<size_t>(ranked_[i].site)] = i;
+  }
+
+  Json Build() const {
+    Json json;
+    json["pid"] = process_.key.pid;
+    json["generation"] = process_.key.generation;
+    json["command"] = process_.command;
+    json["exe"] = process_.exe;
+    json["ended"] = process_.ended;
+    json["coverage"] = NameOf(process_.coverage);
+    json["coverage_reason"] = OrNull(process_.coverage_reason);
+    json["dropped_events"] = process_.dropped_events;
+    json["allocators"] = process_.allocators;
+    json["scanned"] = process_.scanned;
+    json["scan_note"] = OrNull(process_.scan_note);
+    json["totals"] = ToJson(process_.totals);
+    json["os"] = ToJson(process_.os);
+    Json& suppressions = json["suppressions"] = Json::array();
+    for (const SuppressionUse& use : process_.suppressions) {
+      suppressions.emplace_back(ToJson(use.amount))["rule"] = use.rule;
+    }
+    if (options_.show_allocs) json["freed_blocks"] = FreedBlocks();
+    Json& errors = json["errors"] = Json::array();
+    for (const Finding& finding : process_.errors) errors.push_back(ToJson(finding));
+    Json& sites = json["sites"] = Json::array();
+    for (const Share& share : ranked_) sites.push_back(SiteJson(share.site));
+    return json;
+  }
+
+ private:
+  Json Position(SiteId id) const {
+    return id == kHiddenSite ? Json() : Json(positions_[static_cast<size_t>(id)]);
+  }
+
+  Json BlockJson(const Block& block) const {
+    Json json;
+    json["address"] = FormatAddress(block.address);
+    json["size"] = block.size;
+    json["age_ns"] = absl::ToInt64Nanoseconds(AgeOf(block, snapshot_));
+    json["thread"] = uint32_t{block.thread};
+    if (block.verdict != Verdict::kUnjudged) json["verdict"] = NameOf(block.verdict);
+    return json;
+  }
+
+  Json FreedBlocks() const {
+    Json list = Json::array();
+    for (const FreedBlock& freed : process_.freed_blocks) {
+      Json& json = list.emplace_back(BlockJson(freed.block));
+      json["site"] = Position(freed.block.site);
+      json["lifetime_ns"] = freed.freed_ns - freed.block.born_ns;
+      json["free_stack"] = ToJson(freed.free_stack);
+    }
+    return list;
+  }
+
+  Json ChainJson(const PointerChain& chain) const {
+    Json links = Json::array();
+    for (const PointerChain::Link& link : chain.links) {
+      Json& json = links.emplace_back();
+      json["address"] = FormatAddress(link.address);
+      json["size"] = link.size;
+      json["site"] = Position(link.site);
+      json["offset"] = link.offset;
+    }
+    return {{"root", chain.root}, {"links", std::move(links)}};
+  }
+
+  Json SiteJson(SiteId id) const {
+    const Site& site = process_.site(id);
+    Json json;
+    json["heap"] = site.heap;
+    json["allocs"] = site.allocs;
+    json["frees"] = site.frees;
+    json["allocated_bytes"] = site.allocated_bytes;
+    json["live_blocks"] = site.live.blocks;
+    json["live_bytes"] = site.live.bytes;
+    json["growing"] = site.growing;
+    json["estimated"] = site.estimated;
+    json["uncertain"] = site.uncertain;
+    json["stack_truncated"] = site.stack->truncated;
+    if (site.verdicts) {
+      for (const Verdict verdict : kJudgedVerdicts) {
+        json["verdicts"][NameOf(verdict)] = ToJson((*site.verdicts)[verdict]);
+      }
+    }
+    if (!site.suppressed_by.empty()) json["suppressed_by"] = site.suppressed_by;
+    for (const OwnedLoss& loss : site.owned_losses) {
+      json["owned_losses"].emplace_back(ToJson(loss.amount))["site"] = Position(loss.site);
+    }
+    if (site.why) json["why"] = ChainJson(*site.why);
+    for (const Block* block : blocks_[static_cast<size_t>(id)]) {
+      Json& entry = json["blocks"].emplace_back(BlockJson(*block));
+      if (site.heap != kFdHeap) continue;
+      entry["fd"] = block->address;
+      const auto target = process_.descriptor_targets.find(block->address);
+      entry["target"] = target == process_.descriptor_targets.end() ? Json() : Json(target->second);
+    }
+    json["stack"] = ToJson(site.stack);
+    return json;
+  }
+
+  const Snapshot& snapshot_;
+  const Process& process_;
+  const ReportOptions& options_;
+  const std::vector<Share> ranked_;
+  const std::vector<std::vector<const Block*>> blocks_;
+  std::vector<size_t> positions_;  // Of each site in the JSON.
+};
+
+}  // namespace
+
+std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
+  Json json;
+  json["format"] = kFormat;
+  json["snapshot"] = snapshot.number;
+  json["name"] = OrNull(snapshot.name);
+  json["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", snapshot.time, absl::UTCTimeZone());
+  Json& processes = json["processes"] = Json::array();
+  for (const Process& process : snapshot.processes) {
+    processes.push_back(ProcessJson(snapshot, process, options).Build());
+  }
+  return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,127 @@
+#include "report/stack_text.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/units.h"
+#include "report/printable.h"
+
+namespace mlbpf {
+namespace {
+
+// A longer name pushes only its own place to the right.
+constexpr size_t kWidestAlignedName = 48;
+
+// Functions that only pass a request on to the allocator.
+constexpr std::string_view kWrappers[] = {
+    "xmalloc", "xcalloc",  "xrealloc",  "xzalloc",       "xstrdup",
+    "xmemdup", "g_malloc", "g_malloc0", "g_realloc",     "zmalloc",
+    "zcalloc", "zrealloc", "ngx_alloc", "ngx_calloc",    "strdup",
+    "strndup", "__strdup", "__strndup", "__GI___strdup", "__GI___strndup"};
+constexpr std::string_view kWrapperPrefixes[] = {"operator new",
+                                                 "operator delete",
+                                                 "__gnu_cxx::new_allocator<",
+                                                 "std::__new_allocator<",
+                                                 "std::allocator<",
+                                                 "std::allocator_traits<",
+                                                 "alloc::alloc::",
+                                                 "<alloc::alloc::Global",
+                                                 "__rust_alloc",
+                                                 "__rust_realloc",
+                                                 "__rdl_"};
+
+bool IsWrapper(const StackRow& row) {
+  return std::ranges::count(kWrappers, row.function) > 0 ||
+         std::ranges::any_of(kWrapperPrefixes, [&](std::string_view prefix) {
+           return row.function.starts_with(prefix);
+         });
+}
+
+std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+std::string CodeAddress(const Frame& frame) {
+  return (frame.module ? BaseName(frame.module->path) + "+" : "") + FormatAddress(frame.offset);
+}
+
+StackRow RowOf(const Frame& frame, const Location& location, bool inlined) {
+  std::string place = location.file.empty() ? CodeAddress(frame) : BaseName(location.file);
+  if (!location.file.empty() && location.line != 0) absl::StrAppend(&place, ":", location.line);
+  if (inlined) place += " (inlined)";
+  return {location.function.empty() ? "?" : Printable(location.function), Printable(place)};
+}
+
+std::vector<StackRow> FoldRepeats(const std::vector<StackRow>& rows) {
+  std::vector<StackRow> folded;
+  for (auto row = rows.begin(); row != rows.end();) {
+    const auto next = std::find_if(row, rows.end(), [&](const StackRow& other) {
+      return other.function != row->function || other.place != row->place;
+    });
+    folded.push_back(*row);
+    if (next - row > 1) absl::StrAppend(&folded.back().place, " (", next - row, " times)");
+    row = next;
+  }
+  return folded;
+}
+
+}  // namespace
+
+std::vector<StackRow> StackRows(const Stack& stack, bool every_frame) {
+  std::vector<StackRow> rows;
+  for (const auto& frame : stack.frames) {
+    if (frame->locations.empty()) rows.push_back(RowOf(*frame, {}, false));
+    for (const Location& location : frame->locations) {
+      rows.push_back(RowOf(*frame, location, &location != &frame->locations.back()));
+    }
+  }
+  if (!every_frame) {
+    const auto main = std::ranges::find(rows.rbegin(), rows.rend(), "main", &StackRow::function);
+    if (main != rows.rend()) rows.erase(main.base(), rows.end());
+    const auto first = std::ranges::find_if_not(rows, IsWrapper);
+    if (first != rows.end()) rows.erase(rows.begin(), first);
+    rows = FoldRepeats(rows);
+  }
+  if (stack.truncated) rows.push_back({"...", "(stack cut here)"});
+  if (rows.empty()) rows.push_back({"?", "(no stack)"});
+  return rows;
+}
+
+std::string RenderStack(const Stack& stack, std::string_view label, bool every_frame) {
+  const std::vector<StackRow> rows = StackRows(stack, every_frame);
+  size_t width = 0;
+  for (const StackRow& row : rows) {
+    if (row.function.size() <= kWidestAlignedName) width = std::max(width, row.function.size());
+  }
+  std::string text;
+  std::string lead(label);
+  for (const StackRow& row : rows) {
+    const std::string gap(width - std::min(width, row.function.size()) + 3, ' ');
+    absl::StrAppend(&text, lead, row.function, gap, row.place, "\n");
+    lead.assign(label.size(), ' ');
+  }
+  return text;
+}
+
+std::string Headline(const Stack& stack) {
+  const StackRow row = StackRows(stack, /*every_frame=*/false).front();
+  return row.function == "?" ? row.place : absl::StrCat(row.function, " (", row.place, ")");
+}
+
+std::string FunctionName(const Frame& frame, const Location& location) {
+  return Printable(location.function.empty() ? CodeAddress(frame) : location.function);
+}
+
+std::string DescribeAmount(std::string_view heap, Amount amount, bool sign) {
+  const char* more_blocks = sign && amount.blocks > 0 ? "+" : "";
+  const char* more_bytes = sign && amount.bytes > 0 ? "+" : "";
+  if (heap == kFdHeap) return more_blocks + FormatCount(amount.blocks, "descriptor");
+  if (heap == kMallocHeap || heap == kMmapHeap) {
+    return absl::StrCat(more_bytes, FormatSize(amount.bytes), " in ", more_blocks,
+                        FormatCount(amount.blocks, heap == kMmapHeap ? "mapping" : "block"));
+  }
+  return absl::StrCat(more_blocks, FormatCount(amount.blocks, "block"), " of total weight ",
+                      more_bytes, FormatCount(amount.bytes));
+}
+
+std::string FormatSizeChange(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
+
+}  // namespace mlbpf

@@ -1,0 +1,38 @@
+// Stacks and amounts as the text reports show them. All that comes out is printable.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/snapshot.h"
+
+namespace mlbpf {
+
+// One line of a stack.
+struct StackRow {
+  std::string function;
+  std::string place;
+};
+
+// From the first frame above the allocator's wrappers up to main, with recursion folded, unless
+// `every_frame`. A last row marks a cut stack.
+std::vector<StackRow> StackRows(const Stack& stack, bool every_frame);
+
+// Two aligned columns. `label` leads the first line, and the others are indented as far.
+std::string RenderStack(const Stack& stack, std::string_view label, bool every_frame = false);
+
+// "open_job (jobs.c:9)": the first frame above the allocator's wrappers.
+std::string Headline(const Stack& stack);
+
+// The function's name; for a frame without one, its file and offset.
+std::string FunctionName(const Frame& frame, const Location& location);
+
+// "1.1 MiB in 1,000 blocks", "3 descriptors", "4 blocks of weight 400". With `sign`, a gain has
+// "+".
+std::string DescribeAmount(std::string_view heap, Amount amount, bool sign = false);
+
+// "+18 KiB", "-72 bytes"
+std::string FormatSizeChange(int64_t bytes);
+
+}  // namespace mlbpf
