@@ -72,7 +72,7 @@ std::string FormatSize(int64_t bytes) {
 std::string FormatCount(int64_t count) {
   std::string text = absl::StrCat(count);
   const size_t sign = count < 0 ? 1 : 0;
-  for (size_t end = text.size(); end > sign + 3; end -= 3) text.insert(end - 3, ",");
+  for (size_t end = text.size(); end > sign + 3; end -= 3) text.insert(text.begin() + end - 3, ',');
   return text;
 }
 
