@@ -1,0 +1,126 @@
+#include "symbolizer/names/module_namer.h"
+
+#include <elfutils/libdwelf.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/escaping.h"
+#include "symbolizer/elf/demangle.h"
+
+namespace mlbpf {
+namespace {
+
+bool HasDwarf(const ElfImage& image) {
+  return image.Section(".debug_info") != nullptr || image.Section(".zdebug_info") != nullptr;
+}
+
+uint32_t Crc32(int fd) {
+  uLong crc = 0;
+  Bytef block[1 << 16];
+  off_t offset = 0;
+  for (ssize_t size; (size = pread(fd, block, sizeof block, offset)) > 0; offset += size) {
+    crc = crc32_z(crc, block, size);
+  }
+  return crc;
+}
+
+// The section holds a path, then a build id.
+std::optional<WantedFile> SharedDwarfLink(const ElfImage& image) {
+  const ElfSection* section = image.Section(".gnu_debugaltlink");
+  const Elf_Data* link = section ? elf_rawdata(section->handle, nullptr) : nullptr;
+  const std::string_view path = StringAt(link, 0);
+  if (path.empty()) return std::nullopt;
+  const absl::string_view id(path.data() + path.size() + 1, link->d_size - path.size() - 1);
+  return WantedFile{absl::BytesToHexString(id), std::string(path)};
+}
+
+}  // namespace
+
+absl::StatusOr<ModuleNamer::File> ModuleNamer::Parse(Fd fd) {
+  ASSIGN_OR_RETURN(std::unique_ptr<ElfImage> image, ElfImage::Open(fd.get()));
+  return File{std::move(fd), std::move(image)};
+}
+
+absl::StatusOr<std::optional<WantedFile>> ModuleNamer::Open(Fd module) {
+  ASSIGN_OR_RETURN(module_, Parse(std::move(module)));
+  return WantNext();
+}
+
+absl::StatusOr<std::optional<WantedFile>> ModuleNamer::WantNext() {
+  const ElfImage& image = *dwarf_file().image;
+  if (debug_.image || HasDwarf(image)) {
+    wanted_ = shared_.image ? std::nullopt : SharedDwarfLink(image);
+    refers_to_shared_ |= wanted_.has_value();
+  } else {
+    Elf* sections = image.section_view();
+    const char* link = sections ? dwelf_elf_gnu_debuglink(sections, &wanted_crc_) : nullptr;
+    wanted_ = {image.BuildId(), link ? link : ""};
+  }
+  return wanted_;
+}
+
+absl::StatusOr<std::optional<WantedFile>> ModuleNamer::Offer(Fd candidate) {
+  ASSIGN_OR_RETURN(File file, Parse(std::move(candidate)));
+  const bool matches = wanted_->build_id.empty() ? Crc32(file.fd.get()) == wanted_crc_
+                                                 : file.image->BuildId() == wanted_->build_id;
+  if (!matches) return absl::NotFoundError("it belongs to another build");
+  if (!refers_to_shared_ && !HasDwarf(*file.image) && file.image->Section(".symtab") == nullptr) {
+    return absl::NotFoundError("it is stripped");
+  }
+  (refers_to_shared_ ? shared_ : debug_) = std::move(file);
+  return WantNext();
+}
+
+void ModuleNamer::IndexSymbols() {
+  if (functions_) return;
+  std::vector<DefinedSymbol> functions;
+  std::vector<DefinedSymbol> variables;
+  for (const File* file : {&module_, &debug_}) {
+    if (file->image == nullptr) continue;
+    for (const DefinedSymbol& symbol : ReadDefinedSymbols(*file->image)) {
+      (symbol.type == STT_OBJECT ? variables : functions).push_back(symbol);
+    }
+  }
+  functions_.emplace(std::move(functions));
+  variables_.emplace(std::move(variables));
+}
+
+// In DWARF 5, libbfd 2.40 takes file 1 for file 0 and loses clang's inlined calls. And it finds a
+// shared file only by opening it, which it cannot do here.
+std::vector<Location> ModuleNamer::FindInDwarf(uint64_t address) {
+  if (!dw_ && !bfd_) {
+    dw_.emplace(*dwarf_file().image, shared_.image.get());
+    if (dw_->version() > 0 && dw_->version() < 5 && !refers_to_shared_) {
+      dw_.reset();
+      bfd_.emplace(dwarf_file().fd.get());
+    }
+  }
+  return bfd_ ? bfd_->Find(address) : dw_->Find(address);
+}
+
+std::vector<Location> ModuleNamer::NameCode(uint64_t address) {
+  IndexSymbols();
+  std::vector<Location> locations = FindInDwarf(address);
+  if (locations.empty()) locations.emplace_back();
+  // gcc's DWARF gives a C++ function with internal linkage neither scope nor parameters.
+  std::string& outermost = locations.back().function;
+  if (const DefinedSymbol* symbol = functions_->Find(address, outermost)) outermost = symbol->name;
+  for (Location& location : locations) {
+    location.function = Demangle(WithoutCloneSuffix(location.function));
+    location.file = std::filesystem::path(location.file).lexically_normal();
+  }
+  if (locations.size() == 1 && locations[0] == Location()) locations.clear();
+  return locations;
+}
+
+std::optional<DataSymbol> ModuleNamer::NameData(uint64_t address) {
+  IndexSymbols();
+  const DefinedSymbol* symbol = variables_->Find(address);
+  if (symbol == nullptr) return std::nullopt;
+  return DataSymbol{Demangle(symbol->name), address - symbol->address};
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,189 @@
+#include "symbolizer/names/symbolizer.h"
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "base/clock.h"
+#include "symbolizer/names/channel.h"
+#include "symbolizer/names/child_process.h"
+#include "symbolizer/names/debug_search.h"
+#include "symbolizer/names/protocol.h"
+
+namespace mlbpf {
+namespace {
+
+// The child keeps each module's debug information parsed. Starting afresh bounds its memory.
+constexpr size_t kMaxOpenModules = 128;
+// A debug file, and the file of shared information that it may refer to.
+constexpr int kMaxDebugFiles = 2;
+
+using FileIdentity = std::tuple<dev_t, ino_t, off_t, time_t, int64_t>;
+
+absl::StatusOr<FileIdentity> Identify(int fd) {
+  struct stat file {};
+  if (fstat(fd, &file) != 0) return ErrnoError("cannot examine the file");
+  return FileIdentity(file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                      file.st_mtim.tv_nsec);
+}
+
+bool LostChild(const absl::Status& status) {
+  return absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
+}
+
+}  // namespace
+
+class Symbolizer::Client {
+ public:
+  explicit Client(SymbolizerOptions options) : options_(std::move(options)) {}
+
+  pid_t child_pid() const { return child_pid_; }
+
+  template <typename Result, typename... Arguments>
+  absl::StatusOr<Result> AskAboutFile(Request request, int fd, const Arguments&... arguments) {
+    const std::lock_guard lock(mutex_);
+    return WithSecondChance([&] { return Call<Result>(request, fd, arguments...); });
+  }
+
+  template <typename Result, typename Argument>
+  absl::StatusOr<Result> AskAboutModule(Request request, const ModuleFile& module,
+                                        const Argument& argument) {
+    const std::lock_guard lock(mutex_);
+    ASSIGN_OR_RETURN(const FileIdentity identity, Identify(module.fd));
+    if (const auto known = hopeless_.find(identity); known != hopeless_.end()) return known->second;
+    absl::StatusOr<Result> result = WithSecondChance([&]() -> absl::StatusOr<Result> {
+      ASSIGN_OR_RETURN(const uint64_t number, Open(module, identity));
+      return Call<Result>(request, -1, number, argument);
+    });
+    if (result.ok()) return result;
+    const absl::Status error = WithContext(result.status(), "no names for " + module.path);
+    if (LostChild(error)) hopeless_[identity] = error;
+    return error;
+  }
+
+ private:
+  // A child that has served before may have been killed since, or be full of other files.
+  template <typename Attempt>
+  std::invoke_result_t<Attempt> WithSecondChance(Attempt attempt) {
+    const bool used = child_ != nullptr;
+    auto result = attempt();
+    return used && absl::IsAborted(result.status()) ? attempt() : std::move(result);
+  }
+
+  template <typename Result, typename... Arguments>
+  absl::StatusOr<Result> Call(Request request, int fd, const Arguments&... arguments) {
+    WireWriter writer;
+    writer.Put(request);
+    (writer.Put(arguments), ...);
+    const absl::StatusOr<std::string> reply = Exchange(writer.bytes(), fd);
+    if (!reply.ok()) return Abandon(reply.status());
+    WireReader reader(*reply);
+    const auto code = reader.Take<absl::StatusCode>();
+    if (code != absl::StatusCode::kOk) {
+      const absl::Status error(code, reader.Take<std::string>());
+      return LostChild(error) ? Abandon(error) : error;
+    }
+    Result result = reader.Take<Result>();
+    if (!reader.ok()) return Abandon(absl::AbortedError("the ELF reader's answer is malformed"));
+    return result;
+  }
+
+  absl::StatusOr<std::string> Exchange(const std::string& request, int fd) {
+    if (child_ == nullptr) {
+      ASSIGN_OR_RETURN(child_, ChildProcess::Start(options_.memory_limit));
+      child_pid_ = child_->pid();
+    }
+    const uint64_t deadline =
+        MonotonicNanos() + std::chrono::nanoseconds(options_.time_limit).count();
+    RETURN_IF_ERROR(SendMessage(child_->socket(), request, fd, deadline));
+    return ReceiveMessage(child_->socket(), nullptr, deadline);
+  }
+
+  void StopChild() {
+    child_.reset();
+    child_pid_ = 0;
+    open_modules_.clear();
+  }
+
+  absl::Status Abandon(absl::Status why) {
+    StopChild();
+    return why;
+  }
+
+  // Gives the number under which the child knows the module.
+  absl::StatusOr<uint64_t> Open(const ModuleFile& module, const FileIdentity& identity) {
+    if (const auto open = open_modules_.find(identity); open != open_modules_.end()) {
+      return open->second;
+    }
+    if (open_modules_.size() == kMaxOpenModules) StopChild();
+    const uint64_t number = open_modules_.size();
+    ASSIGN_OR_RETURN(std::optional<WantedFile> wanted,
+                     Call<std::optional<WantedFile>>(Request::kOpenModule, module.fd, number));
+    std::string referrer = module.path;
+    for (int files = 0; wanted && files < kMaxDebugFiles; ++files) {
+      const std::vector<DebugPath> places =
+          DebugFilePaths(*wanted, referrer, module.root_fd, options_.debug_dirs);
+      wanted.reset();
+      for (const DebugPath& place : places) {
+        const absl::StatusOr<Fd> file = OpenDebugFile(place);
+        if (!file.ok()) continue;
+        auto next = Call<std::optional<WantedFile>>(Request::kOfferFile, file->get(), number);
+        if (LostChild(next.status())) return next.status();
+        if (!next.ok()) continue;
+        wanted = *std::move(next);
+        referrer = place.path;
+        break;
+      }
+    }
+    return open_modules_[identity] = number;
+  }
+
+  const SymbolizerOptions options_;
+  std::mutex mutex_;
+  std::unique_ptr<ChildProcess> child_;
+  std::atomic<pid_t> child_pid_ = 0;
+  std::map<FileIdentity, uint64_t> open_modules_;
+  // Files that cost a fresh child its life are not tried again at every snapshot.
+  std::map<FileIdentity, absl::Status> hopeless_;
+};
+
+Symbolizer::Symbolizer(SymbolizerOptions options)
+    : client_(std::make_unique<Client>(std::move(options))) {}
+
+Symbolizer::~Symbolizer() = default;
+
+pid_t Symbolizer::child_pid() const { return client_->child_pid(); }
+
+absl::StatusOr<std::vector<std::vector<Location>>> Symbolizer::NameCode(
+    const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) {
+  auto names = client_->AskAboutModule<std::vector<std::vector<Location>>>(Request::kNameCode,
+                                                                           module, elf_addresses);
+  if (names.ok()) names->resize(elf_addresses.size());  // Whatever the child says.
+  return names;
+}
+
+absl::StatusOr<std::optional<DataSymbol>> Symbolizer::NameData(const ModuleFile& module,
+                                                               uint64_t elf_address) {
+  return client_->AskAboutModule<std::optional<DataSymbol>>(Request::kNameData, module,
+                                                            elf_address);
+}
+
+absl::StatusOr<ElfSummary> Symbolizer::Summarize(int fd, const SymbolQuery& query) {
+  return client_->AskAboutFile<ElfSummary>(Request::kSummarize, fd, query);
+}
+
+absl::StatusOr<UnwindTable> Symbolizer::ReadUnwindTable(int fd) {
+  return client_->AskAboutFile<UnwindTable>(Request::kReadUnwindTable, fd);
+}
+
+absl::StatusOr<std::vector<ImportSlot>> Symbolizer::ReadImports(int fd) {
+  return client_->AskAboutFile<std::vector<ImportSlot>>(Request::kReadImports, fd);
+}
+
+absl::StatusOr<std::vector<std::string>> Symbolizer::ListFunctions(int fd) {
+  return client_->AskAboutFile<std::vector<std::string>>(Request::kListFunctions, fd);
+}
+
+}  // namespace mlbpf
