@@ -38,6 +38,8 @@ BfdLines::~BfdLines() {
 }
 
 std::vector<Location> BfdLines::Find(uint64_t address) {
+  // Given a null table, libbfd cannot read compressed sections.
+  static asymbol* no_symbols[] = {nullptr};
   std::vector<Location> locations;
   for (asection* section = file_ ? file_->sections : nullptr; section; section = section->next) {
     const uint64_t offset = address - bfd_section_vma(section);
@@ -46,7 +48,7 @@ std::vector<Location> BfdLines::Find(uint64_t address) {
     const char* function = nullptr;
     unsigned int line = 0;
     for (bool found =
-             bfd_find_nearest_line(file_, section, nullptr, offset, &file, &function, &line);
+             bfd_find_nearest_line(file_, section, no_symbols, offset, &file, &function, &line);
          found; found = bfd_find_inliner_info(file_, &file, &function, &line)) {
       locations.push_back({function ? function : "", file ? file : "", line});
     }
