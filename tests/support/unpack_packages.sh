@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# unpack_packages.sh DIR SUITE PACKAGE...
+# Unpacks Debian packages as DIR, unless that exists. An empty SUITE is this system's release.
+# apt keeps its lists in a directory of its own, so that the system's stay as they are.
+set -euo pipefail
+destination=$1 suite=$2
+shift 2
+mkdir -p "${destination%/*}"
+exec 9>"$destination.lock"
+flock 9
+[[ -d $destination ]] && exit
+
+work=$(mktemp -d "$destination.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mkdir -p lists/partial files
+apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o APT::Sandbox::User=root
+  -o Acquire::Retries=3)
+if [[ $suite ]]; then
+  # shellcheck disable=SC2016  # apt expands it
+  archive=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -v security | sed -n 1p)
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main" >other.list
+  apt+=(-o "Dir::Etc::SourceList=$work/other.list" -o Dir::Etc::SourceParts=-)
+fi
+"${apt[@]}" update
+"${apt[@]}" download "$@"
+for package in *.deb; do dpkg-deb -x "$package" files; done
+mv files "$destination"
