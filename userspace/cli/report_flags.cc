@@ -49,6 +49,7 @@ bool SiteHas(const Site& site, FailOn what) {
 
 bool ProcessHas(const Process& process, FailOn what) {
   if (what == FailOn::kErrors) return !process.errors.empty();
+  if (what == FailOn::kGrowing && process.growth.growing()) return true;
   if (what == FailOn::kDropped) return process.dropped_events > 0;
   return std::ranges::any_of(process.sites, [&](const Site& site) { return SiteHas(site, what); });
 }
@@ -82,6 +83,8 @@ void AddReportFlags(Flags& flags, ReportFlags* report) {
                &report->options.all);
   flags.Switch("--show-allocs", "List single blocks with address, size, age and thread",
                &report->options.show_allocs);
+  flags.Switch("--layout", "Show how each heap lies in memory, with its size classes",
+               &report->options.layout);
   flags.Option("--older", "T", "Count and list only blocks that are at least this old",
                [report](const std::string& text) { return ParseOlder(text, report); });
   flags.Option("--fail-on", "KIND,...",

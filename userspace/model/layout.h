@@ -17,7 +17,7 @@ struct SizeClass {
   bool operator==(const SizeClass&) const = default;
 };
 
-// Pages that are almost empty, and that only this site's blocks keep from being given back.
+// Almost empty pages that this site's small blocks keep in use. Sites that share a page split it.
 struct PinnedPages {
   SiteId site{};
   Amount live;  // Its blocks on those pages.

@@ -13,6 +13,7 @@ struct ReportOptions {
   SortOrder sort = SortOrder::kSize;
   bool all = false;          // List reachable and suppressed sites too, and every frame.
   bool show_allocs = false;  // List single blocks, where the snapshot has them.
+  bool layout = false;       // Show how every heap lies in memory, not only a fragmented one.
   std::string source;        // The history that holds the snapshot, for the next command to type.
 
   size_t sites_shown() const { return top.value_or(all ? SIZE_MAX : 10); }

@@ -9,6 +9,8 @@
 #include "absl/strings/str_replace.h"
 #include "analysis/block_filter.h"
 #include "base/units.h"
+#include "report/growth_text.h"
+#include "report/layout_text.h"
 #include "report/printable.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
@@ -108,9 +110,11 @@ class ProcessText {
   }
 
   std::string Build() {
+    const std::string trend = SummarizeGrowth(process_.growth);
     StrAppend(&text_, ProcessTitle(process_), ", ", NameOf(process_.coverage), ": ", Summary(),
-              "\n");
+              trend.empty() ? "" : "; ", trend, "\n");
     AddCaveats();
+    if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
     AddList(lists_.leaks, "leaked", [&](const Share& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
     for (const Finding& finding : process_.errors)
@@ -118,6 +122,7 @@ class ProcessText {
     AddSites(lists_.possible, "POSSIBLE LEAK", "possibly lost",
              ", no pointer leads to their start");
     AddUnfreed();
+    text_ += RenderLayouts(process_, options_);
     AddQuietLists();
     return std::move(text_);
   }
@@ -182,7 +187,7 @@ class ProcessText {
     const Site& site = process_.site(share.site);
     StrAppend(&text_, "\n", label, "  ", site.estimated ? "about " : "",
               DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap),
-              site.growing ? ", growing" : "", reason,
+              site.growing ? ", growing " + FormatSiteRate(site) : "", reason,
               site.uncertain ? " (uncertain: a dropped event could explain it)" : "", "\n",
               RenderStack(*site.stack, "  ", options_.all));
     AddBlocks(share.site);
@@ -253,9 +258,11 @@ class ProcessText {
   // What is no problem takes one line, unless the user asked about it.
   void AddQuietLists() {
     const bool listed = options_.all || options_.show_allocs;
-    std::vector<Share> asked = lists_.reachable;
-    std::erase_if(asked,
-                  [&](const Share& share) { return !listed && !process_.site(share.site).why; });
+    std::vector<Share> asked, unasked;
+    for (const Share& share : lists_.reachable) {
+      const Site& site = process_.site(share.site);
+      (listed || site.why || site.growing ? asked : unasked).push_back(share);
+    }
     AddList(asked, "reachable", [&](const Share& share) {
       AddSite(share, "REACHABLE", "");
       if (const auto& why = process_.site(share.site).why) AddChain(*why);
@@ -271,7 +278,7 @@ class ProcessText {
       StrAppend(&lines, lead, FormatSize(Sum(shares).bytes), " at ",
                 FormatCount(shares.size(), "site"), ". See them with: ", Rerun("--all"), "\n");
     };
-    if (asked.empty()) add_line("Also live and reachable: ", lists_.reachable);
+    add_line("Also live and reachable: ", unasked);
     if (!listed) add_line("Also live, but not judged by the scan: ", lists_.unjudged);
     for (const SuppressionUse& use : process_.suppressions) {
       if (use.amount.blocks == 0) continue;
@@ -301,7 +308,7 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
   std::vector<std::string> troubled, others;
   for (const Process& process : snapshot.processes) {
     ProcessText text(snapshot, process, options);
-    (text.problems() > 0 ? troubled : others).push_back(text.Build());
+    (text.problems() > 0 || process.growth.growing() ? troubled : others).push_back(text.Build());
   }
   std::string text;
   if (snapshot.processes.size() > 1) {
@@ -309,6 +316,10 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
                   " with problems found\n\n");
   }
   troubled.insert(troubled.end(), others.begin(), others.end());
+  if (snapshot.machine.growth.growing()) {
+    troubled.push_back("The whole machine, which counts other processes too:\n" +
+                       RenderGrowth(snapshot.machine.growth));
+  }
   return text + absl::StrJoin(troubled, "\n");
 }
 

@@ -1,0 +1,27 @@
+// Measures how the live blocks of each heap lie in memory, and which of them fragment it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/address_range.h"
+#include "model/snapshot.h"
+
+namespace mlbpf {
+
+// One mapping of the process.
+struct MemoryRegion {
+  AddressRange range;
+  int64_t resident_bytes = 0;
+  bool arena = false;  // It belongs to malloc, even where it holds no live block.
+};
+
+// `regions` are by address, and `process` has its single blocks. A heap of handles has no layout.
+std::vector<HeapLayout> MeasureLayouts(const Process& process,
+                                       std::span<const MemoryRegion> regions, uint64_t page_size);
+
+// Whether a few small blocks pin enough pages to be worth a reader's time.
+bool IsFragmented(const HeapLayout& layout);
+
+}  // namespace mlbpf
