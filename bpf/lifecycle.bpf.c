@@ -3,26 +3,11 @@
 //
 // Raw tracepoints, because the classic ones are skipped when they nest.
 #include "bpf/shared_maps.h"
-// After the helpers, which it needs.
-#include <bpf/bpf_core_read.h>
+#include "bpf/task_ids.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct ns_common {
-  unsigned int inum;
-};
-struct pid_namespace {
-  struct ns_common ns;
-};
-struct upid {
-  int nr;
-  struct pid_namespace* ns;
-};
-struct pid {
-  unsigned int level;
-  struct upid numbers[1];
-};
 typedef struct {
   int counter;
 } atomic_t;
@@ -36,14 +21,12 @@ struct task_struct {
   int tgid;
   void* mm;
   struct task_struct* group_leader;
-  struct pid* thread_pid;
   struct signal_struct* signal;
 };
 #pragma clang attribute pop
 
-enum { kMaxNamespaceDepth = 33, kSignalGroupExit = 4 };
+enum { kSignalGroupExit = 4 };
 
-const volatile __u32 pid_namespace_inode = 0;
 const volatile bool announce_all = false;  // Also processes that are not followed.
 
 struct {
@@ -52,18 +35,6 @@ struct {
   __type(key, __u32);
   __type(value, struct Followed);
 } followed SEC(".maps");
-
-// 0 if the task is outside our namespace.
-static __noinline __u32 local_id(struct task_struct* task) {
-  struct pid* pid = BPF_CORE_READ(task, thread_pid);
-  const __u32 depth = BPF_CORE_READ(pid, level);
-  const char* numbers = (const char*)pid + bpf_core_field_offset(pid->numbers);
-  for (__u32 level = 0; level < kMaxNamespaceDepth && level <= depth; ++level) {
-    const struct upid* number = (const void*)(numbers + level * bpf_core_type_size(struct upid));
-    if (BPF_CORE_READ(number, ns, ns.inum) == pid_namespace_inode) return BPF_CORE_READ(number, nr);
-  }
-  return 0;
-}
 
 static __always_inline __u32 local_pid(struct task_struct* task) {
   return local_id(BPF_CORE_READ(task, group_leader));

@@ -17,19 +17,22 @@ absl::StatusOr<Fd> OpenFile(const std::string& path, int flags, mode_t mode) {
   return fd;
 }
 
-absl::StatusOr<std::string> ReadAll(int fd) {
+absl::StatusOr<std::string> ReadAll(int fd, size_t limit) {
   std::string bytes;
   char buffer[1 << 16];
   while (const ssize_t size = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof buffer))) {
     if (size < 0) return ErrnoError("read failed");
     bytes.append(buffer, size);
+    if (bytes.size() > limit) {
+      return absl::OutOfRangeError("it is larger than " + std::to_string(limit) + " bytes");
+    }
   }
   return bytes;
 }
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit) {
   ASSIGN_OR_RETURN(const Fd fd, OpenFile(path, O_RDONLY));
-  absl::StatusOr<std::string> bytes = ReadAll(fd.get());
+  absl::StatusOr<std::string> bytes = ReadAll(fd.get(), limit);
   if (!bytes.ok()) return WithContext(bytes.status(), path);
   return bytes;
 }

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,9 +35,10 @@ class Fd {
 // Always close-on-exec, so that a traced command inherits nothing of ours.
 absl::StatusOr<Fd> OpenFile(const std::string& path, int flags, mode_t mode = 0666);
 
-// Reads to the end, whatever size the file claims: those in /proc claim none.
-absl::StatusOr<std::string> ReadAll(int fd);
-absl::StatusOr<std::string> ReadFile(const std::string& path);
+// Reads to the end, whatever size the file claims: those in /proc claim none. Past `limit` it
+// fails.
+absl::StatusOr<std::string> ReadAll(int fd, size_t limit = SIZE_MAX);
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = SIZE_MAX);
 
 absl::Status WriteAll(int fd, std::string_view bytes);
 absl::Status WriteFile(const std::string& path, std::string_view bytes);

@@ -30,12 +30,7 @@ constexpr std::string_view kWrapperPrefixes[] = {"operator new",
                                                  "__rust_realloc",
                                                  "__rdl_"};
 
-bool IsWrapper(const StackRow& row) {
-  return std::ranges::count(kWrappers, row.function) > 0 ||
-         std::ranges::any_of(kWrapperPrefixes, [&](std::string_view prefix) {
-           return row.function.starts_with(prefix);
-         });
-}
+bool IsWrapper(const StackRow& row) { return IsAllocatorWrapper(row.function); }
 
 std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
@@ -64,6 +59,12 @@ std::vector<StackRow> FoldRepeats(const std::vector<StackRow>& rows) {
 }
 
 }  // namespace
+
+bool IsAllocatorWrapper(std::string_view function) {
+  return std::ranges::count(kWrappers, function) > 0 ||
+         std::ranges::any_of(kWrapperPrefixes,
+                             [&](std::string_view prefix) { return function.starts_with(prefix); });
+}
 
 std::vector<StackRow> StackRows(const Stack& stack, bool every_frame) {
   std::vector<StackRow> rows;

@@ -9,6 +9,9 @@
 
 namespace mlbpf {
 
+// Whether it only passes a request on to the allocator, as strdup and operator new do.
+bool IsAllocatorWrapper(std::string_view function);
+
 // One line of a stack.
 struct StackRow {
   std::string function;

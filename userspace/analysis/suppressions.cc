@@ -1,0 +1,161 @@
+#include "analysis/suppressions.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/fd.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr size_t kLargestFile = 4 << 20;
+constexpr char kRulePrefix[] = "leak:";
+
+// Blocks that the runtimes hold only by pointers into their middle.
+constexpr const char* kBuiltIn[] = {
+    // glibc: the TLS vector of a thread whose stack the program gave it.
+    "^_dl_allocate_tls$",
+    // libstdc++: the chunks of its pooling allocators.
+    "^__gnu_cxx::__pool_alloc_base::_M_allocate_chunk",
+    "^__gnu_cxx::__pool<*>::_M_reserve_block",
+};
+
+absl::Status BadRule(const std::string& origin, int line, const std::string& cause) {
+  return WithHint(absl::InvalidArgumentError(absl::StrCat(origin, ":", line, ": ", cause)),
+                  "A rule is leak:PATTERN, which matches a function, a source file or a library");
+}
+
+absl::StatusOr<std::string> ParseRule(absl::string_view rule, const std::string& origin, int line) {
+  constexpr size_t kLongestQuote = 60;
+  const std::string quote = absl::StrCat("\"", rule.substr(0, kLongestQuote), "\"");
+  if (rule.find('\0') != rule.npos) return BadRule(origin, line, "this is not UTF-8 text");
+  if (rule == "{") {
+    return BadRule(origin, line, "this is valgrind's format; mlbpf reads LeakSanitizer's");
+  }
+  if (!absl::ConsumePrefix(&rule, kRulePrefix)) {
+    return BadRule(origin, line, absl::StrCat(quote, " does not start with ", kRulePrefix));
+  }
+  const std::string pattern(absl::StripLeadingAsciiWhitespace(rule));
+  if (pattern.find_first_not_of("^$") == pattern.npos) {
+    return BadRule(origin, line, quote + " has no pattern");
+  }
+  return pattern;
+}
+
+bool MatchesStack(std::string_view pattern, const Stack& stack) {
+  return std::ranges::any_of(stack.frames, [&](const auto& frame) {
+    return (frame->module && MatchesPattern(pattern, frame->module->path)) ||
+           std::ranges::any_of(frame->locations, [&](const Location& location) {
+             return MatchesPattern(pattern, location.function) ||
+                    MatchesPattern(pattern, location.file);
+           });
+  });
+}
+
+// As in LeakSanitizer, what an excused block holds is no leak of its own.
+void ExcuseOwnedSites(Process& process) {
+  std::map<SiteId, std::pair<Amount, std::string>> excused;
+  for (const Site& owner : process.sites) {
+    if (owner.suppressed_by.empty()) continue;
+    for (const OwnedLoss& loss : owner.owned_losses) {
+      excused[loss.site].first += loss.amount;
+      excused[loss.site].second = owner.suppressed_by;
+    }
+  }
+  for (const auto& [id, excuse] : excused) {
+    Site& site = process.site(id);
+    if (site.suppressed_by.empty() && excuse.first == Losses(site)) {
+      site.suppressed_by = excuse.second;
+    }
+  }
+}
+
+}  // namespace
+
+Amount Losses(const Site& site) {
+  Amount amount;
+  if (!site.verdicts) return amount;
+  for (Verdict verdict :
+       {Verdict::kDefinitelyLost, Verdict::kIndirectlyLost, Verdict::kPossiblyLost}) {
+    amount += (*site.verdicts)[verdict];
+  }
+  return amount;
+}
+
+bool MatchesPattern(std::string_view pattern, std::string_view name) {
+  if (name.empty()) return false;
+  bool tied = pattern.starts_with('^');
+  if (tied) pattern.remove_prefix(1);
+  const bool tied_to_end = pattern.ends_with('$');
+  if (tied_to_end) pattern.remove_suffix(1);
+  for (;; tied = false) {
+    const size_t star = pattern.find('*');
+    const std::string_view part = pattern.substr(0, star);
+    if (star == pattern.npos && tied_to_end) return tied ? name == part : name.ends_with(part);
+    const size_t found = name.find(part);
+    if (found == name.npos || (tied && found != 0)) return false;
+    if (star == pattern.npos) return true;
+    name.remove_prefix(found + part.size());
+    pattern.remove_prefix(star + 1);
+  }
+}
+
+absl::Status Suppressions::Load(const std::string& path) {
+  const absl::StatusOr<std::string> text = ReadFile(path, kLargestFile);
+  if (!text.ok()) {
+    return WithHint(absl::InvalidArgumentError(text.status().message()),
+                    "Give --suppressions a text file with one leak:PATTERN on each line");
+  }
+  return Parse(*text, path);
+}
+
+absl::Status Suppressions::Parse(std::string_view text, const std::string& origin) {
+  std::vector<std::string> patterns;
+  int number = 0;
+  const absl::string_view whole(text.data(), text.size());
+  for (absl::string_view line : absl::StrSplit(whole, '\n')) {
+    ++number;
+    // A lone CR ends a line too. Files that were joined have a byte-order mark in the middle.
+    for (absl::string_view rule : absl::StrSplit(line, '\r')) {
+      absl::ConsumePrefix(&rule, "\xef\xbb\xbf");
+      for (const char* comment : {" #", "\t#"}) rule = rule.substr(0, rule.find(comment));
+      rule = absl::StripAsciiWhitespace(rule);
+      if (rule.empty() || rule.front() == '#') continue;
+      ASSIGN_OR_RETURN(patterns.emplace_back(), ParseRule(rule, origin, number));
+    }
+  }
+  patterns_.insert(patterns_.end(), patterns.begin(), patterns.end());
+  return absl::OkStatus();
+}
+
+void Suppressions::Apply(Process& process) const {
+  process.suppressions.clear();
+  if (!process.scanned) return;
+  std::vector<std::string> patterns = patterns_;
+  patterns.insert(patterns.end(), std::begin(kBuiltIn), std::end(kBuiltIn));
+  for (Site& site : process.sites) {
+    site.suppressed_by.clear();
+    if (Losses(site).blocks == 0) continue;
+    const auto match = std::ranges::find_if(
+        patterns, [&](const std::string& pattern) { return MatchesStack(pattern, *site.stack); });
+    if (match != patterns.end()) site.suppressed_by = kRulePrefix + *match;
+  }
+  ExcuseOwnedSites(process);
+
+  std::map<std::string, Amount> amounts;
+  for (const Site& site : process.sites) {
+    if (!site.suppressed_by.empty()) amounts[site.suppressed_by] += Losses(site);
+  }
+  for (size_t i = 0; i < patterns.size(); ++i) {
+    const std::string rule = kRulePrefix + patterns[i];
+    // A rule that is repeated counts where it first stands.
+    const Amount amount = std::exchange(amounts[rule], {});
+    if (i < patterns_.size() || amount.blocks != 0) process.suppressions.push_back({rule, amount});
+  }
+}
+
+}  // namespace mlbpf

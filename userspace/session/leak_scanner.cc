@@ -1,0 +1,147 @@
+#include "session/leak_scanner.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "analysis/reachability.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "capture/thread_states.h"
+#include "session/root_finder.h"
+
+namespace mlbpf {
+namespace {
+
+// Longer than a time slice, so that a thread that was waiting for a CPU gets on.
+constexpr absl::Duration kPause = absl::Milliseconds(5);
+// Saving vector registers takes a turn on each busy CPU, so not every look does it.
+constexpr int kLooksPerVisit = 8;
+
+class LinuxProcess : public ScanTarget {
+ public:
+  LinuxProcess(const ScanRequest& request, ThreadReader& reader, absl::Span<const Block> blocks)
+      : request_(request), reader_(reader), directory_(request.thread) {
+    if (request.allocator_sites.empty()) return;
+    for (const Block& block : blocks) {
+      if (std::ranges::count(request.allocator_sites, block.site) != 0) {
+        allocator_blocks_.push_back(block.address);
+      }
+    }
+  }
+
+  absl::StatusOr<View> Look() override {
+    ASSIGN_OR_RETURN(threads_, reader_.Read(request_.pid, 0, NextFreshening()));
+    if (threads_.empty()) return absl::AbortedError("the process ended during the scan");
+    for (const ThreadState& killed : request_.killed_threads) {
+      if (std::ranges::count(threads_, killed.id, &ThreadState::id) == 0) {
+        threads_.push_back(killed);
+      }
+    }
+    // The thread whose /proc shows the memory may have ended since the last look.
+    if (!request_.exiting) directory_ = ProcessDir(threads_.front().id);
+    ASSIGN_OR_RETURN(const std::shared_ptr<ProcessMemory> memory, ProcessMemory::Open(directory_));
+    if (!first_memory_) first_memory_ = memory;
+    ASSIGN_OR_RETURN(const KernelWords kernel_words, ReadKernelWords(directory_));
+    uses_io_uring_ |= kernel_words.uses_io_uring;
+    // After an exec the same pid shows another program's memory.
+    RETURN_IF_ERROR(first_memory_->CheckAlive());
+    Roots roots = FindRoots(request_, *memory, threads_, kernel_words);
+    roots.held.push_back({RootKind::kAllocator, "the allocator", allocator_blocks_});
+    return View{std::move(roots), memory};
+  }
+
+  absl::StatusOr<bool> StoodStill() override {
+    ASSIGN_OR_RETURN(const std::vector<ThreadState> now,
+                     reader_.Read(request_.pid, 0, Freshen::kNothing));
+    return std::ranges::equal(threads_, now, [](const ThreadState& a, const ThreadState& b) {
+      return a.id == b.id && a.context_switches == b.context_switches && !a.running && !b.running;
+    });
+  }
+
+  absl::StatusOr<std::vector<Block>> Drain() override {
+    ASSIGN_OR_RETURN(std::vector<Block> blocks, request_.drain());
+    RETURN_IF_ERROR(first_memory_->CheckAlive());
+    return blocks;
+  }
+
+  uint64_t Pause() override {
+    absl::SleepFor(kPause);
+    return MonotonicNanos();
+  }
+
+  std::string Describe(const RootPointer& root) override {
+    if (root.address == 0) return *root.name;
+    if (root.kind == RootKind::kGlobal && request_.name_global) {
+      if (const std::string name = request_.name_global(root.address); !name.empty()) {
+        return "global " + name;
+      }
+    }
+    return absl::StrCat(*root.name, " at ", FormatAddress(root.address));
+  }
+
+  bool uses_io_uring() const { return uses_io_uring_; }
+
+ private:
+  Freshen NextFreshening() {
+    if (request_.exiting) return Freshen::kNothing;
+    return looks_++ % kLooksPerVisit == 1 ? Freshen::kAllRegisters : Freshen::kGeneralRegisters;
+  }
+
+  const ScanRequest& request_;
+  ThreadReader& reader_;
+  ProcessDir directory_;
+  std::vector<uint64_t> allocator_blocks_;
+  std::vector<ThreadState> threads_;
+  std::shared_ptr<ProcessMemory> first_memory_;
+  int looks_ = 0;
+  bool uses_io_uring_ = false;
+};
+
+void DoubtLosses(Process& process) {
+  for (Site& site : process.sites) {
+    if (!site.verdicts) continue;
+    if ((*site.verdicts)[Verdict::kDefinitelyLost].blocks == 0 &&
+        (*site.verdicts)[Verdict::kIndirectlyLost].blocks == 0) {
+      continue;
+    }
+    site.uncertain = true;
+    process.scan_note = "io_uring may hold pointers that cannot be read, so losses are uncertain";
+  }
+}
+
+}  // namespace
+
+LeakScanner::LeakScanner(std::unique_ptr<ThreadReader> threads) : threads_(std::move(threads)) {}
+
+LeakScanner::~LeakScanner() = default;
+
+absl::StatusOr<std::unique_ptr<LeakScanner>> LeakScanner::Create() {
+  ASSIGN_OR_RETURN(std::unique_ptr<ThreadReader> threads, ThreadReader::Create());
+  return std::unique_ptr<LeakScanner>(new LeakScanner(std::move(threads)));
+}
+
+absl::StatusOr<std::vector<ThreadState>> LeakScanner::ReadThreads(pid_t pid, pid_t only_thread) {
+  return threads_->Read(pid, only_thread, Freshen::kNothing);
+}
+
+void LeakScanner::Judge(const ScanRequest& request, std::vector<Block>& blocks, Process& process) {
+  process.scan_note.clear();
+  if (blocks.empty()) return RecordVerdicts(blocks, {}, process);
+  LinuxProcess target(request, *threads_, blocks);
+  const PassOptions options = {.word_size = request.word_size,
+                               .explain = request.explain,
+                               .uses_spare_bytes = request.uses_spare_bytes,
+                               .progress = request.progress};
+  absl::StatusOr<Judgement> judgement =
+      (request.exiting ? JudgeStopped : JudgeRunning)(target, absl::MakeSpan(blocks), options);
+  if (!judgement.ok()) {
+    process.scanned = false;
+    process.scan_note = std::string(judgement.status().message());
+    return;
+  }
+  RecordVerdicts(blocks, *std::move(judgement), process);
+  if (target.uses_io_uring()) DoubtLosses(process);
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,18 @@
+// Decides which memory of a process is a root, and what to call it.
+#pragma once
+
+#include <vector>
+
+#include "analysis/roots.h"
+#include "proc/kernel_words.h"
+#include "proc/process_memory.h"
+#include "session/leak_scanner.h"
+
+namespace mlbpf {
+
+// All written memory is a root, but for the dead parts of stacks and, where every block is known
+// and nothing runs, the allocator's own.
+Roots FindRoots(const ScanRequest& request, ProcessMemory& memory,
+                const std::vector<ThreadState>& threads, const KernelWords& kernel_words);
+
+}  // namespace mlbpf
