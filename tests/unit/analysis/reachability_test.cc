@@ -196,8 +196,8 @@ TEST(Reachability, EveryChainCanBeFollowedInMemory) {
       RC_ASSERT(chain.links.back().site == site);
       uint64_t place = std::stoull(chain.root);
       for (const PointerChain::Link& link : chain.links) {
-        RC_ASSERT(place == 0 ? std::ranges::count(process.registers, link.address) > 0
-                             : process.words[place] == link.address);
+        RC_ASSERT((place == 0 ? std::ranges::count(process.registers, link.address) > 0
+                              : process.words[place] == link.address));
         place = link.address + link.offset;
       }
     }
