@@ -25,6 +25,7 @@ include(cmake/targets.cmake)
 add_subdirectory(bpf)
 add_subdirectory(userspace)
 add_subdirectory(symbolizer)
+add_subdirectory(examples)
 
 if(MLBPF_BUILD_TESTS)
   enable_testing()

@@ -13,3 +13,11 @@ add_executable(mlbpf cli/main.cc)
 target_compile_definitions(mlbpf PRIVATE MLBPF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mlbpf PRIVATE mlbpf_cli)
 set_target_properties(mlbpf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# `mlbpf doctor` names the options of this list.
+set(kernel_config_file ${PROJECT_SOURCE_DIR}/kernel-config/x86_64.config)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_config_file})
+file(READ ${kernel_config_file} kernel_config)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/kernel_config.h
+  CONTENT "inline constexpr char kKernelConfig[] = R\"(@kernel_config@)\";\n" @ONLY)
+target_link_libraries(mlbpf_session PRIVATE ZLIB::ZLIB)

@@ -11,7 +11,9 @@ constexpr char kHintKey[] = "mlbpf/hint";
 }  // namespace
 
 absl::Status ErrnoError(std::string_view what, int error) {
-  return absl::ErrnoToStatus(error, std::string(what));
+  const absl::Status status = absl::ErrnoToStatus(error, std::string(what));
+  // That code is kept for what a user typed wrongly.
+  return absl::IsInvalidArgument(status) ? absl::FailedPreconditionError(status.message()) : status;
 }
 
 absl::Status ErrnoError(std::string_view what) { return ErrnoError(what, errno); }

@@ -15,7 +15,8 @@ enum class Unwind { kDwarf, kFramePointers, kUserSpace };
 
 inline constexpr int kMaxStackDepth = abi::kMaxFrames;
 inline constexpr uint32_t kMaxBlocks = 32'000'000;
-inline constexpr size_t kMaxResources = 32;
+inline constexpr uint32_t kMaxSites = 1 << 24;
+inline constexpr int kMaxResources = 32;
 
 struct CaptureOptions {
   Unwind unwind = Unwind::kDwarf;

@@ -51,6 +51,10 @@ bool ProbedProcess::HasExited() const {
   return poll(&exit, 1, 0) > 0;
 }
 
+bool ProbedProcess::HasProbes() const {
+  return std::ranges::any_of(probed_, [](const ProbePlan* plan) { return !plan->probes.empty(); });
+}
+
 void ProbedProcess::ResetAnchor() {
   const pid_t thread = OldestLiveThread(pid_);
   const bool on_main = thread == pid_ || thread == 0;

@@ -20,10 +20,10 @@ RawBlock FromWire(const abi::BlockKey& key, const abi::Block& block) {
 }
 
 template <typename Key, typename Value>
-void DeleteEntriesOf(ProgramId program, int map) {
+void DeleteEntriesOf(const std::set<ProgramId>& programs, int map) {
   std::vector<Key> keys;
   ForEachEntry<Key, Value>(map, [&](const Key& key, const Value&) {
-    if (ProgramId{key.process} == program) keys.push_back(key);
+    if (programs.contains(ProgramId{key.process})) keys.push_back(key);
   }).IgnoreError();
   DeleteKeys(map, keys);
 }
@@ -113,11 +113,12 @@ std::vector<RawFreedBlock> RecordStore::FreedBlocks(ProgramId program) const {
   return blocks;
 }
 
-void RecordStore::Forget(ProgramId program) {
+void RecordStore::Forget(const std::set<ProgramId>& programs) {
+  if (programs.empty()) return;
   const auto& maps = maps_.skeleton().maps;
-  for (const int shard : UsedShards()) DeleteEntriesOf<abi::BlockKey, abi::Block>(program, shard);
-  DeleteEntriesOf<abi::SiteKey, abi::Site>(program, bpf_map__fd(maps.sites));
-  DeleteEntriesOf<abi::CallKey, abi::Call>(program, bpf_map__fd(maps.open_calls));
+  for (const int shard : UsedShards()) DeleteEntriesOf<abi::BlockKey, abi::Block>(programs, shard);
+  DeleteEntriesOf<abi::SiteKey, abi::Site>(programs, bpf_map__fd(maps.sites));
+  DeleteEntriesOf<abi::CallKey, abi::Call>(programs, bpf_map__fd(maps.open_calls));
 }
 
 }  // namespace mlbpf

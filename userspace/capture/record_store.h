@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -34,8 +35,8 @@ class RecordStore {
   absl::Status ForEachBlock(ProgramId program, const std::function<void(const RawBlock&)>& visit);
   absl::StatusOr<std::vector<RawSite>> Sites(ProgramId program) const;
   std::vector<RawFreedBlock> FreedBlocks(ProgramId program) const;
-  // Frees the records of a program whose probes are off.
-  void Forget(ProgramId program);
+  // Frees the records of programs whose probes are off.
+  void Forget(const std::set<ProgramId>& programs);
 
  private:
   RecordStore(ProbeMaps& maps, uint32_t max_blocks) : maps_(maps), room_left_(max_blocks) {}

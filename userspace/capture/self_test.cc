@@ -17,6 +17,13 @@
 namespace mlbpf {
 namespace {
 
+struct UprobeAbilities {
+  // Before Linux 6.10, uprobe_multi's pid filter passed only the main thread.
+  bool sees_all_threads = false;
+  // From Linux 6.11 to 6.13.2, a return trampoline made a system call that seccomp filters refuse.
+  bool trampolines_are_safe = false;
+};
+
 // What the program adds to its counter for each kind of hit.
 constexpr uint32_t kEntryHit = 1;
 constexpr uint32_t kReturnHit = 100;
@@ -56,8 +63,6 @@ absl::StatusOr<uint64_t> OwnFileOffset(void (*function)()) {
   return WithHint(absl::FailedPreconditionError("/proc belongs to another PID namespace"),
                   "Mount a new one, as unshare --mount-proc does");
 }
-
-}  // namespace
 
 absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer) {
   QuietLibbpf();
@@ -105,6 +110,38 @@ absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer
   closer.Close(*std::move(links));
   const uint32_t hits = skeleton->bss->hits;
   return UprobeAbilities{hits % kReturnHit == 2 * kEntryHit, status == 0 && hits >= kReturnHit};
+}
+
+}  // namespace
+
+absl::Status TryBpf() {
+  QuietLibbpf();
+  const int map = bpf_map_create(BPF_MAP_TYPE_RINGBUF, nullptr, 0, 0, getpagesize(), nullptr);
+  if (map < 0) return KernelError("cannot use BPF", -map);
+  close(map);
+  if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_SOCKET_FILTER, BPF_FUNC_loop, nullptr) != 1) {
+    return WithHint(absl::FailedPreconditionError("this kernel's BPF has no bpf_loop"),
+                    "mlbpf needs Linux 5.17 or later");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ChooseProbeMethods(CaptureOptions& options, LinkCloser& closer) {
+  LinkMethod method = options.link_method.value_or(LinkMethod::kMulti);
+  absl::StatusOr<UprobeAbilities> abilities = TryUprobes(method, closer);
+  if (!options.link_method && !(abilities.ok() && abilities->sees_all_threads)) {
+    method = LinkMethod::kPerf;
+    abilities = TryUprobes(method, closer);
+  }
+  RETURN_IF_ERROR(abilities.status());
+  if (!abilities->sees_all_threads) {
+    return WithHint(absl::FailedPreconditionError("uprobes miss calls on this kernel"),
+                    "See what this kernel lacks with: mlbpf doctor");
+  }
+  options.link_method = method;
+  options.return_trampolines =
+      options.return_trampolines.value_or(true) && abilities->trampolines_are_safe;
+  return absl::OkStatus();
 }
 
 }  // namespace mlbpf

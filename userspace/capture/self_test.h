@@ -4,17 +4,14 @@
 
 #include "base/status.h"
 #include "capture/links.h"
+#include "capture/options.h"
 
 namespace mlbpf {
 
-struct UprobeAbilities {
-  // Before Linux 6.10, uprobe_multi's pid filter passed only the main thread.
-  bool sees_all_threads = false;
-  // From Linux 6.11 to 6.13.2, a return trampoline made a system call that seccomp filters refuse.
-  bool trampolines_are_safe = false;
-};
+absl::Status TryBpf();
 
+// Decides what `options` leave open: the link method, and whether return trampolines are safe.
 // Call it while this process has one thread.
-absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer);
+absl::Status ChooseProbeMethods(CaptureOptions& options, LinkCloser& closer);
 
 }  // namespace mlbpf

@@ -30,7 +30,6 @@ class Tracer {
 
  private:
   Tracer(CaptureOptions options, ElfReader& reader);
-  absl::Status ChooseMethods();
 
   CaptureOptions options_;
   ProbePlanner planner_;

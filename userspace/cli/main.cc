@@ -18,10 +18,10 @@ struct CommandEntry {
 constexpr char kAllPids[] = "--all-pids";
 
 const std::vector<CommandEntry> kCommands = {
-    // {"run", "Trace a command and its children from the first instruction", MakeRunCommand},
-    // {"attach", "Trace running processes and their children", MakeAttachCommand},
-    // {kAllPids, "Watch every process, in the foreground", MakeAllPidsCommand},
-    // {"doctor", "Say whether this kernel can run mlbpf, and what to change", MakeDoctorCommand},
+    {"run", "Trace a command and its children from the first instruction", MakeRunCommand},
+    {"attach", "Trace running processes and their children", MakeAttachCommand},
+    {kAllPids, "Watch every process, in the foreground", MakeAllPidsCommand},
+    {"doctor", "Say whether this kernel can run mlbpf, and what to change", MakeDoctorCommand},
 };
 
 std::string Usage() {

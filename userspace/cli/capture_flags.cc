@@ -1,0 +1,96 @@
+#include "cli/capture_flags.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "capture/resource_spec.h"
+
+namespace mlbpf {
+namespace {
+
+bool HasHeap(const CaptureOptions& options, const std::string& name) {
+  return std::ranges::count(options.heaps, name, &Heap::name) > 0;
+}
+
+absl::Status AddBuiltInHeap(const std::string& name, SessionOptions& options) {
+  RETURN_IF_ERROR(Flags::ParseWord(name, {kMallocHeap, kMmapHeap, kFdHeap}).status());
+  if (name == kMallocHeap || HasHeap(options.capture, name)) return absl::OkStatus();
+  options.capture.heaps.push_back(name == kMmapHeap ? MmapHeap() : FdHeap());
+  options.report_mappings |= name == kMmapHeap;
+  return absl::OkStatus();
+}
+
+absl::Status AddResource(const std::string& spec, CaptureOptions& options) {
+  ASSIGN_OR_RETURN(Heap heap, ParseResourceSpec(spec));
+  if (HasHeap(options, heap.name)) {
+    return absl::InvalidArgumentError("two resources are called " + heap.name);
+  }
+  if (std::ranges::count(options.heaps, false, &Heap::built_in) == kMaxResources) {
+    return absl::InvalidArgumentError(absl::StrCat("at most ", kMaxResources, " can be traced"));
+  }
+  options.heaps.push_back(std::move(heap));
+  return absl::OkStatus();
+}
+
+absl::Status AddDebugDir(const std::string& path, SymbolizerOptions& options) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) {
+    return absl::InvalidArgumentError(path + " is not a directory");
+  }
+  options.debug_dirs.push_back(path);
+  return absl::OkStatus();
+}
+
+void AddHeapFlags(Flags& flags, SessionOptions* options) {
+  CaptureOptions& capture = options->capture;
+  flags.Option("--heap", "mmap|fd", "Also trace this built-in heap; may be repeated",
+               [options](const std::string& name) { return AddBuiltInHeap(name, *options); });
+  flags.Option("--resource", "SPEC",
+               "Also trace a pair of functions, as in db:open=db_connect,close=db_close",
+               [&capture](const std::string& spec) { return AddResource(spec, capture); });
+  flags.Text("--obj", "FILE", "Probe only the allocator in this library or executable",
+             &capture.object);
+  flags.Text("--symbols-prefix", "PREFIX", "The allocator's names start so, as in je_",
+             &capture.symbols_prefix);
+  flags.Size("--min-size", "Leave out smaller blocks", &capture.min_size);
+  flags.Size("--max-size", "Leave out larger blocks", &capture.max_size);
+  flags.Switch("--keep-freed", "Keep the stacks of the most recently released blocks",
+               &options->keep_freed);
+}
+
+void AddProbeFlags(Flags& flags, CaptureOptions* capture) {
+  flags.Choice("--unwind", "How stacks are walked (dwarf)",
+               {{"dwarf", Unwind::kDwarf},
+                {"frame-pointers", Unwind::kFramePointers},
+                {"user-space", Unwind::kUserSpace}},
+               &capture->unwind);
+  flags.Integer("--depth", "Frames in a stack (128)", 1, kMaxStackDepth, &capture->depth);
+  flags.Integer("--max-blocks", "Live blocks that can be recorded", 1, kMaxBlocks,
+                &capture->max_blocks);
+  flags.Integer("--max-sites", "Sites that can be recorded (262144)", 1, kMaxSites,
+                &capture->max_sites);
+  flags.Choice<std::optional<LinkMethod>>(
+      "--uprobes", "How probes are attached; a self-test decides by default",
+      {{"multi", LinkMethod::kMulti}, {"perf", LinkMethod::kPerf}}, &capture->link_method);
+  flags.Choice<std::optional<bool>>(
+      "--returns", "How the allocator's returns are seen; a self-test decides by default",
+      {{"trampolines", true}, {"sites", false}}, &capture->return_trampolines);
+}
+
+}  // namespace
+
+void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
+  flags.Duration("--duration", "Stop after this long", &capture->schedule.duration);
+  flags.Duration("--interval", "Take a snapshot this often", &capture->schedule.interval);
+  flags.Switch("--exact", "Trace every call, whatever it costs", &capture->exact);
+  flags.Switch("--no-scan", "Do not prove losses; list what is unfreed", &capture->no_scan);
+  AddReportFlags(flags, &capture->report);
+  AddHeapFlags(flags, &capture->session);
+  flags.Option(
+      "--debug-dir", "DIR", "Also look for debug files here; may be repeated",
+      [capture](const std::string& path) { return AddDebugDir(path, capture->session.symbols); });
+  AddProbeFlags(flags, &capture->session.capture);
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,21 @@
+// The flags that run, attach and --all-pids share.
+#pragma once
+
+#include "cli/command.h"
+#include "cli/report_flags.h"
+#include "session/capture_loop.h"
+#include "session/options.h"
+
+namespace mlbpf {
+
+struct CaptureFlags {
+  SessionOptions session;
+  Schedule schedule;
+  ReportFlags report;
+  bool no_scan = false;
+  bool exact = false;
+};
+
+void AddCaptureFlags(Flags& flags, CaptureFlags* capture);
+
+}  // namespace mlbpf

@@ -1,0 +1,53 @@
+#include "session/capture_loop.h"
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr absl::Duration kTendEvery = absl::Seconds(1);
+
+// Since boot, so that setting the date moves no deadline.
+absl::Duration Uptime() { return absl::Nanoseconds(MonotonicNanos()); }
+
+}  // namespace
+
+Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
+                    const Schedule& schedule, const std::function<void(Snapshot)>& on_snapshot) {
+  const absl::Duration interval = schedule.interval.value_or(absl::InfiniteDuration());
+  absl::Duration end = Uptime() + schedule.duration.value_or(absl::InfiniteDuration());
+  absl::Duration next_snapshot = Uptime() + interval;
+  absl::Duration next_tending = Uptime() + kTendEvery;
+  while (true) {
+    const std::set<int> signals = self.TakeSignals();
+    if (signals.contains(SIGINT) || signals.contains(SIGTERM)) {
+      end = std::min(end, Uptime() + driver.Grace());
+    }
+    session.HandleEvents();
+    const bool busy = driver.Advance();
+    if (driver.Done() || Uptime() >= end) return session.Finish();
+
+    if (const absl::Duration start = Uptime();
+        start >= next_snapshot || signals.contains(SIGUSR1)) {
+      on_snapshot(session.TakeSnapshot());
+      if (start >= next_snapshot) next_snapshot += interval;
+      // Snapshots that take longer than their interval must leave time for the processes.
+      next_snapshot = std::max(next_snapshot, Uptime() + std::min(interval, Uptime() - start));
+    } else if (start >= next_tending) {
+      session.Tend();
+      driver.Tend();
+      next_tending = start + kTendEvery;
+    } else if (!busy && !session.HasChanges()) {
+      pollfd sources[] = {{self.signal_fd(), POLLIN}, {session.event_fd(), POLLIN}};
+      const timespec wait = absl::ToTimespec(
+          std::max(std::min({end, next_snapshot, next_tending}) - start, absl::ZeroDuration()));
+      ppoll(sources, std::size(sources), &wait, nullptr);
+    }
+  }
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,36 @@
+// Runs a capture until its processes have ended, its time is up, or the user stops it.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "absl/time/time.h"
+#include "session/own_process.h"
+#include "session/session.h"
+
+namespace mlbpf {
+
+// Adds processes to a session and removes them, as they come and go.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Deals with what has happened, without waiting. True if there is more already.
+  virtual bool Advance() = 0;
+  // About once a second.
+  virtual void Tend() {}
+  virtual bool Done() const = 0;
+  // Ctrl-C reaches a command that mlbpf started too. This is how long it has to end by it.
+  virtual absl::Duration Grace() const { return absl::ZeroDuration(); }
+};
+
+struct Schedule {
+  std::optional<absl::Duration> interval;
+  std::optional<absl::Duration> duration;
+};
+
+// `on_snapshot` gets the snapshots of the interval and of SIGUSR1. The result is the final one.
+Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
+                    const Schedule& schedule, const std::function<void(Snapshot)>& on_snapshot);
+
+}  // namespace mlbpf

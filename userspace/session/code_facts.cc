@@ -1,0 +1,96 @@
+#include "session/code_facts.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace mlbpf {
+namespace {
+
+AddressRange InMemory(const LoadSegment& segment, const LoadedCode& loaded) {
+  return {loaded.bias + segment.range.start, loaded.bias + segment.range.end};
+}
+
+}  // namespace
+
+bool CodeFacts::IsExecutable(ModuleId module) const {
+  return std::ranges::any_of(process_.code().code(), [&](const LoadedCode& loaded) {
+    return loaded.executable && loaded.file->id() == module;
+  });
+}
+
+bool CodeFacts::IsAllocator(RawFrame caller) const {
+  return caller.module != kNoModule &&
+         tracer_.planner().Plan(tracer_.files().Get(caller.module)).allocator_library &&
+         !IsExecutable(caller.module);
+}
+
+Mapper CodeFacts::MapperOf(const FinishedCall& call, RawFrame caller) const {
+  if (call.inside_allocator || IsAllocator(caller)) return Mapper::kAllocator;
+  if (caller.module == kNoModule) return Mapper::kProgram;
+  const ObjectFile& file = tracer_.files().Get(caller.module);
+  if (!file.Symbol(kLibcStart) && !file.Symbol(kLoaderHook)) return Mapper::kProgram;
+  if (!IsExecutable(caller.module)) {
+    // glibc's free trims the heap.
+    return call.call == SystemCall::kMoveBreak ? Mapper::kAllocator : Mapper::kRuntime;
+  }
+  const ElfSymbol* create = file.Symbol(kThreadCreate);
+  return create && caller.offset - create->address <= create->size ? Mapper::kRuntime
+                                                                   : Mapper::kProgram;
+}
+
+bool CodeFacts::IsOperatorNew(RawFrame caller) const {
+  return caller.module != kNoModule &&
+         std::ranges::any_of(
+             tracer_.planner().Plan(tracer_.files().Get(caller.module)).new_wrappers,
+             [&](const AddressRange& wrapper) { return wrapper.Contains(caller.offset - 1); });
+}
+
+std::vector<AddressRange> CodeFacts::GlibcData() const {
+  std::vector<AddressRange> data;
+  for (const LoadedCode& loaded : process_.code().code()) {
+    if (!loaded.file || !std::ranges::count(tracer_.planner().Plan(*loaded.file).allocators,
+                                            std::string("glibc"))) {
+      continue;
+    }
+    for (const LoadSegment& segment : loaded.file->summary().segments) {
+      if (segment.writable) data.push_back(InMemory(segment, loaded));
+    }
+  }
+  return data;
+}
+
+bool CodeFacts::MayUseSpareBytes() const {
+  for (const LoadedCode& loaded : process_.code().code()) {
+    if (loaded.file == nullptr) continue;
+    const ProbePlan& plan = tracer_.planner().Plan(*loaded.file);
+    // A program that embeds an allocator asks it without an import.
+    if (plan.allocator_library && loaded.executable) return true;
+    if (!plan.allocators.empty()) continue;
+    for (const char* name : {"malloc_usable_size", "nallocx", "sallocx", "tc_malloc_size",
+                             "tc_nallocx", "mi_usable_size", "mi_good_size"}) {
+      if (loaded.file->Imports(name)) return true;
+    }
+  }
+  return false;
+}
+
+std::string CodeFacts::NameGlobal(uint64_t address, Symbolizer& symbolizer) const {
+  for (const LoadedCode& loaded : process_.code().code()) {
+    const ObjectFile* file = loaded.file;
+    if (!file || std::ranges::none_of(file->summary().segments, [&](const LoadSegment& segment) {
+          return InMemory(segment, loaded).Contains(address);
+        })) {
+      continue;
+    }
+    const std::optional<DataSymbol> symbol =
+        symbolizer.NameData({file->fd(), file->root_fd(), file->path()}, address - loaded.bias)
+            .value_or(std::nullopt);
+    if (!symbol) return absl::StrCat("0x", absl::Hex(address - loaded.bias), " in ", file->path());
+    return absl::StrCat(symbol->name, symbol->offset ? absl::StrCat("+", symbol->offset) : "",
+                        " in ", file->path());
+  }
+  return "";
+}
+
+}  // namespace mlbpf

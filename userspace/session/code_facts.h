@@ -1,0 +1,36 @@
+// What the files that a program has loaded say about its calls and its memory.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/probed_process.h"
+#include "session/mapping_ledger.h"
+#include "symbolizer/names/symbolizer.h"
+
+namespace mlbpf {
+
+class CodeFacts {
+ public:
+  CodeFacts(Tracer& tracer, const ProbedProcess& process) : tracer_(tracer), process_(process) {}
+
+  // For whom a mapping was made, given the caller of mmap.
+  Mapper MapperOf(const FinishedCall& call, RawFrame caller) const;
+  // The caller is an allocator's library, which holds nothing else.
+  bool IsAllocator(RawFrame caller) const;
+  // The caller is an operator new whose entry went unseen, so the block's family is not known.
+  bool IsOperatorNew(RawFrame caller) const;
+
+  std::vector<AddressRange> GlibcData() const;
+  bool MayUseSpareBytes() const;
+  // "g_cache+8 in /usr/bin/billing", or empty.
+  std::string NameGlobal(uint64_t address, Symbolizer& symbolizer) const;
+
+ private:
+  bool IsExecutable(ModuleId module) const;
+
+  Tracer& tracer_;
+  const ProbedProcess& process_;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,278 @@
+#include "session/launcher.h"
+
+#include <linux/audit.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+
+namespace mlbpf {
+namespace {
+
+// System calls are watched for this long after an exec and after each library that is mapped. That
+// covers the loader's search and early dlopens, and then leaves the program at full speed.
+constexpr int kCallsToWatch = 500;
+constexpr int kStopsPerAdvance = 64;
+constexpr int kSystemCallStop = SIGTRAP | 0x80;
+
+// Their numbers in a 32-bit x86 process.
+constexpr uint64_t kExit32 = 1;
+constexpr uint64_t kMmap32 = 192;
+
+[[noreturn]] void BecomeCommand(const OwnProcess& self, int go, int error_pipe, char** arguments) {
+  // The end of the pipe is the sign to go, so the command also runs if mlbpf is killed.
+  char ignored = 0;
+  if (read(go, &ignored, 1) < 0) _exit(EXIT_FAILURE);
+  self.RestoreInChild();
+  execvp(arguments[0], arguments);
+  const int error = errno;
+  _exit(write(error_pipe, &error, sizeof error) == sizeof error && error == ENOENT ? 127 : 126);
+}
+
+pid_t EventMessage(pid_t task) {
+  unsigned long message = 0;
+  ptrace(PTRACE_GETEVENTMSG, task, 0, &message);
+  return static_cast<pid_t>(message);
+}
+
+// 0 if the task is gone.
+pid_t StatusField(pid_t task, const std::string& field) {
+  auto status = ProcessDir(task).Status();
+  pid_t id = 0;
+  return status.ok() && absl::SimpleAtoi((*status)[field], &id) ? id : 0;
+}
+
+// The thread has asked to end, as opposed to being ended with its whole process.
+bool EndsAlone(pid_t task, int word_size) {
+  user_regs_struct registers{};
+  return ptrace(PTRACE_GETREGS, task, 0, &registers) == 0 &&
+         registers.orig_rax == (word_size == 8 ? SYS_exit : kExit32);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self, Session& session,
+                                                          const std::vector<std::string>& command) {
+  std::vector<std::string> words = command;
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoError("cannot make a pipe");
+  const Fd waiting(ends[0]);
+  Fd go(ends[1]);
+  if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return ErrnoError("cannot make a pipe");
+  std::unique_ptr<Launcher> launcher(new Launcher(session));
+  launcher->exec_error_.Reset(ends[0]);
+  const Fd error_pipe(ends[1]);
+
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError("cannot fork");
+  if (pid == 0) {
+    go.Reset();
+    BecomeCommand(self, waiting.get(), error_pipe.get(), arguments.data());
+  }
+  if (ptrace(PTRACE_SEIZE, pid, 0,
+             PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
+                 PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD) != 0) {
+    const absl::Status error = ErrnoError("cannot follow the command with ptrace");
+    kill(pid, SIGKILL);
+    waitpid(pid, nullptr, 0);
+    return WithHint(error, "Start the command by itself, and use: mlbpf attach PID");
+  }
+  launcher->command_ = pid;
+  launcher->tasks_[pid] = {pid};
+  launcher->processes_[pid] = {};
+  return launcher;
+}
+
+int Launcher::ExecError() const {
+  int error = 0;
+  return read(exec_error_.get(), &error, sizeof error) == sizeof error ? error : 0;
+}
+
+bool Launcher::Advance() {
+  for (int i = 0; i < kStopsPerAdvance; ++i) {
+    if (!HandleOne()) return false;
+  }
+  return true;
+}
+
+bool Launcher::HandleOne() {
+  // Collecting a signal's stop would lose the signal if mlbpf died before passing it on.
+  siginfo_t news{};
+  if (waitid(P_ALL, 0, &news, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
+    // A task that was claimed after its death leaves no more news.
+    for (const auto& [task, unused] : std::map(tasks_)) OnDeath(task, 0);
+    unclaimed_.clear();
+    return false;
+  }
+  const pid_t task = news.si_pid;
+  if (task == 0) return false;
+  if (news.si_code == CLD_TRAPPED && news.si_status < NSIG) {
+    Resume(task, news.si_status);
+    return true;
+  }
+  int status = 0;
+  if (waitpid(task, &status, WNOHANG | __WALL) != task) return true;
+  if (WIFSTOPPED(status)) {
+    OnStop(task, WSTOPSIG(status), status >> 16);
+  } else {
+    OnDeath(task, status);
+  }
+  return true;
+}
+
+void Launcher::Resume(pid_t task, int signal) {
+  const auto known = tasks_.find(task);
+  const bool watch = known != tasks_.end() && processes_[known->second.process].calls_to_watch > 0;
+  ptrace(watch ? PTRACE_SYSCALL : PTRACE_CONT, task, 0, signal);
+}
+
+void Launcher::OnStop(pid_t task, int signal, int event) {
+  if (!tasks_.contains(task)) OnFirstStop(task);
+  if (unclaimed_.contains(task) && event == PTRACE_EVENT_STOP) return;
+  if (!tasks_.contains(task)) return Resume(task);
+  switch (event) {
+    case PTRACE_EVENT_STOP:
+      // Job control has stopped it, and it must stay stopped until it is continued.
+      if (signal != SIGTRAP && ptrace(PTRACE_LISTEN, task, 0, 0) == 0) return;
+      break;
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+    case PTRACE_EVENT_CLONE:
+      OnSpawn(tasks_[task].process, EventMessage(task), event == PTRACE_EVENT_VFORK);
+      break;
+    case PTRACE_EVENT_EXEC:
+      OnExec(task, EventMessage(task));
+      break;
+    case PTRACE_EVENT_EXIT:
+      OnExit(task);
+      break;
+    default:
+      if (signal != kSystemCallStop) return Resume(task, signal);
+      OnSystemCall(task);
+  }
+  Resume(task);
+}
+
+// A thread needs nothing from its parent. A process waits to learn whether it has its own memory.
+void Launcher::OnFirstStop(pid_t task) {
+  if (const pid_t process = StatusField(task, "Tgid"); processes_.contains(process)) {
+    tasks_[task] = {process};
+  } else {
+    unclaimed_.insert(task);
+  }
+}
+
+void Launcher::OnSpawn(pid_t parent, pid_t child, bool shares_memory) {
+  if (tasks_.contains(child) || StatusField(child, "TracerPid") == 0) return;
+  if (StatusField(child, "Tgid") != child) {
+    tasks_[child] = {parent};
+    return;
+  }
+  tasks_[child] = {child};
+  processes_[child] = {};
+  if (!shares_memory) {
+    StartTracing(child, /*from_first_instruction=*/false);
+  } else if (ProbedProcess* lender = session_.Find(parent)) {
+    lender->LendTo(child);
+    processes_[child].lender = parent;
+  }
+  if (unclaimed_.erase(child) != 0) Resume(child);
+}
+
+void Launcher::StartTracing(pid_t pid, bool from_first_instruction) {
+  if (session_.Find(pid) == nullptr) {
+    if (const absl::Status added = session_.Add(pid).status(); !added.ok()) {
+      return session_.AddUntraced(pid, added);
+    }
+    if (pid == command_ && !command_status_) session_.MarkAsked(pid);
+  }
+  session_.BeginProgram(pid, from_first_instruction);
+  session_.Find(pid)->Discover(/*held=*/true);
+}
+
+void Launcher::ReturnMemory(pid_t pid) {
+  if (ProbedProcess* lender = session_.Find(processes_[pid].lender)) lender->TakeBackFrom(pid);
+  processes_[pid].lender = 0;
+}
+
+void Launcher::OnSystemCall(pid_t task) {
+  __ptrace_syscall_info call{};
+  ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof call, &call);
+  Task& state = tasks_[task];
+  int& calls_to_watch = processes_[state.process].calls_to_watch;
+  if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
+    state.mapping_code = call.entry.nr == (call.arch == AUDIT_ARCH_I386 ? kMmap32 : SYS_mmap) &&
+                         (call.entry.args[2] & PROT_EXEC) && !(call.entry.args[3] & MAP_ANONYMOUS);
+    if (state.mapping_code) calls_to_watch = kCallsToWatch;
+    return;
+  }
+  calls_to_watch = std::max(calls_to_watch - 1, 0);
+  ProbedProcess* process = session_.Find(state.process);
+  if (std::exchange(state.mapping_code, false) && process != nullptr) {
+    session_.HandleEvents();
+    process->Discover(/*held=*/true);
+  }
+}
+
+void Launcher::OnExec(pid_t pid, pid_t former_id) {
+  ReturnMemory(pid);
+  processes_[pid] = {.calls_to_watch = kCallsToWatch};
+  tasks_[pid] = {pid};
+  if (ProbedProcess* process = session_.Find(pid)) {
+    session_.EndProgram(pid, {Moment::State::kReplaced});
+    if (former_id != pid) process->ResetAnchor();
+  }
+  if (former_id != pid) tasks_.erase(former_id);
+  StartTracing(pid, /*from_first_instruction=*/true);
+}
+
+void Launcher::OnExit(pid_t task) {
+  tasks_[task].exiting = true;
+  const pid_t pid = tasks_[task].process;
+  ProbedProcess* process = session_.Find(pid);
+  if (process == nullptr) return;
+
+  const std::vector<int> threads = ProcessDir(pid).List("task").value_or(std::vector<int>());
+  const auto survivor = std::ranges::find_if(threads, [&](pid_t thread) {
+    const auto known = tasks_.find(thread);
+    return (known == tasks_.end() || !known->second.exiting) &&
+           ProcessDir(thread).ReadLink("exe").ok();
+  });
+  std::vector<ThreadState>& killed = processes_[pid].killed_threads;
+  if (survivor == threads.end()) {
+    session_.EndProgram(pid, {Moment::State::kExiting, task, std::move(killed)});
+  } else if (EndsAlone(task, process->word_size())) {
+    if (task == process->anchor()) process->MoveAnchor(*survivor);
+  } else if (const auto& scanner = session_.instruments().scanner; scanner.ok()) {
+    const auto states = (*scanner)->ReadThreads(pid, task);
+    if (states.ok()) killed.insert(killed.end(), states->begin(), states->end());
+  }
+}
+
+void Launcher::OnDeath(pid_t task, int status) {
+  unclaimed_.erase(task);
+  if (tasks_.erase(task) == 0 || !processes_.contains(task)) return;
+  if (task == command_ && !command_status_) {
+    command_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+  ReturnMemory(task);
+  processes_.erase(task);
+  std::erase_if(tasks_, [&](const auto& other) { return other.second.process == task; });
+  session_.Remove(task);
+  // A parent that was killed during a fork never tells of its child.
+  for (const pid_t child : std::set(unclaimed_)) {
+    if (!processes_.contains(StatusField(child, "PPid"))) OnSpawn(task, child, false);
+  }
+}
+
+}  // namespace mlbpf

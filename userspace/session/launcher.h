@@ -1,0 +1,68 @@
+// Starts a command and follows it and its descendants with ptrace, so that each program is probed
+// before its first allocation and scanned before its memory goes.
+//
+// It uses only stops that the kernel undoes when a tracer dies: no SIGSTOP and no breakpoint.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "session/capture_loop.h"
+
+namespace mlbpf {
+
+class Launcher : public Driver {
+ public:
+  static absl::StatusOr<std::unique_ptr<Launcher>> Start(const OwnProcess& self, Session& session,
+                                                         const std::vector<std::string>& command);
+
+  bool Advance() override;
+  bool Done() const override { return tasks_.empty() && unclaimed_.empty(); }
+  absl::Duration Grace() const override { return absl::Milliseconds(300); }
+
+  // As a shell gives it. None while the command runs.
+  std::optional<int> command_status() const { return command_status_; }
+  // Why the command could not be executed, or 0.
+  int ExecError() const;
+
+ private:
+  struct Task {
+    pid_t process = 0;
+    bool mapping_code = false;  // It is in a system call that may do so.
+    bool exiting = false;
+  };
+  struct Family {
+    pid_t lender = 0;  // Whose memory it uses, from a vfork until it execs.
+    int calls_to_watch = 0;
+    std::vector<ThreadState> killed_threads;
+  };
+
+  explicit Launcher(Session& session) : session_(session) {}
+
+  bool HandleOne();
+  void OnStop(pid_t task, int signal, int event);
+  void OnDeath(pid_t task, int status);
+  void OnFirstStop(pid_t task);
+  void OnSpawn(pid_t parent, pid_t child, bool shares_memory);
+  void OnSystemCall(pid_t task);
+  void OnExec(pid_t pid, pid_t former_id);
+  void OnExit(pid_t task);
+  void StartTracing(pid_t pid, bool from_first_instruction);
+  void ReturnMemory(pid_t pid);
+  void Resume(pid_t task, int signal = 0);
+
+  Session& session_;
+  pid_t command_ = 0;
+  Fd exec_error_;
+  std::optional<int> command_status_;
+  std::map<pid_t, Task> tasks_;
+  std::map<pid_t, Family> processes_;
+  // New tasks that have stopped or died before their parent has told of them.
+  std::set<pid_t> unclaimed_;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "capture/options.h"
+#include "model/snapshot.h"
+#include "symbolizer/names/symbolizer.h"
+
+namespace mlbpf {
+
+struct SessionOptions {
+  CaptureOptions capture;
+  SymbolizerOptions symbols;
+
+  bool scan = true;
+  bool explain = false;  // Find a chain of pointers to each reachable site.
+  // The mmap heap may be traced only so that a scan knows the allocator's memory.
+  bool report_mappings = false;
+  bool keep_blocks = false;  // For programs that end, and in the final snapshot.
+  bool keep_freed = false;
+  // Of the programs that have ended. Those with nothing to report are forgotten first.
+  size_t max_ended = SIZE_MAX;
+
+  // Called once for each distinct error, as soon as it is known.
+  std::function<void(const Process&, const Finding&)> on_finding;
+  std::function<void(uint64_t done, uint64_t total)> on_scan_progress;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,78 @@
+// One program that a process runs, from its exec or fork, or from the attach, to its end.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "capture/probed_process.h"
+#include "session/census.h"
+#include "session/code_facts.h"
+#include "session/descriptor_ledger.h"
+#include "session/error_log.h"
+#include "session/leak_scanner.h"
+#include "session/mapping_ledger.h"
+#include "session/options.h"
+
+namespace mlbpf {
+
+// What all programs of a session share.
+struct Instruments {
+  const SessionOptions& options;
+  Symbolizer& symbolizer;
+  Tracer& tracer;
+  StackBook stacks;
+  absl::StatusOr<std::unique_ptr<LeakScanner>> scanner;
+  std::function<void()> handle_events;
+};
+
+// In what state a program is when it is described.
+struct Moment {
+  enum class State {
+    kRunning,
+    kExiting,  // Its last thread is held, with the memory still there.
+    kGone,
+    kReplaced,  // By an exec.
+  };
+  State state = State::kRunning;
+  pid_t last_thread = 0;
+  std::vector<ThreadState> killed_threads;
+};
+
+class Program {
+ public:
+  // The process must have begun this program, and must outlive it.
+  Program(Instruments& instruments, ProbedProcess& process, uint32_t generation);
+
+  ProgramId id() const { return id_; }
+
+  void Note(const BadRelease& release);
+  void Note(const FinishedCall& call);
+  // Reports the errors that were held back until `now_ns`.
+  void Settle(uint64_t now_ns);
+
+  // Its frames get their names from the next StackBook::Name.
+  Process Describe(const Moment& moment, bool with_blocks);
+  // Why it is not traced as asked.
+  absl::Status Trouble() const;
+
+ private:
+  void ReadIdentity(const ProcessDir& thread);
+  void SetCoverage(Process& process) const;
+  Census::Result Count(Process& process, bool with_blocks, bool running);
+  void Scan(const Moment& moment, pid_t thread, Census::Result& census, Process& process);
+  void RecallLosses(std::vector<Block>& blocks, Process& process) const;
+
+  Instruments& instruments_;
+  ProbedProcess& process_;
+  const ProgramId id_;
+  const CodeFacts code_;
+  Process known_;  // What /proc showed last.
+  ErrorLog errors_;
+  std::optional<MappingLedger> mappings_;
+  std::optional<DescriptorLedger> descriptors_;
+  std::vector<Block> lost_;  // What the last scan proved, by address.
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,87 @@
+// The processes of one capture, and snapshots of them. A Driver says which processes those are.
+//
+//   ASSIGN_OR_RETURN(ProbedProcess* process, session.Add(pid));
+//   session.BeginProgram(pid, /*from_first_instruction=*/false);
+//   process->Discover(/*held=*/false);
+//   Snapshot now = session.TakeSnapshot();
+//
+// One thread uses it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "session/program.h"
+
+namespace mlbpf {
+
+class Session {
+ public:
+  // Call it while this process has one thread.
+  static absl::StatusOr<std::unique_ptr<Session>> Create(SessionOptions options);
+
+  Instruments& instruments() { return *instruments_; }
+
+  absl::StatusOr<ProbedProcess*> Add(pid_t pid);
+  ProbedProcess* Find(pid_t pid);
+  // Ends the process's earlier program, if it had one.
+  void BeginProgram(pid_t pid, bool from_first_instruction);
+  void EndProgram(pid_t pid, const Moment& moment);
+  // Ends its program too.
+  void Remove(pid_t pid);
+  // Lists a process that cannot be traced, so that its absence is not taken for health.
+  void AddUntraced(pid_t pid, const absl::Status& why);
+
+  // The user named this process, so it is a failure if it cannot be traced.
+  void MarkAsked(pid_t pid) { asked_.insert(pid); }
+  // About the last program of each such process. Valid after Finish.
+  absl::Status Trouble() const;
+
+  // Readable while events are waiting.
+  int event_fd() const { return tracer_->events().fd(); }
+  void HandleEvents();
+  // The forks, execs and exits that HandleEvents has met.
+  std::vector<ProcessChange> TakeChanges() { return std::exchange(changes_, {}); }
+  bool HasChanges() const { return !changes_.empty(); }
+  // Call it about once a second.
+  void Tend();
+
+  Snapshot TakeSnapshot();
+  // The final snapshot. The probes are off when it returns.
+  Snapshot Finish();
+
+ private:
+  struct Traced {
+    std::unique_ptr<ProbedProcess> process;
+    std::unique_ptr<Program> program;  // Null between two programs, and after the exit.
+    uint64_t order = 0;
+  };
+
+  explicit Session(SessionOptions options)
+      : options_(std::move(options)), symbolizer_(options_.symbols) {}
+
+  void Handle(const Event& event);
+  void NoteTrouble(const Process& process, const absl::Status& trouble);
+  void Keep(uint64_t order, Process ended);
+  Snapshot Assemble(std::map<uint64_t, Process> processes);
+
+  const SessionOptions options_;
+  Symbolizer symbolizer_;
+  std::unique_ptr<Tracer> tracer_;
+  std::unique_ptr<Instruments> instruments_;
+
+  std::map<pid_t, Traced> traced_;
+  std::map<ProgramId, Traced*> by_program_;
+  std::map<pid_t, uint32_t> generations_;
+  uint64_t programs_begun_ = 0;
+  std::map<uint64_t, Process> ended_;  // In the order in which they began.
+  std::set<ProgramId> to_forget_;
+  std::vector<ProcessChange> changes_;
+  std::set<pid_t> asked_;
+  std::map<pid_t, absl::Status> troubles_;
+  int64_t snapshots_ = 0;
+};
+
+}  // namespace mlbpf

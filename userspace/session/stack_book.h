@@ -1,0 +1,54 @@
+// Every stack of a capture, held once. Two ids that unwind alike give the same StackRef, so a
+// stack's address identifies it from one snapshot to the next.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "capture/events.h"
+#include "capture/object_file.h"
+#include "model/stack.h"
+#include "symbolizer/names/symbolizer.h"
+
+namespace mlbpf {
+
+class StackBook {
+ public:
+  StackBook(FileCatalog& files, Symbolizer& symbolizer) : files_(files), symbolizer_(symbolizer) {}
+
+  void Add(StackId id, const RawStack& stack);
+  // Empty and marked as cut if its frames never arrived. Its frames have no names before Name().
+  StackRef Get(StackId id);
+  // Where the traced function was called from.
+  RawFrame Caller(StackId id) const;
+
+  // Names the frames of all stacks that Get has given out. A frame never changes after that.
+  void Name();
+
+ private:
+  struct KnownFrame {
+    std::shared_ptr<Frame> frame;
+    bool given_out = false;
+  };
+  struct KnownStack {
+    std::vector<RawFrame> frames;
+    StackRef stack;
+    bool given_out = false;
+  };
+
+  KnownFrame& Intern(const RawFrame& frame);
+
+  FileCatalog& files_;
+  Symbolizer& symbolizer_;
+  std::map<ModuleId, std::shared_ptr<const Module>> modules_;
+  absl::flat_hash_map<RawFrame, KnownFrame> frames_;
+  absl::flat_hash_map<std::pair<std::vector<RawFrame>, bool>, std::unique_ptr<KnownStack>> stacks_;
+  absl::flat_hash_map<StackId, KnownStack*> by_id_;
+  std::map<ModuleId, std::vector<Frame*>> unnamed_;
+  const StackRef missing_ = std::make_shared<Stack>(Stack{.truncated = true});
+};
+
+}  // namespace mlbpf
