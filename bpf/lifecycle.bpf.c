@@ -27,7 +27,7 @@ struct task_struct {
 
 enum { kSignalGroupExit = 4 };
 
-const volatile bool announce_all = false;  // Also processes that are not followed.
+const volatile __u8 announce_all = false;  // Also processes that are not followed.
 
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);

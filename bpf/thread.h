@@ -11,7 +11,7 @@ const volatile __u64 min_size = 0;
 const volatile __u64 max_size = ~0ULL;
 const volatile __u64 pid_namespace_device = 0;
 const volatile __u64 pid_namespace_inode = 0;
-const volatile bool in_first_pid_namespace = false;
+const volatile __u8 in_first_pid_namespace = false;
 
 struct Walk {
   __u64 pc, sp, fp;
