@@ -13,9 +13,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // A folder may include only itself and those before it.
-const std::vector<std::string> kOrder = {
-    "base",   "symbolizer/elf",   "model",   "proc", "capture", "analysis", "store",
-    "report", "symbolizer/names", "session", "cli"};
+const std::vector<std::string> kOrder = {"base",    "symbolizer/elf",   "model",    "proc",
+                                         "testing", "capture",          "analysis", "store",
+                                         "report",  "symbolizer/names", "session",  "cli"};
 
 template <typename Visit>
 void ForEachInclude(Visit visit) {
