@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "base/fd.h"
 #include "cli/commands.h"
+#include "symbolizer/names/symbolizer.h"
 
 namespace mlbpf {
 namespace {
@@ -66,6 +67,7 @@ absl::StatusOr<int> Dispatch(std::vector<std::string> arguments) {
 }  // namespace mlbpf
 
 int main(int argc, char** argv) {
+  mlbpf::ServeIfSymbolizerChild(argc, argv);
   const absl::StatusOr<int> status = mlbpf::Dispatch({argv + 1, argv + argc});
   if (status.ok()) return *status;
   mlbpf::PrintError(status.status());
