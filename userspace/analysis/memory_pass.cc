@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "absl/cleanup/cleanup.h"
 #include "analysis/object_shapes.h"
 
 namespace mlbpf {
@@ -93,6 +94,9 @@ class PointerReader {
   absl::Status ReadRegions() {
     uint64_t total = 0;
     for (const Region& region : roots_.regions) total += Wanted(region).size();
+    const absl::Cleanup finish = [&] {
+      if (options_.progress) options_.progress(total, total);
+    };
     uint64_t done = 0;
     for (const Region& region : roots_.regions) {
       const AddressRange range = Wanted(region);
@@ -106,7 +110,6 @@ class PointerReader {
       Flush();
       done += range.size();
     }
-    if (options_.progress) options_.progress(total, total);
     return absl::OkStatus();
   }
 
@@ -202,7 +205,7 @@ class PointerReader {
       if (candidate.from != kNoBlock) {
         pass_.graph.AddPointer(candidate.from, candidate.address - blocks_[candidate.from].address,
                                to, aim);
-      } else if (in_glibc_arena_ && IsNextChunk(blocks_[to], offset)) {
+      } else if (in_glibc_arena_ && IsNextChunk(to, offset)) {
         continue;
       } else if (options_.explain) {
         pass_.root_pointers.push_back({source_.kind, source_.name, candidate.address, to, aim});
@@ -214,8 +217,13 @@ class PointerReader {
 
   // glibc's pointer to a free chunk is two words before that chunk's data, which puts it on the
   // last word of the block before.
-  static bool IsNextChunk(const Block& block, uint64_t offset) {
+  bool IsNextChunk(BlockNumber number, uint64_t offset) const {
     constexpr uint64_t kChunkAlignment = 16;
+    const Block& block = blocks_[number];
+    if (number + 1 < blocks_.size() &&
+        blocks_[number + 1].address == block.address + offset + 2 * kWord) {
+      return false;
+    }
     return offset != 0 && offset + kWord >= block.size &&
            (offset + 2 * kWord) % kChunkAlignment == 0;
   }
