@@ -1,0 +1,176 @@
+// Scans of processes that keep running: nothing healthy is accused, and nothing is disturbed.
+#include <csignal>
+#include <fstream>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "tests/support/servers.h"
+#include "tests/support/verdicts.h"
+
+namespace mlbpf::test {
+namespace {
+
+// Scans on demand, and keeps count.
+class Scans {
+ public:
+  explicit Scans(const Command& targets)
+      : attachment_(targets + Command{"--json-lines", scratch_ / "lines"}),
+        lines_(scratch_ / "lines") {}
+
+  // The processes of a new snapshot. Blocks may be lost only in the function `leak`.
+  Json Next(const std::string& leak = "") {
+    attachment_.mlbpf().Signal(SIGUSR1);
+    std::string line;
+    Await("a snapshot", [&] {
+      std::string part;
+      lines_.clear();
+      std::getline(lines_, part);
+      line += part;
+      return !lines_.eof();
+    });
+    const Json processes = Json::parse(line)["processes"];
+    for (const Json& process : processes) {
+      ++made_;
+      judged_ += HasVerdicts(process) && process["scan_note"].is_null();
+      for (const Json& site : LeakingSites(process)) {
+        EXPECT_THAT(Functions(site["stack"]), ::testing::Contains(leak)) << site["verdicts"];
+      }
+    }
+    return processes;
+  }
+
+  void ExpectNineInTenJudged() const {
+    std::cout << judged_ << " of " << made_ << " scans gave verdicts\n";
+    EXPECT_GE(made_, 10);
+    EXPECT_GE(judged_ * 10, made_ * 9);
+  }
+
+ private:
+  TempDir scratch_;
+  Attachment attachment_;
+  std::ifstream lines_;
+  int made_ = 0;
+  int judged_ = 0;
+};
+
+int64_t LostIn(const Json& process, const std::string& function) {
+  const Json site = SiteIn(process, function);
+  return site.contains("verdicts") ? LostBlocks(site) : 0;
+}
+
+TEST(LiveScan, ALateAttachFindsTheLeakAndNothingElseTwentyTimes) {
+  Child service({Program("leaks/service")});
+  service.AwaitOutput("ready");
+  std::string served;
+  for (int run = 0; run < 20; ++run) {
+    Attachment attachment(service);
+    service.Send("serve\n");
+    service.AwaitOutput(served += "served\n");
+    const Report report = attachment.Stop();
+    const Json& process = report.process();
+    ASSERT_EQ(LeakingSites(process).size(), 1) << report.out;
+    // Of 200. Stale pointers in freed memory may hide a few.
+    EXPECT_GE(LostIn(process, "lose_receipt"), 190);
+    int64_t cached = 0;
+    for (const Json& site : SitesIn(process, "cache_answer")) {
+      cached += BlocksJudged(site, "reachable");
+    }
+    EXPECT_EQ(cached, 4000);
+    EXPECT_EQ(report.status, 23);
+  }
+}
+
+TEST(LiveScan, AHundredScansNeitherAccuseNorInterruptAProgramThatMovesItsPointers) {
+  Child juggler({Program("leaks/juggler")});
+  juggler.AwaitOutput("ready");
+  Scans scans({std::to_string(juggler.pid())});
+  juggler.Send("go\n");
+  juggler.AwaitOutput("done");
+  int found = 0;
+  for (int scan = 0; scan < 100; ++scan) {
+    found += LostIn(scans.Next("plant_leak")[0], "plant_leak") == 10;
+  }
+  scans.ExpectNineInTenJudged();
+  EXPECT_GE(found, 90);
+  EXPECT_EQ(juggler.Wait().status, 0);
+}
+
+TEST(LiveScan, TheProgramThatIsNeverInterruptedWouldNotice) {
+  Child juggler({Program("leaks/juggler")});
+  juggler.Send("go\n");
+  const std::string directory = absl::StrCat("/proc/", juggler.pid());
+  Await("epoll_wait", [&] { return ReadFile(directory + "/syscall")->starts_with("232 "); });
+  juggler.Signal(SIGSTOP);
+  Await("the stop",
+        [&] { return ReadFile(directory + "/stat")->find(") T ") != std::string::npos; });
+  juggler.Signal(SIGCONT);
+  EXPECT_EQ(juggler.Wait().status, 128 + SIGABRT);
+}
+
+int64_t PrivateKiB(const std::string& pid) {
+  const std::string text = ReadFile("/proc/" + pid + "/smaps_rollup").value();
+  const std::string field = "Private_Dirty:";
+  return std::stoll(text.substr(text.find(field) + field.size()));
+}
+
+TEST(LiveScan, AForkedChildKeepsSharingItsParentsPages) {
+  Child parent({Program("leaks/forked_heap"), "256"});
+  parent.AwaitOutput("ready");
+  const std::string child = std::to_string(std::stoi(parent.out()));
+  const int64_t before = PrivateKiB(child);
+  Scans scans({child});
+  parent.Send("go\n");
+  parent.AwaitOutput("done");
+  EXPECT_EQ(LostIn(scans.Next("lose_control")[0], "lose_control"), 1);
+  std::cout << "private memory: " << before << " KiB, then " << PrivateKiB(child) << " KiB\n";
+  EXPECT_LT(PrivateKiB(child) - before, 1024);
+}
+
+// One key in ten comes from clients, whose buffers churn. The server makes the rest itself.
+void ScanRedisWhileItFills(const Command& launcher, const std::string& allocator, int keys) {
+  Redis redis({"--enable-debug-command", "yes"}, launcher);
+  Scans scans({std::to_string(redis.pid())});
+  constexpr int kSteps = 10;
+  const int part = keys / kSteps;
+  Json process;
+  for (int step = 0; step < kSteps; ++step) {
+    Child clients(redis.Load(
+        {"-t", "set", "-n", std::to_string(part / 10), "-r", "2000000000", "-P", "16", "-c", "8"}));
+    Child filler(redis.Load({"-n", "1", "-c", "1", "DEBUG", "POPULATE",
+                             std::to_string(part * 91 / 100), std::to_string(step)}));
+    const auto is_filling = [&] { return filler.out().find("per second") == std::string::npos; };
+    Await("the first keys", [&] { return !clients.out().empty() || !is_filling(); });
+    process = scans.Next()[0];
+    EXPECT_EQ(filler.Wait().status, 0);
+    EXPECT_EQ(clients.Wait().status, 0);
+  }
+  process = scans.Next()[0];
+  scans.ExpectNineInTenJudged();
+  EXPECT_GE(std::stoi(redis.Call({"DBSIZE"})), keys);
+  EXPECT_THAT(process["allocators"], ::testing::Contains(allocator));
+  EXPECT_GE(process["totals"]["live_blocks"], 3 * keys);
+}
+
+TEST(LiveScan, NothingIsLostWhileRedisTakesAMillionKeys) {
+  ScanRedisWhileItFills({"env", "LD_PRELOAD=libc.so.6"}, "glibc", 1'000'000);
+}
+
+TEST(LiveScan, NothingIsLostWhileRedisFillsJemalloc) {
+  ScanRedisWhileItFills({}, "jemalloc", 100'000);
+}
+
+TEST(LiveScan, NothingIsLostInNginxUnderLoad) {
+  const Nginx nginx(1);
+  Scans scans({std::to_string(nginx.workers()[0])});
+  const Child load(nginx.Load());
+  for (int scan = 0; scan < 30; ++scan) {
+    const int64_t served = nginx.Requests();
+    Await("more requests", [&] { return nginx.Requests() > served + 500; });
+    EXPECT_GT(scans.Next()[0]["totals"]["live_blocks"], 0);
+  }
+  scans.ExpectNineInTenJudged();
+}
+
+}  // namespace
+}  // namespace mlbpf::test
