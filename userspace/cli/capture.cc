@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/leak_flags.h"
 #include "report/text.h"
 #include "session/resource_check.h"
 
@@ -16,6 +17,11 @@ absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int 
     return absl::InvalidArgumentError("--min-size is above --max-size, which leaves no block");
   }
   options.scan = !flags.no_scan;
+  if (!options.scan && (options.explain || flags.generate_suppressions)) {
+    return absl::InvalidArgumentError(
+        "--why and --gen-suppressions need the scan that --no-scan turns off");
+  }
+  options.on_scan_progress = ShowScanProgress(STDERR_FILENO);
   options.keep_blocks = flags.report.needs_blocks() || options.keep_freed;
   options.on_finding = [](const Process& process, const Finding& finding) {
     WriteAll(STDERR_FILENO, RenderFinding(process, finding)).IgnoreError();
@@ -38,7 +44,9 @@ void Capture::OnSnapshot(Snapshot snapshot) {
 }
 
 absl::StatusOr<int> Capture::Report(const Snapshot& snapshot) {
+  const std::string rules = flags_.generate_suppressions ? SuggestSuppressions(snapshot) : "";
   ASSIGN_OR_RETURN(const int status, PrintReport(snapshot, flags_.report, text_fd_));
+  RETURN_IF_ERROR(WriteAll(flags_.report.json_path == "-" ? STDERR_FILENO : text_fd_, rules));
   if (!snapshot.processes.empty()) {
     RETURN_IF_ERROR(CheckResourcesWereFound(session_->instruments().tracer));
   }

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "capture/resource_spec.h"
+#include "cli/leak_flags.h"
 
 namespace mlbpf {
 namespace {
@@ -85,6 +86,7 @@ void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
   flags.Duration("--interval", "Take a snapshot this often", &capture->schedule.interval);
   flags.Switch("--exact", "Trace every call, whatever it costs", &capture->exact);
   flags.Switch("--no-scan", "Do not prove losses; list what is unfreed", &capture->no_scan);
+  AddLeakFlags(flags, &capture->session, &capture->generate_suppressions);
   AddReportFlags(flags, &capture->report);
   AddHeapFlags(flags, &capture->session);
   flags.Option(

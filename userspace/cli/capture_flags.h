@@ -13,6 +13,7 @@ struct CaptureFlags {
   Schedule schedule;
   ReportFlags report;
   bool no_scan = false;
+  bool generate_suppressions = false;
   bool exact = false;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "analysis/suppressions.h"
 #include "capture/options.h"
 #include "model/snapshot.h"
 #include "symbolizer/names/symbolizer.h"
@@ -16,6 +17,7 @@ struct SessionOptions {
 
   bool scan = true;
   bool explain = false;  // Find a chain of pointers to each reachable site.
+  Suppressions suppressions;
   // The mmap heap may be traced only so that a scan knows the allocator's memory.
   bool report_mappings = false;
   bool keep_blocks = false;  // For programs that end, and in the final snapshot.

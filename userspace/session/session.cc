@@ -176,6 +176,7 @@ Snapshot Session::Assemble(std::map<uint64_t, Process> processes) {
       .number = ++snapshots_, .time = absl::Now(), .monotonic_ns = MonotonicNanos()};
   for (auto& [order, process] : processes) snapshot.processes.push_back(std::move(process));
   instruments_->stacks.Name();
+  for (Process& process : snapshot.processes) options_.suppressions.Apply(process);
   return snapshot;
 }
 
