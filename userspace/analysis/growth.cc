@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
-#include <unordered_map>
+#include <utility>
 
-#include "absl/hash/hash.h"
 #include "analysis/growth_places.h"
 #include "analysis/trend.h"
 
@@ -49,16 +49,6 @@ std::array<Reading, kGauges> ReadGauges(const Process& process) {
   set(kShared, os.shared_bytes, kLeastMemory);
   set(kDescriptors, os.fds, kLeastWeight);
   return readings;
-}
-
-// Sites may be listed in another order, and their frames named, from one snapshot to the next.
-size_t KeyOf(const Site& site) {
-  size_t key = absl::HashOf(site.heap, site.stack->truncated);
-  for (const auto& frame : site.stack->frames) {
-    key = frame->module ? absl::HashOf(key, frame->offset, frame->module->path)
-                        : absl::HashOf(key, frame->offset);
-  }
-  return key;
 }
 
 int64_t LostBytes(const Verdicts& verdicts) {
@@ -128,7 +118,8 @@ class GrowthTracker::ProcessTrack {
     KeepPeaks(process.os);
     const std::vector<SiteTrack*> tracks = FindSites(process);
     // What a program frees on its way out says nothing about how it ran.
-    if (!process.ended) Sample(snapshot.monotonic_ns, process, tracks);
+    const bool measured = process.coverage != Coverage::kCounters || process.os.vm_bytes > 0;
+    if (!process.ended && measured) Sample(snapshot.monotonic_ns, process, tracks);
 
     GrowthEvidence evidence;
     uint32_t window = 0;
@@ -185,7 +176,7 @@ class GrowthTracker::ProcessTrack {
     std::vector<SiteTrack*> tracks;
     for (const Site& site : process.sites) {
       const bool followed = !site.estimated && site.live.blocks > 0;
-      tracks.push_back(followed ? &sites_.try_emplace(KeyOf(site), timeline_.size()).first->second
+      tracks.push_back(followed ? &sites_.try_emplace({site.stack, site.heap}, timeline_.size()).first->second
                                 : nullptr);
     }
     return tracks;
@@ -235,7 +226,8 @@ class GrowthTracker::ProcessTrack {
   Timeline timeline_;
   std::array<Series, kGauges> gauges_;
   std::array<Judgement, kGauges> judgements_;
-  std::unordered_map<size_t, SiteTrack> sites_;
+  // A capture holds each stack once, but may list its sites in any order.
+  std::map<std::pair<StackRef, std::string>, SiteTrack> sites_;
   ProcessFigures peaks_;
 };
 

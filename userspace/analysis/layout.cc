@@ -1,6 +1,7 @@
 #include "analysis/layout.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
 
@@ -11,7 +12,7 @@ constexpr uint64_t kSmallestClass = 16;
 constexpr size_t kPinningSitesKept = 10;
 constexpr int64_t kLeastFragmentedBytes = 1 << 20;
 
-using Blocks = std::span<const Block* const>;
+using Blocks = std::span<const Block>;
 
 AddressRange RangeOf(const Block& block) {
   // Even an empty block keeps its address from others.
@@ -21,13 +22,14 @@ AddressRange RangeOf(const Block& block) {
 Amount AmountOf(const Block& block) { return {1, static_cast<int64_t>(block.size)}; }
 
 std::vector<SizeClass> SizeClasses(Blocks blocks) {
-  std::map<int64_t, Amount> amounts;
-  for (const Block* block : blocks) {
-    amounts[std::bit_ceil(std::clamp(block->size, kSmallestClass, uint64_t{1} << 62))] +=
-        AmountOf(*block);
+  std::array<Amount, 63> by_power;
+  for (const Block& block : blocks) {
+    by_power[std::bit_width(std::clamp(block.size, kSmallestClass, uint64_t{1} << 62) - 1)] += AmountOf(block);
   }
   std::vector<SizeClass> classes;
-  for (const auto& [max_size, live] : amounts) classes.push_back({max_size, live});
+  for (size_t power = 0; power < by_power.size(); ++power) {
+    if (by_power[power].blocks > 0) classes.push_back({int64_t{1} << power, by_power[power]});
+  }
   return classes;
 }
 
@@ -98,12 +100,12 @@ class PageWalk {
 void MeasureRegions(Blocks blocks, std::span<const MemoryRegion> regions, uint64_t page_size,
                     bool owns_its_mappings, HeapLayout& layout) {
   for (const MemoryRegion& region : regions) {
-    while (!blocks.empty() && RangeOf(*blocks.front()).end <= region.range.start) {
+    while (!blocks.empty() && RangeOf(blocks.front()).end <= region.range.start) {
       blocks = blocks.subspan(1);
     }
     AddressRange span;
-    for (const Block* block : blocks) {
-      const AddressRange range = RangeOf(*block);
+    for (const Block& block : blocks) {
+      const AddressRange range = RangeOf(block);
       if (range.start >= region.range.end) break;
       if (span.end == 0) {
         span.start = std::max(range.start, region.range.start) / page_size * page_size;
@@ -124,46 +126,47 @@ void MeasureRegions(Blocks blocks, std::span<const MemoryRegion> regions, uint64
 // A resource's handle may be a number, or a pointer whose weight is not a size.
 bool IsMemory(Blocks blocks, std::span<const MemoryRegion> regions) {
   uint64_t end = 0;
-  for (const Block* block : blocks) {
+  for (const Block& block : blocks) {
     const auto region = std::ranges::partition_point(
-        regions, [&](const MemoryRegion& region) { return region.range.end <= block->address; });
-    if (block->address < end || region == regions.end() ||
-        !region->range.Contains(block->address)) {
+        regions, [&](const MemoryRegion& region) { return region.range.end <= block.address; });
+    if (block.address < end || region == regions.end() ||
+        !region->range.Contains(block.address)) {
       return false;
     }
-    end = RangeOf(*block).end;
+    end = RangeOf(block).end;
   }
-  return std::ranges::any_of(blocks, [](const Block* block) { return block->size > 1; });
+  return std::ranges::any_of(blocks, [](const Block& block) { return block.size > 1; });
+}
+
+HeapLayout MeasureLayout(const std::string& heap, Blocks blocks, std::span<const MemoryRegion> regions, uint64_t page_size, bool owns_its_mappings) {
+  HeapLayout layout = {.heap = heap, .size_classes = SizeClasses(blocks)};
+  for (const SizeClass& size_class : layout.size_classes) layout.live += size_class.live;
+  PageWalk walk(page_size);
+  for (const Block& block : blocks) walk.Add(block);
+  walk.Finish(layout);
+  MeasureRegions(blocks, regions, page_size, owns_its_mappings, layout);
+  return layout;
 }
 
 }  // namespace
 
-std::vector<HeapLayout> MeasureLayouts(const Process& process,
-                                       std::span<const MemoryRegion> regions, uint64_t page_size) {
-  std::map<std::string, std::vector<const Block*>> heaps;
-  std::vector<std::vector<const Block*>*> heap_of_site;
-  for (const Site& site : process.sites) heap_of_site.push_back(&heaps[site.heap]);
-  std::vector<const Block*>& malloc_blocks = heaps[kMallocHeap];
-  for (const Block& block : *process.blocks) {
-    (block.site == kHiddenSite ? malloc_blocks : *heap_of_site[static_cast<size_t>(block.site)])
-        .push_back(&block);
-  }
-
-  // Outside its arenas, glibc has only large blocks, each in a mapping of just its size.
-  const bool only_glibc = process.allocators == std::vector<std::string>{"glibc"};
+std::vector<HeapLayout> MeasureLayouts(const Process& process, std::span<const Block> malloc_blocks,
+ std::span<const Block> other_blocks, std::span<const MemoryRegion> regions, uint64_t page_size) {
   std::vector<HeapLayout> layouts;
-  for (const auto& [heap, blocks] : heaps) {
-    const bool built_in = heap == kMallocHeap || heap == kMmapHeap;
-    if (blocks.empty() || heap == kFdHeap || !(built_in || IsMemory(blocks, regions))) continue;
-    HeapLayout layout = {.heap = heap, .size_classes = SizeClasses(blocks)};
-    PageWalk walk(page_size);
-    for (const Block* block : blocks) {
-      layout.live += AmountOf(*block);
-      walk.Add(*block);
+  if (!malloc_blocks.empty()) {
+    // Outside its arenas, glibc has only large blocks, each in a mapping of just its size.
+    const bool only_glibc = process.allocators == std::vector<std::string>{"glibc"};
+    layouts.push_back(MeasureLayout(kMallocHeap, malloc_blocks, regions, page_size, !only_glibc));
+  }
+  std::map<std::string, std::vector<Block>> heaps;
+  for (const Block& block : other_blocks) {
+    if (block.site != kHiddenSite) heaps[process.site(block.site).heap].push_back(block);
+  }
+  for (auto& [heap, blocks] : heaps) {
+    std::ranges::sort(blocks, {}, &Block::address);
+    if (heap == kMmapHeap || (heap != kFdHeap && IsMemory(blocks, regions))) {
+      layouts.push_back(MeasureLayout(heap, blocks, regions, page_size, /*owns_its_mappings=*/false));
     }
-    walk.Finish(layout);
-    MeasureRegions(blocks, regions, page_size, heap == kMallocHeap && !only_glibc, layout);
-    layouts.insert(heap == kMallocHeap ? layouts.begin() : layouts.end(), std::move(layout));
   }
   return layouts;
 }

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "proc/figures.h"
+#include "session/surroundings.h"
 
 namespace mlbpf {
 namespace {
@@ -234,6 +235,9 @@ Process Program::Describe(const Moment& moment, bool with_blocks) {
     site.uncertain = process.dropped_events > 0 && site.live.blocks > 0;
   }
 
+  if ((with_blocks || scan) && thread != 0) {
+    AddLayouts(ProcessDir(thread), census.malloc_blocks, census.other_blocks, process);
+  }
   if (scan && thread != 0) {
     Scan(moment, thread, census, process);
   } else if (scan) {

@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "base/clock.h"
+#include "session/surroundings.h"
 
 namespace mlbpf {
 namespace {
@@ -175,6 +176,8 @@ Snapshot Session::Assemble(std::map<uint64_t, Process> processes) {
   Snapshot snapshot = {
       .number = ++snapshots_, .time = absl::Now(), .monotonic_ns = MonotonicNanos()};
   for (auto& [order, process] : processes) snapshot.processes.push_back(std::move(process));
+  AddSurroundings(snapshot);
+  growth_.Observe(snapshot);
   instruments_->stacks.Name();
   for (Process& process : snapshot.processes) options_.suppressions.Apply(process);
   return snapshot;

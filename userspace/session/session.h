@@ -13,6 +13,7 @@
 #include <set>
 #include <vector>
 
+#include "analysis/growth.h"
 #include "session/program.h"
 
 namespace mlbpf {
@@ -82,6 +83,7 @@ class Session {
   std::set<pid_t> asked_;
   std::map<pid_t, absl::Status> troubles_;
   int64_t snapshots_ = 0;
+  GrowthTracker growth_;
 };
 
 }  // namespace mlbpf

@@ -26,8 +26,7 @@ void AddSurroundings(Snapshot& snapshot) {
   snapshot.machine = ReadMachine().value_or(Machine());
 }
 
-void AddLayouts(const ProcessDir& directory, Process& process) {
-  if (!process.blocks) return;
+void AddLayouts(const ProcessDir& directory, std::span<const Block> malloc_blocks, std::span<const Block> other_blocks, Process& process) {
   const absl::StatusOr<std::vector<Segment>> segments = ReadSegments(directory);
   if (!segments.ok() || segments->empty()) return;
   std::vector<MemoryRegion> regions;
@@ -35,7 +34,7 @@ void AddLayouts(const ProcessDir& directory, Process& process) {
     regions.push_back(
         {segment.mapping.range, segment.rss_bytes, segment.kind == SegmentKind::kHeap});
   }
-  process.layouts = MeasureLayouts(process, regions, getpagesize());
+  process.layouts = MeasureLayouts(process, malloc_blocks, other_blocks, regions, getpagesize());
 }
 
 }  // namespace mlbpf

@@ -30,13 +30,12 @@ class GrowthTest : public testing::Test {
 
   Process& process() { return snapshot_.processes.front(); }
 
-  // Each stack is made anew, as after its frames are named.
-  Site& AddSite(uint64_t offset, int64_t bytes, const char* heap = kMallocHeap) {
-    const auto frame = std::make_shared<Frame>(Frame{.offset = offset});
+  Site& AddSite(int stack, int64_t bytes, const char* heap = kMallocHeap) {
+    if (!stacks_[stack]) stacks_[stack] = std::make_shared<Stack>();
     const Amount live = {bytes / 1024 + 1, bytes};
     if (heap == std::string(kMallocHeap)) process().totals.live += live;
     return process().sites.emplace_back(
-        Site{.heap = heap, .stack = std::make_shared<Stack>(Stack{{frame}}), .live = live});
+        Site{.heap = heap, .stack = stacks_[stack], .live = live});
   }
   void Scan(Site& site, int64_t lost_bytes) {
     process().scanned = true;
@@ -45,6 +44,7 @@ class GrowthTest : public testing::Test {
     (*site.verdicts)[Verdict::kReachable] = {1, site.live.bytes - lost_bytes};
   }
   void Use(int64_t ProcessFigures::*size, int64_t ProcessFigures::*used, int64_t bytes) {
+    process().os.vm_bytes += bytes;
     process().os.*size += bytes;
     process().os.*used += bytes;
     process().os.anon_bytes += bytes;
@@ -64,6 +64,7 @@ class GrowthTest : public testing::Test {
   Snapshot snapshot_;
 
  private:
+  std::map<int, StackRef> stacks_;
   GrowthTracker tracker_;
   int64_t second_ = 0;
 };
@@ -203,6 +204,11 @@ TEST_F(GrowthTest, AResourceGrowsWithoutATimeLeft) {
 TEST_F(GrowthTest, AnotherProgramWithThePidStartsAfresh) {
   Run([&](int64_t t) { UseHeap(t * kMiB); });
   Run([&](int64_t) { process().key.generation = 1; }, 1);
+  EXPECT_EQ(process().growth.trend, Trend::kUnknown);
+}
+
+TEST_F(GrowthTest, AProcessWithoutFiguresIsNotCalledSteady) {
+  Run([&](int64_t) { process().coverage = Coverage::kCounters; });
   EXPECT_EQ(process().growth.trend, Trend::kUnknown);
 }
 

@@ -17,13 +17,14 @@ constexpr uint64_t kBase = 1 << 20;
 class LayoutTest : public testing::Test {
  protected:
   void Add(uint64_t offset, uint64_t size, uint32_t site) {
-    process_.blocks->push_back({.address = kBase + offset, .size = size, .site = SiteId{site}});
+    (site == 2 ? others_ : blocks_).push_back({.address = kBase + offset, .size = size, .site = SiteId{site}});
   }
-  std::vector<HeapLayout> Measure() { return MeasureLayouts(process_, regions_, kPage); }
+  std::vector<HeapLayout> Measure() { return MeasureLayouts(process_, blocks_, others_, regions_, kPage); }
 
   Process process_ = {.allocators = {"glibc"},
-                      .sites = {{}, {}, {.heap = "pool"}, {.heap = kFdHeap}},
-                      .blocks = std::vector<Block>()};
+                      .sites = {{}, {}, {.heap = "pool"}, {.heap = kFdHeap}}};
+  std::vector<Block> blocks_;
+  std::vector<Block> others_;
   std::vector<MemoryRegion> regions_ = {{{kBase, kBase + 1000 * kPage}, 900 * kPage, true}};
 };
 
@@ -63,7 +64,7 @@ TEST_F(LayoutTest, AGapNeverCrossesMappingsAndANeighbourIsNotCounted) {
 }
 
 TEST_F(LayoutTest, APoolInsideABlockIsAHeapOfItsOwnAndHandlesAreNone) {
-  process_.blocks->push_back({.address = 3, .size = 1, .site = SiteId{3}});
+  others_.push_back({.address = 3, .size = 1, .site = SiteId{3}});
   Add(0, 100 * kPage, 0);
   Add(0, 64, 2);
   Add(9 * kPage, 64, 2);
@@ -72,7 +73,7 @@ TEST_F(LayoutTest, APoolInsideABlockIsAHeapOfItsOwnAndHandlesAreNone) {
   EXPECT_EQ(layouts[1].heap, "pool");
   EXPECT_EQ(layouts[1].resident_bytes, 10 * kPage);
 
-  process_.blocks->insert(process_.blocks->begin(), {.address = 1, .size = 9, .site = SiteId{2}});
+  others_.push_back({.address = 1, .size = 9, .site = SiteId{2}});
   EXPECT_EQ(Measure().size(), 1);
 }
 
