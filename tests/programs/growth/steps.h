@@ -1,5 +1,5 @@
 // The main loop of the programs in this folder: one step of work for each byte of input, so that a
-// test can take a snapshot between any two. With an argument, that many steps by the clock.
+// test can take a snapshot between any two.
 #pragma once
 
 #include <stdio.h>
@@ -24,16 +24,15 @@ static __attribute__((noinline)) void serve_requests(void) {
   }
 }
 
-int main(int argc, char** argv) {
+int main(void) {
   puts("ready");
   fflush(stdout);
   char byte;
-  for (int number = 1; argc > 1 ? number <= atoi(argv[1]) : read(0, &byte, 1) == 1; ++number) {
+  for (int number = 1; read(0, &byte, 1) == 1; ++number) {
     serve_requests();
     step(number);
     printf("step %d done\n", number);
     fflush(stdout);
-    if (argc > 1) usleep(10 * 1000);
   }
   return 0;
 }
