@@ -77,7 +77,7 @@ struct Probe {
   // The allocator's own code, relative to the probe. Its releases are never errors.
   __s32 own_code_start;
   __s32 own_code_end;
-  __u16 stack_moved;  // Bytes pushed between the function's entry and the probe.
+  __s16 stack_moved;  // Bytes pushed between the function's entry and the probe; popped if < 0.
   __u8 role;
   __u8 flags;
   __u8 heap;

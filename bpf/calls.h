@@ -74,13 +74,19 @@ __noinline int judge_release(struct Thread* thread, struct Process* process) {
   return 0;
 }
 
+// A resource's resize function may throw, or call its close function. So the old handle stays live
+// until it returns.
+static __always_inline bool retires_late(const struct Probe* probe) {
+  return probe->role == kResize && probe->heap != kMallocHeapId && !(probe->flags & kMark);
+}
+
 // Takes call.address out of the live blocks, into thread->found. This happens at entry, because
 // another thread may be given the address before the call returns, and glibc may abort.
 __noinline int retire_block(struct Thread* thread, struct Process* process, bool excused) {
   if (!thread || !process || !thread->armed) return false;
   const struct Call* call = &thread->call;
   struct FreedBlock* found = look_for(thread, call->address);
-  if (!find_block(found, true)) {
+  if (!find_block(found, !retires_late(&call->probe))) {
     if (!excused) judge_release(thread, process);
     return false;
   }
@@ -163,8 +169,13 @@ __noinline int finish_call(struct Thread* thread, struct Process* process, __u64
     if (!address && !(probe->flags & kResultCanFail && probe->flags & kNarrow)) failed = true;
   }
 
-  if (call->old.stack) {
-    struct FreedBlock* old = look_for(thread, call->address);
+  struct FreedBlock* old = look_for(thread, call->address);
+  bool holds_old = call->old.stack != 0;
+  if (holds_old && retires_late(probe)) {
+    holds_old = !failed && find_block(old, false) && old->block.born_ns == call->old.born_ns &&
+                find_block(old, true);
+  }
+  if (holds_old) {
     old->block = call->old;
     old->free_stack = call->stack;
     const bool freed_by_zero = size == 0 && probe->heap == kMallocHeapId;

@@ -138,6 +138,27 @@ static __always_inline void borrow_from(struct Call* call, const struct Call* ou
   call->probe.family = outer->probe.family;
 }
 
+static __always_inline bool is_closing(struct Thread* thread, const struct Closing* outer) {
+  return outer->heap == thread->call.probe.heap && outer->sp >= thread->call.sp &&
+         read_word(thread, outer->sp) == outer->return_address;
+}
+
+// Is thread->call made by another close function of its resource, with that one's handle?
+__noinline int is_passed_on(struct Thread* thread) {
+  if (!thread) return false;
+  const struct Call* call = &thread->call;
+  struct Closing* outer = thread->closing[call->probe.heap % kClosingSlots];
+#pragma unroll
+  for (int depth = 0; depth < 2; ++depth) {
+    if (!is_closing(thread, outer)) break;
+    if (outer->handle == call->address && outer->probe_index != call->probe_index) return true;
+    if (depth == 0 && outer->sp != call->sp) ++outer;
+  }
+  *outer = (struct Closing){call->sp, call->return_address, call->address, call->probe_index,
+                            call->probe.heap};
+  return false;
+}
+
 static __always_inline void enter_release(void* context, struct Hit hit) {
   struct Thread* thread = hit.thread;
   struct Call* call = &thread->call;
@@ -146,7 +167,10 @@ static __always_inline void enter_release(void* context, struct Hit hit) {
 
   // When a thread ends, glibc passes its cached blocks to free once more.
   const __s64 caller = call->return_address - thread->registers[kRegPc];
-  const bool excused = caller > call->probe.own_code_start && caller <= call->probe.own_code_end;
+  bool excused = caller > call->probe.own_code_start && caller <= call->probe.own_code_end;
+  if (call->probe.heap != kMallocHeapId && !(call->probe.flags & kMark)) {
+    excused = is_passed_on(thread);
+  }
   bool borrowed = false;
   if (call->probe.heap == kMallocHeapId && outer->probe_index != call->probe_index &&
       is_within(thread, outer)) {

@@ -24,6 +24,13 @@ struct Walk {
   struct Row row;
 };
 
+// A call of a resource's close function, which may pass its handle on to another.
+struct Closing {
+  __u64 sp, return_address, handle;
+  __u32 probe_index, heap;
+};
+enum { kClosingSlots = 4 };
+
 struct Thread {
   __u32 process;
   __u32 rank;
@@ -36,6 +43,7 @@ struct Thread {
   struct Call allocating;  // The outermost call of the allocator. All within it is its own affair.
   struct Call outer_new;   // The operator new that the next allocation may belong to.
   struct Call outer_release;  // The last release, which may still be passing its block on.
+  struct Closing closing[kClosingSlots][2];  // By heap: the outermost, and the last within it.
   struct FreedBlock found;
   struct Walk walk;
 

@@ -38,6 +38,16 @@ foreach(source ${sources})
   add_dependencies(${name} mlbpf test_programs)
 endforeach()
 
+# One boot of the guest serves all the tests in vm/.
+file(GLOB sources CONFIGURE_DEPENDS vm/*.cc)
+add_executable(guest_checks ${sources})
+target_compile_options(guest_checks PRIVATE -O0)
+target_link_libraries(guest_checks PRIVATE mlbpf_test_main mlbpf_support)
+add_dependencies(guest_checks mlbpf test_programs)
+add_test(NAME Guest
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh ${PROJECT_BINARY_DIR} $<TARGET_FILE:guest_checks>)
+set_tests_properties(Guest PROPERTIES LABELS vm TIMEOUT 900)
+
 # Each bench/NAME_bench.cc is a program with its own main, run by `./dev bench NAME`.
 file(GLOB sources CONFIGURE_DEPENDS bench/*_bench.cc)
 foreach(source ${sources})

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "bpf/abi.h"
 #include "capture/x86_decoder.h"
@@ -16,6 +18,7 @@ using Flow = Instruction::Flow;
 constexpr uint64_t kMaxFunctionBytes = 1 << 20;
 constexpr size_t kMaxTailFunctions = 256;
 constexpr int kMaxStackMove = 4096;
+constexpr uint64_t kStubBytes = 16;
 
 absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64_t inside) {
   const std::optional<AddressRange> range = code.FunctionAt(inside);
@@ -92,7 +95,6 @@ std::optional<EntrySite> SiteAt(uint64_t address, int stack_moved, const Registe
 
 // The slot that a PLT stub at `address` jumps through, or 0.
 uint64_t StubSlot(const Code& code, uint64_t address) {
-  constexpr uint64_t kStubBytes = 16;
   for (const Instruction& instruction :
        DecodeX86(code.Bytes({address, address + kStubBytes}), address, code.word_size())) {
     if (!instruction.landing_pad) return instruction.slot;
@@ -186,6 +188,39 @@ absl::StatusOr<Exits> FindExits(Code& code, uint64_t function, const std::set<ui
     }
   }
   return exits;
+}
+
+// Decoding a whole file would be slow, so only bytes that look like such a call are checked.
+std::set<uint64_t> FindReturnAddresses(Code& code, AddressRange text,
+                                       const std::set<uint64_t>& functions,
+                                       const std::string& name) {
+  constexpr size_t kCallBytes = 5;
+  const std::string bytes = code.Bytes(text);
+  const auto is_stub = [&](uint64_t target) {
+    return text.Contains(target) && target - text.start < bytes.size() &&
+           absl::StrContains(bytes.substr(target - text.start, kStubBytes), "\xff\x25") &&
+           code.ImportAt(StubSlot(code, target)) == name;
+  };
+  std::set<uint64_t> addresses;
+  for (size_t i = 0; i + kCallBytes <= bytes.size(); ++i) {
+    const bool through_slot = bytes[i] == '\x15' && i > 0 && bytes[i - 1] == '\xff';
+    if (bytes[i] != '\xe8' && !through_slot) continue;
+    int32_t distance = 0;
+    std::memcpy(&distance, &bytes[i + 1], sizeof distance);
+    const uint64_t next = text.start + i + kCallBytes;
+    const uint64_t target = next + distance;
+    if (through_slot ? code.ImportAt(target) != name
+                     : !functions.contains(target) && !is_stub(target)) {
+      continue;
+    }
+    const auto body = DecodeFunction(code, next);
+    if (body.ok() && std::ranges::any_of(*body, [&](const Instruction& call) {
+          return call.flow == Flow::kCall && call.end() == next;
+        })) {
+      addresses.insert(next);
+    }
+  }
+  return addresses;
 }
 
 }  // namespace mlbpf

@@ -58,4 +58,9 @@ struct Exits {
 // Jumps to `covered` functions are not followed.
 absl::StatusOr<Exits> FindExits(Code& code, uint64_t function, const std::set<uint64_t>& covered);
 
+// The instructions in `text` that follow a call to one of `functions`, or to the import `name`.
+std::set<uint64_t> FindReturnAddresses(Code& code, AddressRange text,
+                                       const std::set<uint64_t>& functions,
+                                       const std::string& name);
+
 }  // namespace mlbpf

@@ -8,6 +8,8 @@
 namespace mlbpf {
 namespace {
 
+constexpr uint8_t kResultOperand = abi::kOperandRegister + int{abi::kRegResult};
+
 // The loader picks these for the processor, so their code cannot be found by name.
 bool ReturnsFirstArgument(const std::string& name) {
   return name == "memset" || name == "memcpy" || name == "memmove" || name == "strcpy" ||
@@ -84,7 +86,7 @@ void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool i
   }
   plan_.covered.insert(address);
   for (const uint64_t site : exits->returns) {
-    AddExit(site, abi::kReturnSite, abi::kOperandRegister + int{abi::kRegResult});
+    AddExit(site, abi::kReturnSite, kResultOperand);
   }
   for (const uint64_t site : exits->unknown_jumps) AddExit(site, abi::kUnknownJump, 0);
 
@@ -104,6 +106,31 @@ void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool i
   }
 }
 
+bool PlanBuilder::MayEscape(const Entry& entry) const {
+  if (entry.heap == kMallocHeapId || entry.function.role == abi::kReport) return false;
+  const absl::StatusOr<Exits> exits = FindExits(file_, entry.address, {});
+  const auto is_nameless = [](const auto& jump) { return jump.second.empty(); };
+  return exits.ok() &&
+         (!exits->unknown_jumps.empty() || std::ranges::any_of(exits->import_jumps, is_nameless));
+}
+
+void PlanBuilder::AddCallersOf(const std::string& name) {
+  std::set<uint64_t> functions;
+  for (const ElfSymbol& symbol : file_.summary().symbols) {
+    if (symbol.name == name) functions.insert(symbol.address);
+  }
+  if (functions.empty() && !file_.Imports(name)) return;
+  const abi::Probe probe = {.stack_moved = static_cast<int16_t>(-file_.word_size()),
+                            .role = abi::kReturnSite,
+                            .address = kResultOperand};
+  for (const LoadSegment& segment : file_.summary().segments) {
+    if (!segment.executable) continue;
+    for (const uint64_t site : FindReturnAddresses(file_, segment.range, functions, name)) {
+      Put(site, probe);
+    }
+  }
+}
+
 void PlanBuilder::AddExit(uint64_t address, abi::Role role, uint8_t result) {
   if (!exits_.insert(address).second) return;
   Put(address, abi::Probe{.role = static_cast<uint8_t>(role), .address = result});
@@ -118,6 +145,7 @@ void PlanBuilder::Finish() {
   for (const Entry& entry : entries_) {
     if (NeedsReturn(entry.function)) {
       AddReturnsOf(entry.address, entry.function.name, entry.heap == kMallocHeapId);
+      if (MayEscape(entry)) plan_.escaping.insert(entry.function.name);
     }
   }
   for (const Entry& entry : entries_) AddEntry(entry);
@@ -137,7 +165,7 @@ void PlanBuilder::AddEntry(const Entry& entry) {
   const bool narrow = file_.word_size() == 4 || (function.flags & abi::kNarrow);
   abi::Probe probe = {
       .failure = narrow ? static_cast<uint32_t>(function.failure) : function.failure,
-      .stack_moved = site.stack_moved,
+      .stack_moved = static_cast<int16_t>(site.stack_moved),
       .role = static_cast<uint8_t>(function.role),
       .flags = function.flags,
       .heap = static_cast<uint8_t>(entry.heap),

@@ -21,6 +21,8 @@ class PlanBuilder {
   void AddMark(const UsdtMark& mark, HeapId heap);
   // Makes the returns of a function that is not traced itself visible.
   void AddReturnsOf(uint64_t address, const std::string& name, bool is_allocator = false);
+  // Makes a function's returns visible where they arrive, for the calls that name it.
+  void AddCallersOf(const std::string& name);
   void Finish();
 
  private:
@@ -33,6 +35,7 @@ class PlanBuilder {
 
   bool OnlyForwards(const TracedFunction& function, uint64_t address) const;
   bool UsesTrampoline(const TracedFunction& function) const;
+  bool MayEscape(const Entry& entry) const;
   void AddEntry(const Entry& entry);
   void AddExit(uint64_t address, abi::Role role, uint8_t result);
   void Put(uint64_t address, std::optional<abi::Probe> probe);

@@ -138,6 +138,8 @@ const ProbePlan& ProbePlanner::Plan(ObjectFile& file) {
   for (const Heap& heap : options_.heaps) AddHeap(file, heap, *FindHeap(heap.name), builder, plan);
   AddMarks(file, builder, plan);
   builder.Finish();
+  escaping_.insert(plan.escaping.begin(), plan.escaping.end());
+  plan.tail_imports.insert(plan.escaping.begin(), plan.escaping.end());
   return plan;
 }
 
@@ -203,9 +205,11 @@ const ProbePlan& ProbePlanner::PlanReturns(ObjectFile& file, const std::string& 
   if (!is_new) return plan;
   plan.covered = Plan(file).covered;
   if (!file.Symbol(function)) file.LookUpMore({.names = {function}});
+  PlanBuilder builder(file, *options_.return_trampolines, plan);
   if (const ElfSymbol* symbol = Function(file, function, true)) {
-    PlanBuilder(file, *options_.return_trampolines, plan).AddReturnsOf(symbol->address, function);
+    builder.AddReturnsOf(symbol->address, function);
   }
+  if (escaping_.contains(function)) builder.AddCallersOf(function);
   return plan;
 }
 

@@ -35,6 +35,9 @@ struct ProbePlan {
 
   std::set<uint64_t> covered;          // Functions whose returns are seen.
   std::set<std::string> tail_imports;  // Traced functions jump to these, in some other file.
+  // Resources' functions that may end in a jump through a pointer. Only their callers see them
+  // return.
+  std::set<std::string> escaping;
 };
 
 class PlanBuilder;
@@ -48,7 +51,7 @@ class ProbePlanner {
   SymbolQuery Query() const;
 
   const ProbePlan& Plan(ObjectFile& file);
-  // The return sites of one function that a traced function jumps to. Empty if it is not here.
+  // What this file must carry for the returns of one of a plan's tail_imports to be seen.
   const ProbePlan& PlanReturns(ObjectFile& file, const std::string& function);
 
   const std::string& HeapName(HeapId id) const { return heap_names_.at(static_cast<size_t>(id)); }
@@ -60,6 +63,7 @@ class ProbePlanner {
 
   const CaptureOptions& options_;
   std::vector<std::string> heap_names_;
+  std::set<std::string> escaping_;  // Of all plans.
   std::map<std::pair<ModuleId, std::string>, ProbePlan> plans_;
 };
 

@@ -4,11 +4,20 @@
 #include <linux/close_range.h>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 
 namespace mlbpf {
 namespace {
 
 constexpr uint64_t kSweepWaitNs = 1'000'000'000;
+
+// A process that has exited shows no descriptors, yet it leaked them. It loses its executable
+// before them, so asking for that last leaves no gap.
+std::optional<std::set<uint64_t>> ListDescriptors(const ProcessDir& process) {
+  const absl::StatusOr<std::vector<int>> listed = process.List("fd");
+  if (!listed.ok() || !process.ReadLink("exe").ok()) return std::nullopt;
+  return std::set<uint64_t>(listed->begin(), listed->end());
+}
 
 }  // namespace
 
@@ -60,6 +69,7 @@ void DescriptorLedger::Open(int fd, const FinishedCall& call) {
                           call.stack, call.returned_ns,          call.thread};
   if (const auto old = open_.extract(fd)) counts_.CountRelease(old.mapped().block, call);
   closed_.erase(fd);
+  ForgetUntraced(fd);
   open_[fd] = {block};
   counts_.CountAllocation(block);
 }
@@ -74,6 +84,7 @@ void DescriptorLedger::Close(int fd, const FinishedCall& call) {
   } else if (closed_.contains(fd) && closed_[fd].freed_ns > call.entered_ns) {
     return;
   }
+  ForgetUntraced(fd);
   closed_[fd] = {block, call.stack, call.returned_ns};
 }
 
@@ -109,30 +120,52 @@ std::vector<BadRelease> DescriptorLedger::Settle(uint64_t now_ns) {
   return releases;
 }
 
-std::map<uint64_t, std::string> DescriptorLedger::Reconcile(const ProcessDir& process) {
-  std::map<uint64_t, std::string> targets;
-  std::vector<uint64_t> missing;
-  for (auto& [fd, descriptor] : open_) {
-    const absl::StatusOr<std::string> target = process.ReadLink(absl::StrCat("fd/", fd));
-    if (target.ok()) descriptor.target = *target;
-    if (absl::IsNotFound(target.status())) missing.push_back(fd);
-    if (!descriptor.target.empty()) targets[fd] = descriptor.target;
+void DescriptorLedger::ForgetUntraced(int fd) {
+  untraced_.erase(fd);
+  if (inherited_) inherited_->erase(fd);
+}
+
+void DescriptorLedger::Inherit(const ProcessDir& process) { inherited_ = ListDescriptors(process); }
+
+void DescriptorLedger::FollowList(const std::set<uint64_t>& listed) {
+  const auto is_gone = [&](const auto& entry) { return !listed.contains(entry.first); };
+  for (const auto& entry : open_) {
+    if (is_gone(entry)) counts_.CountRelease(entry.second.block);
   }
-  // A process that has exited shows no descriptors, yet it leaked them. It loses its executable
-  // before them, so asking last leaves no gap.
-  if (!process.ReadLink("exe").ok()) return targets;
-  for (const uint64_t fd : missing) {
-    counts_.CountRelease(open_.extract(fd).mapped().block);
-    targets.erase(fd);
+  std::erase_if(open_, is_gone);
+  std::erase_if(untraced_, is_gone);
+  if (!inherited_) return;
+  std::erase_if(*inherited_, [&](uint64_t fd) { return !listed.contains(fd); });
+  for (const uint64_t fd : listed) {
+    if (open_.contains(fd) || inherited_->contains(fd)) continue;
+    untraced_.try_emplace(fd, Descriptor{{heap_, fd, 1, StackId{}, MonotonicNanos()}});
+  }
+}
+
+std::map<uint64_t, std::string> DescriptorLedger::Reconcile(const ProcessDir& process) {
+  if (const auto listed = ListDescriptors(process)) FollowList(*listed);
+  std::map<uint64_t, std::string> targets;
+  for (auto* descriptors : {&open_, &untraced_}) {
+    for (auto& [fd, descriptor] : *descriptors) {
+      descriptor.target = process.ReadLink(absl::StrCat("fd/", fd)).value_or(descriptor.target);
+      if (!descriptor.target.empty()) targets[fd] = descriptor.target;
+    }
   }
   return targets;
 }
 
 std::vector<RawBlock> DescriptorLedger::Blocks() const {
   std::vector<RawBlock> blocks;
-  blocks.reserve(open_.size());
-  for (const auto& [fd, descriptor] : open_) blocks.push_back(descriptor.block);
+  for (const auto* descriptors : {&open_, &untraced_}) {
+    for (const auto& [fd, descriptor] : *descriptors) blocks.push_back(descriptor.block);
+  }
   return blocks;
+}
+
+std::vector<RawSite> DescriptorLedger::Sites() const {
+  SiteCounts counts = counts_;
+  for (const auto& [fd, descriptor] : untraced_) counts.CountAllocation(descriptor.block);
+  return counts.Sites();
 }
 
 }  // namespace mlbpf

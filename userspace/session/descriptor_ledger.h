@@ -29,13 +29,16 @@ class DescriptorLedger {
   // All whose wait is over at `now_ns`; UINT64_MAX when no more calls will come.
   std::vector<BadRelease> Settle(uint64_t now_ns);
 
-  // Drops what the process has closed unseen, and returns what each descriptor refers to. For a
-  // process that is gone, it returns what was last seen.
+  // The descriptors that the process has now are not its leaks. Call it before the first Apply.
+  void Inherit(const ProcessDir& process);
+  // Drops what the process has closed unseen. After Inherit, it also adds without a stack what the
+  // process got in other ways, such as from recvmsg. Returns what each descriptor refers to; for a
+  // process that is gone, what was last seen.
   std::map<uint64_t, std::string> Reconcile(const ProcessDir& process);
 
-  // By number. Each has a size of 1.
+  // Each has a size of 1.
   std::vector<RawBlock> Blocks() const;
-  std::vector<RawSite> Sites() const { return counts_.Sites(); }
+  std::vector<RawSite> Sites() const;
 
  private:
   struct Descriptor {
@@ -52,10 +55,14 @@ class DescriptorLedger {
   void CloseRange(uint32_t first, uint32_t last, const FinishedCall& call);
   void JudgeFailedClose(int fd, const FinishedCall& call);
   std::optional<BadRelease> TakeDue(uint64_t now_ns);
+  void FollowList(const std::set<uint64_t>& listed);
+  void ForgetUntraced(int fd);
 
   HeapId heap_;
   std::map<uint64_t, Descriptor> open_;
   std::map<uint64_t, RawFreedBlock> closed_;  // No number is in both.
+  std::map<uint64_t, Descriptor> untraced_;   // In /proc, but neither inherited nor seen opened.
+  std::optional<std::set<uint64_t>> inherited_;
   std::deque<Suspect> suspects_;
   // These close numbers that were never open, so they do not claim to own what they close.
   std::set<StackId> sweepers_;

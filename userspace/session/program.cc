@@ -39,7 +39,7 @@ Program::Program(Instruments& instruments, ProbedProcess& process, uint32_t gene
       errors_(instruments.stacks) {
   ReadIdentity(ProcessDir(process.anchor()));
   if (const std::optional<HeapId> heap = instruments.tracer.planner().FindHeap(kFdHeap)) {
-    descriptors_.emplace(*heap);
+    descriptors_.emplace(*heap).Inherit(ProcessDir(process.anchor()));
   }
 }
 

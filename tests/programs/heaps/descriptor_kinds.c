@@ -56,5 +56,6 @@ int main(int argc, char** argv, char** environment) {
   closedir(opendir("/"));
   closefrom(dup2(0, 90));
   syscall(SYS_close, dup(0));
+  syscall(SYS_openat, AT_FDCWD, "/dev/urandom", O_RDONLY);
   return 0;
 }

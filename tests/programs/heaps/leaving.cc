@@ -3,6 +3,7 @@
 
 #include <csetjmp>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -32,6 +33,7 @@ API void* open_or_jump(bool leave) {
   return &handles[made++];
 }
 API void* open_by_tail_call(bool direct) { return direct ? next_handle() : ticket_issue(); }
+API void* open_by_malloc(bool) { return std::malloc(8); }
 API void* open_by_pointer(bool) { return maker(); }
 API void* open_after_yield(int fiber) {
   swapcontext(&fibers[fiber], &scheduler);
@@ -75,6 +77,7 @@ static inline void five_times(void* (*open)(bool)) {
   }
 }
 API void tail_calling() { five_times(open_by_tail_call); }
+API void malloc_calling() { five_times(open_by_malloc); }
 API void pointer_calling() { five_times(open_by_pointer); }
 
 API void on_fiber(int fiber) {
@@ -100,9 +103,13 @@ API void yielding() {
 }  // extern "C"
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> ways = {
-      {"throwing", throwing},         {"resizing", resizing}, {"jumping", jumping},
-      {"tail_calling", tail_calling}, {"on_fiber", yielding}, {"pointer_calling", pointer_calling}};
+  const std::map<std::string, void (*)()> ways = {{"throwing", throwing},
+                                                  {"resizing", resizing},
+                                                  {"jumping", jumping},
+                                                  {"tail_calling", tail_calling},
+                                                  {"on_fiber", yielding},
+                                                  {"malloc_calling", malloc_calling},
+                                                  {"pointer_calling", pointer_calling}};
   ways.at(argv[1])();
   std::puts("survived");
 }

@@ -124,6 +124,14 @@ TEST(FindExits, RefusesCodeThatDoesNotDecode) {
   EXPECT_FALSE(FindExits(code, 0x1000, {}).ok());
 }
 
+TEST(FindReturnAddresses, FindsDirectAndImportedCallsButNoLookalike) {
+  // Calls to the third function, to the stub, through the slot and elsewhere; then a constant.
+  FakeCode code({"e87b000000 e836000000 ff1536010000 e800000000 48b8e864000000000000 c3",
+                 "ff2500010000", "c3"});
+  EXPECT_THAT(FindReturnAddresses(code, {0, 0xc0}, {2 * kSpacing}, "imported"),
+              ElementsAre(5, 10, 16));
+}
+
 TEST(SkipLeadingJump, SkipsOnlyAFunctionThatIsNothingElse) {
   EXPECT_EQ(SkipLeadingJump(FakeCode({"eb3e", "c3"}), 0), kSpacing);
   EXPECT_EQ(SkipLeadingJump(FakeCode({"90 eb3d", "c3"}), 0), 0);

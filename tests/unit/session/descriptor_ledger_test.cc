@@ -15,11 +15,19 @@ using ::testing::FieldsAre;
 using ::testing::IsEmpty;
 using ::testing::Pair;
 
-constexpr HeapId kHeap{2};
-constexpr uint64_t kFailed = UINT32_MAX;
+constexpr HeapId kDescriptorHeap{2};
+constexpr uint64_t kMinusOne = UINT32_MAX;
 
 class DescriptorLedgerTest : public ::testing::Test {
  protected:
+  DescriptorLedgerTest() {
+    std::filesystem::create_directories(process_.Path("fd"));
+    std::filesystem::create_symlink("/bin/true", process_.Path("exe"));
+  }
+
+  void Show(int fd, const std::string& target) {
+    std::filesystem::create_symlink(target, process_.Path("fd/" + std::to_string(fd)));
+  }
   FinishedCall Call(SystemCall call, std::array<uint64_t, 4> arguments, uint64_t result,
                     uint64_t stack = 1) {
     now_ += 10;
@@ -40,24 +48,26 @@ class DescriptorLedgerTest : public ::testing::Test {
     return numbers;
   }
 
-  DescriptorLedger ledger_{kHeap};
+  test::TempDir proc_;
+  ProcessDir process_{5, proc_.path()};
+  DescriptorLedger ledger_{kDescriptorHeap};
   uint64_t now_ = 0;
 };
 
 TEST_F(DescriptorLedgerTest, OnlyCallsThatMakeADescriptorAddOne) {
   Open(3);
-  Open(kFailed);
+  Open(kMinusOne);
   FinishedCall pipe = Call(SystemCall::kOpenPair, {}, 0);
   pipe.out = uint64_t{5} << 32 | 4;
   ledger_.Apply(pipe);
   ledger_.Apply(Call(SystemCall::kControl, {3, F_DUPFD_CLOEXEC}, 6));
   ledger_.Apply(Call(SystemCall::kControl, {3, F_GETFL}, 2));
-  ledger_.Apply(Call(SystemCall::kSignalFd, {kFailed}, 7));
+  ledger_.Apply(Call(SystemCall::kSignalFd, {kMinusOne}, 7));
   ledger_.Apply(Call(SystemCall::kSignalFd, {20}, 20));
   ledger_.Apply(Call(SystemCall::kDuplicateOnto, {1, 1}, 1));
   ledger_.Apply(Call(SystemCall::kDuplicateOnto, {3, 4}, 4));
   EXPECT_THAT(Numbers(), ElementsAre(3, 4, 5, 6, 7));
-  EXPECT_THAT(ledger_.Sites(), ElementsAre(FieldsAre(kHeap, StackId{1}, 6, 1, 6, 1)));
+  EXPECT_THAT(ledger_.Sites(), ElementsAre(FieldsAre(kDescriptorHeap, StackId{1}, 6, 1, 6, 1)));
 }
 
 TEST_F(DescriptorLedgerTest, CloseRangeClosesUnlessItOnlySetsAFlag) {
@@ -70,8 +80,8 @@ TEST_F(DescriptorLedgerTest, CloseRangeClosesUnlessItOnlySetsAFlag) {
 TEST_F(DescriptorLedgerTest, ADoubleCloseNamesAllThreeStacksAfterItsWait) {
   Open(3);
   Close(3);
-  Close(3, kFailed, 9);
-  Close(3, kFailed, 9);
+  Close(3, kMinusOne, 9);
+  Close(3, kMinusOne, 9);
   EXPECT_THAT(ledger_.Settle(now_), IsEmpty());
   now_ += 2'000'000'000;
   const BadRelease release = ledger_.Apply(Call(SystemCall::kOpen, {}, 3)).value();
@@ -86,11 +96,11 @@ TEST_F(DescriptorLedgerTest, ADoubleCloseNamesAllThreeStacksAfterItsWait) {
 TEST_F(DescriptorLedgerTest, LegalIdiomsAreNotAccused) {
   Open(3);
   Close(3);
-  for (uint64_t fd = 3; fd < 64; ++fd) Close(fd, kFailed, 9);
-  Close(kFailed, kFailed);
-  Close(kFailed, kFailed);
+  for (uint64_t fd = 3; fd < 64; ++fd) Close(fd, kMinusOne, 9);
+  Close(kMinusOne, kMinusOne);
+  Close(kMinusOne, kMinusOne);
   Open(3);
-  Close(3, kFailed);  // An I/O error.
+  Close(3, kMinusOne);  // An I/O error.
   EXPECT_THAT(ledger_.Settle(UINT64_MAX), IsEmpty());
   EXPECT_THAT(Numbers(), IsEmpty());
 }
@@ -101,23 +111,34 @@ TEST_F(DescriptorLedgerTest, ALateCloseSparesTheNextOwnerOfItsNumber) {
   Open(3);
   slow.returned_ns = now_ + 5;
   ledger_.Apply(slow);
-  EXPECT_THAT(ledger_.Sites(), ElementsAre(FieldsAre(kHeap, StackId{1}, 2, 1, 2, 1)));
+  EXPECT_THAT(ledger_.Sites(), ElementsAre(FieldsAre(kDescriptorHeap, StackId{1}, 2, 1, 2, 1)));
   EXPECT_THAT(Numbers(), ElementsAre(3));
 }
 
 TEST_F(DescriptorLedgerTest, ReconcileTrustsOnlyALivingProcess) {
-  const test::TempDir proc;
-  const ProcessDir process(5, proc.path());
-  std::filesystem::create_directories(process.Path("fd"));
-  std::filesystem::create_symlink("/bin/true", process.Path("exe"));
-  std::filesystem::create_symlink("pipe:[77]", process.Path("fd/3"));
+  Show(3, "pipe:[77]");
   Open(3);
   Open(4);
-  EXPECT_THAT(ledger_.Reconcile(process), ElementsAre(Pair(3, "pipe:[77]")));
-  std::filesystem::remove(process.Path("exe"));
-  std::filesystem::remove(process.Path("fd/3"));
-  EXPECT_THAT(ledger_.Reconcile(process), ElementsAre(Pair(3, "pipe:[77]")));
+  EXPECT_THAT(ledger_.Reconcile(process_), ElementsAre(Pair(3, "pipe:[77]")));
+  std::filesystem::remove(process_.Path("exe"));
+  std::filesystem::remove(process_.Path("fd/3"));
+  EXPECT_THAT(ledger_.Reconcile(process_), ElementsAre(Pair(3, "pipe:[77]")));
   EXPECT_THAT(Numbers(), ElementsAre(3));
+}
+
+TEST_F(DescriptorLedgerTest, WhatCameUnseenIsListedUnlessItWasInherited) {
+  Show(0, "/dev/tty");
+  ledger_.Inherit(process_);
+  Show(3, "socket:[5]");
+  Show(4, "/etc/hosts");
+  ledger_.Reconcile(process_);
+  Open(4);  // Its event was still on the way.
+  EXPECT_THAT(ledger_.Reconcile(process_),
+              ElementsAre(Pair(3, "socket:[5]"), Pair(4, "/etc/hosts")));
+  EXPECT_THAT(ledger_.Sites(), ElementsAre(FieldsAre(kDescriptorHeap, StackId{}, 1, 0, 1, 0),
+                                           FieldsAre(kDescriptorHeap, StackId{1}, 1, 0, 1, 0)));
+  Close(3);
+  EXPECT_THAT(Numbers(), ElementsAre(4));
 }
 
 }  // namespace
