@@ -1,0 +1,150 @@
+// How much slower two jobs run under mlbpf and under its peers.
+//
+// A job is timed from the moment it is handed to a process that is already running and traced, so
+// that no tool is charged for starting up or for its report.
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+
+#include "base/clock.h"
+#include "tests/support/capture.h"
+#include "tests/support/servers.h"
+
+namespace mlbpf::test {
+namespace {
+
+constexpr int64_t kMinAllocations = 1'000'000;
+constexpr double kTargetShare = 1.0 / 3;
+
+struct Job {
+  const char* name;
+  Command command;
+  std::string greeting;  // Makes it print "job-ready".
+  std::string work;      // Makes it print "job-done" afterwards.
+};
+
+constexpr char kSql[] = R"(
+CREATE TABLE item(id INTEGER PRIMARY KEY, name TEXT, price REAL);
+INSERT INTO item SELECT value, printf('item-%d-%x', value, value * 7919 % 100003), value % 977
+  FROM generate_series(1, 150000);
+CREATE INDEX by_name ON item(name);
+SELECT count(DISTINCT upper(name) || price) FROM item;
+.print job-done
+)";
+
+void Require(bool condition, const std::string& failure) {
+  if (!condition) throw std::runtime_error(failure);
+}
+
+void Greet(Child& process, const Job& job) {
+  process.Send(job.greeting);
+  process.AwaitOutput("job-ready");
+}
+
+double TimeWork(Child& process, const Job& job) {
+  const uint64_t start = MonotonicNanos();
+  process.Send(job.work);
+  process.AwaitOutput("job-done");
+  return static_cast<double>(MonotonicNanos() - start) / 1e9;
+}
+
+double Under(const Command& launcher, const Job& job) {
+  Child process(launcher + job.command);
+  Greet(process, job);
+  const double seconds = TimeWork(process, job);
+  const Outcome outcome = process.Wait();
+  Require(outcome.status == 0, "the job failed: " + outcome.err);
+  return seconds;
+}
+
+// The time counts only if mlbpf has seen every call, with its whole stack.
+double UnderMlbpf(const Job& job, int64_t& allocations) {
+  const TempDir dir;
+  const double seconds = Under({Mlbpf(), "run", "--json", dir / "report", "--"}, job);
+  const Json process = Json::parse(ReadFile(dir / "report").value())["processes"][0];
+  allocations = process["totals"]["allocs"];
+  Require(allocations >= kMinAllocations, "too few allocations: " + std::to_string(allocations));
+  Require(process["dropped_events"] == 0, "mlbpf dropped events");
+  for (const Json& site : process["sites"])
+    Require(site["stack_truncated"] == false, "a stack was cut");
+  return seconds;
+}
+
+// Debian 12's memleak compiles against kernel headers. Debian 13's does not, but needs its libc.
+Command Memleak() {
+  const std::string root =
+      UnpackedPackages("bcc", {"libbpf-tools", "libc6", "libelf1t64"}, "trixie");
+  const std::string libraries = root + "/usr/lib/x86_64-linux-gnu";
+  return {"stdbuf",         "-oL",     libraries + "/ld-linux-x86-64.so.2",
+          "--library-path", libraries, root + "/usr/sbin/memleak-libbpf"};
+}
+
+double UnderMemleak(const Job& job) {
+  Child process(job.command);
+  Greet(process, job);
+  Child memleak(Memleak() +
+                Command{"--pid", std::to_string(process.pid()), "--older", "0", "3600"});
+  memleak.AwaitOutput("Tracing outstanding");
+  const double seconds = TimeWork(process, job);
+  memleak.Signal(SIGINT);
+  const Outcome outcome = memleak.Wait();
+  Require(outcome.out.find("allocations from stack") != std::string::npos,
+          "memleak saw nothing: " + outcome.out + outcome.err);
+  return seconds;
+}
+
+// The best of five runs, or of as many as start within fifteen seconds.
+double Best(const std::function<double()>& run) {
+  double best = run();
+  double spent = best;
+  for (int runs = 1; runs < 5 && spent < 15; ++runs) {
+    const double seconds = run();
+    best = std::min(best, seconds);
+    spent += seconds;
+  }
+  return best;
+}
+
+bool Measure(const Job& job) {
+  const TempDir dir;
+  int64_t allocations = 0;
+  const double alone = Best([&] { return Under({}, job); });
+  const double mlbpf = Best([&] { return UnderMlbpf(job, allocations); });
+  const double memleak = Best([&] { return UnderMemleak(job); });
+  const double valgrind = Best([&] { return Under({"valgrind", "-q"}, job); });
+  const double heaptrack = Best([&] { return Under({"heaptrack", "-o", dir / "trace"}, job); });
+
+  printf("%s, %ld allocations\n", job.name, allocations);
+  for (const auto& [tool, seconds] : {std::pair{"untraced", alone},
+                                      {"mlbpf", mlbpf},
+                                      {"bcc memleak", memleak},
+                                      {"valgrind", valgrind},
+                                      {"heaptrack", heaptrack}}) {
+    printf("  %-12s %7.2f s %8.1fx %7.2f us added per allocation\n", tool, seconds, seconds / alone,
+           (seconds - alone) * 1e6 / static_cast<double>(allocations));
+  }
+  const double share = (mlbpf - alone) / (memleak - alone);
+  printf("  mlbpf adds %.2f of what bcc's memleak adds (at most %.2f): %s\n\n", share, kTargetShare,
+         share <= kTargetShare ? "ok" : "MISSED");
+  fflush(stdout);
+  return share <= kTargetShare;
+}
+
+}  // namespace
+}  // namespace mlbpf::test
+
+int main() try {
+  namespace test = mlbpf::test;
+  const bool loop = test::Measure(
+      {"malloc and free in a loop", {test::Program("overhead/churn")}, "0\n", "1000000\n"});
+  const bool sqlite =
+      test::Measure({"SQLite", {"sqlite3", ":memory:"}, ".print job-ready\n", test::kSql});
+  return loop && sqlite ? 0 : 1;
+} catch (const std::exception& error) {
+  fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
