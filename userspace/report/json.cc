@@ -4,8 +4,8 @@
 
 #include "analysis/block_filter.h"
 #include "base/units.h"
+#include "model/words.h"
 #include "report/ranking.h"
-#include "report/words.h"
 
 namespace mlbpf {
 namespace {
@@ -64,13 +64,40 @@ Json ToJson(const Totals& totals) {
   return json;
 }
 
-Json ToJson(const ProcessFigures& os) {
+template <typename Figures, size_t kCount>
+Json ToJson(const Figures& figures, const Field<Figures> (&fields)[kCount]) {
   Json json;
-  json["vm_bytes"] = os.vm_bytes;
-  json["rss_bytes"] = os.rss_bytes;
-  json["anon_bytes"] = os.anon_bytes;
-  json["threads"] = os.threads;
-  json["fds"] = os.fds;
+  for (const auto& [name, member] : fields) json[name] = figures.*member;
+  return json;
+}
+
+Json ToJson(const Growth& growth) {
+  Json json;
+  json["trend"] = NameOf(growth.trend);
+  if (!growth.growing()) return json;
+  json["bytes_per_second"] = growth.bytes_per_second;
+  json["observed_seconds"] = growth.observed_seconds;
+  json["seconds_left"] = growth.seconds_left ? Json(*growth.seconds_left) : Json();
+  json["limit"] = NameOf(growth.limit);
+  Json& parts = json["parts"] = Json::array();
+  for (const GrowthPart& part : growth.parts) {
+    Json& entry = parts.emplace_back();
+    entry["place"] = NameOf(part.place);
+    entry["name"] = OrNull(part.name);
+    entry["bytes_per_second"] = part.bytes_per_second;
+    entry["count_per_second"] = part.count_per_second;
+  }
+  return json;
+}
+
+Json ToJson(const Machine& machine) {
+  Json json = ToJson(machine.figures, kMachineFields);
+  json["growing"] = machine.growth.growing();
+  json["growth"] = ToJson(machine.growth);
+  Json& slabs = json["slabs"] = Json::array();
+  for (const SlabCache& slab : machine.slabs) {
+    slabs.push_back({{"name", slab.name}, {"objects", slab.objects}, {"bytes", slab.bytes}});
+  }
   return json;
 }
 
@@ -101,7 +128,12 @@ class ProcessJson {
     json["scanned"] = process_.scanned;
     json["scan_note"] = OrNull(process_.scan_note);
     json["totals"] = ToJson(process_.totals);
-    json["os"] = ToJson(process_.os);
+    json["os"] = ToJson(process_.os, kProcessFields);
+    json["cgroup"] = OrNull(process_.cgroup);
+    json["growing"] = process_.growth.growing();
+    json["growth"] = ToJson(process_.growth);
+    Json& layouts = json["layouts"] = Json::array();
+    for (const HeapLayout& layout : process_.layouts) layouts.push_back(LayoutJson(layout));
     Json& suppressions = json["suppressions"] = Json::array();
     for (const SuppressionUse& use : process_.suppressions) {
       suppressions.emplace_back(ToJson(use.amount))["rule"] = use.rule;
@@ -140,6 +172,27 @@ class ProcessJson {
     return list;
   }
 
+  Json LayoutJson(const HeapLayout& layout) const {
+    Json json;
+    json["heap"] = layout.heap;
+    json["live_blocks"] = layout.live.blocks;
+    json["live_bytes"] = layout.live.bytes;
+    json["resident_bytes"] = layout.resident_bytes;
+    json["occupied_bytes"] = layout.occupied_bytes;
+    json["largest_gap_bytes"] = layout.largest_gap_bytes;
+    Json& classes = json["size_classes"] = Json::array();
+    for (const SizeClass& size_class : layout.size_classes) {
+      classes.emplace_back(ToJson(size_class.live))["max_size"] = size_class.max_size;
+    }
+    Json& pinned = json["pinned"] = Json::array();
+    for (const PinnedPages& pages : layout.pinned) {
+      Json& entry = pinned.emplace_back(ToJson(pages.live));
+      entry["site"] = Position(pages.site);
+      entry["page_bytes"] = pages.page_bytes;
+    }
+    return json;
+  }
+
   Json ChainJson(const PointerChain& chain) const {
     Json links = Json::array();
     for (const PointerChain::Link& link : chain.links) {
@@ -162,6 +215,7 @@ class ProcessJson {
     json["live_blocks"] = site.live.blocks;
     json["live_bytes"] = site.live.bytes;
     json["growing"] = site.growing;
+    if (site.growing) json["growth_per_second"] = site.growth_per_second;
     json["estimated"] = site.estimated;
     json["uncertain"] = site.uncertain;
     json["stack_truncated"] = site.stack->truncated;
@@ -202,6 +256,11 @@ std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   json["snapshot"] = snapshot.number;
   json["name"] = OrNull(snapshot.name);
   json["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", snapshot.time, absl::UTCTimeZone());
+  json["machine"] = ToJson(snapshot.machine);
+  Json& cgroups = json["cgroups"] = Json::array();
+  for (const Cgroup& cgroup : snapshot.cgroups) {
+    cgroups.emplace_back(ToJson(cgroup.figures, kCgroupFields))["path"] = cgroup.path;
+  }
   Json& processes = json["processes"] = Json::array();
   for (const Process& process : snapshot.processes) {
     processes.push_back(ProcessJson(snapshot, process, options).Build());

@@ -14,7 +14,7 @@
 #include "report/printable.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
-#include "report/words.h"
+#include "model/words.h"
 
 namespace mlbpf {
 namespace {

@@ -1,0 +1,29 @@
+#include "analysis/summary.h"
+
+namespace mlbpf {
+
+SnapshotSummary Summarize(const Snapshot& snapshot) {
+  SnapshotSummary summary{.number = snapshot.number, .name = snapshot.name, .time = snapshot.time};
+  for (const Process& process : snapshot.processes) {
+    ++summary.processes;
+    summary.live += process.totals.live;
+    summary.rss_bytes += process.os.rss_bytes;
+    summary.dropped_events += process.dropped_events;
+    summary.untraced += process.coverage == Coverage::kCounters;
+    summary.growing += process.growth.growing();
+    for (const Finding& finding : process.errors) summary.errors += finding.count;
+    if (!process.scanned) continue;
+    int64_t lost = summary.lost_bytes.value_or(0);
+    for (const Site& site : process.sites) lost += LostAt(site).bytes;
+    summary.lost_bytes = lost;
+  }
+  return summary;
+}
+
+Amount LostAt(const Site& site) {
+  if (!site.verdicts || !site.suppressed_by.empty()) return {};
+  Amount lost = (*site.verdicts)[Verdict::kDefinitelyLost];
+  return lost += (*site.verdicts)[Verdict::kIndirectlyLost];
+}
+
+}  // namespace mlbpf

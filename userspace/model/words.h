@@ -1,0 +1,21 @@
+// The words for the model's kinds. Scripts and history files depend on them: only append.
+#pragma once
+
+#include "model/snapshot.h"
+
+namespace mlbpf {
+
+inline constexpr const char* kCoverageNames[] = {"exact", "since-attach", "sampled", "counters"};
+inline constexpr const char* kFindingKindNames[] = {"double-free", "invalid-free",
+                                                    "mismatched-free"};
+inline constexpr const char* kVerdictNames[] = {"definitely_lost", "indirectly_lost",
+                                                "possibly_lost", "reachable", "unjudged"};
+
+inline const char* NameOf(Coverage coverage) { return kCoverageNames[static_cast<int>(coverage)]; }
+inline const char* NameOf(FindingKind kind) { return kFindingKindNames[static_cast<int>(kind)]; }
+inline const char* NameOf(Verdict verdict) { return kVerdictNames[static_cast<int>(verdict)]; }
+
+inline constexpr Verdict kJudgedVerdicts[] = {Verdict::kDefinitelyLost, Verdict::kIndirectlyLost,
+                                              Verdict::kPossiblyLost, Verdict::kReachable};
+
+}  // namespace mlbpf

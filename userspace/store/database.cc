@@ -1,0 +1,161 @@
+#include "store/database.h"
+
+#include <sqlite3.h>
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr int kLockPatienceMs = 10'000;
+
+int Bind(sqlite3_stmt* statement, int index, const Database::Value& value) {
+  if (const auto* number = std::get_if<int64_t>(&value)) {
+    return sqlite3_bind_int64(statement, index, *number);
+  }
+  if (const auto* text = std::get_if<std::string_view>(&value)) {
+    return sqlite3_bind_text64(statement, index, text->data(), text->size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
+  }
+  if (const auto* blob = std::get_if<Blob>(&value)) {
+    return sqlite3_bind_blob64(statement, index, blob->bytes.data(), blob->bytes.size(),
+                               SQLITE_STATIC);
+  }
+  return sqlite3_bind_null(statement, index);
+}
+
+sqlite3_file* FileOf(sqlite3* connection) {
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+  return file;
+}
+
+}  // namespace
+
+bool Row::IsNull(int column) const {
+  return sqlite3_column_type(statement_, column) == SQLITE_NULL;
+}
+
+int64_t Row::Integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string_view Row::Bytes(int column) const {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {bytes, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Database::Closer::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
+
+void Database::Closer::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+
+absl::StatusOr<Database> Database::Open(const std::string& path) {
+  // Names such as ":memory:" and "file:x" mean something else to SQLite.
+  const std::string plain_path = path.starts_with('/') ? path : "./" + path;
+  sqlite3* connection = nullptr;
+  const int result = sqlite3_open_v2(plain_path.c_str(), &connection,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  Database database;
+  database.connection_.reset(connection);
+  if (result != SQLITE_OK) return database.LastError();
+  sqlite3_busy_timeout(connection, kLockPatienceMs);
+  // The file may come from anywhere, so it gets to run no SQL of its own.
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  for (const int feature : {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER,
+                            SQLITE_DBCONFIG_TRUSTED_SCHEMA}) {
+    sqlite3_db_config(connection, feature, 0, nullptr);
+  }
+  return database;
+}
+
+absl::Status Database::Run(const std::string& sql, Values values,
+                           const std::function<absl::Status(Row)>& on_row) {
+  auto& prepared = statements_[sql];
+  sqlite3_stmt* statement = prepared.get();
+  if (statement == nullptr) {
+    if (sqlite3_prepare_v2(connection_.get(), sql.c_str(), -1, &statement, nullptr) != SQLITE_OK) {
+      return LastError();
+    }
+    prepared.reset(statement);
+  }
+  const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
+  int index = 0;
+  for (const Value& value : values) {
+    if (Bind(statement, ++index, value) != SQLITE_OK) return LastError();
+  }
+  int result;
+  while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+    if (on_row) RETURN_IF_ERROR(on_row(Row(statement)));
+  }
+  return result == SQLITE_DONE ? absl::OkStatus() : LastError();
+}
+
+absl::StatusOr<int64_t> Database::Integer(const std::string& sql, Values values) {
+  int64_t value = 0;
+  RETURN_IF_ERROR(Run(sql, values, [&](Row row) {
+    value = row.Integer(0);
+    return absl::OkStatus();
+  }));
+  return value;
+}
+
+absl::Status Database::RunScript(const std::string& sql) {
+  const int result = sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr);
+  return result == SQLITE_OK ? absl::OkStatus() : LastError();
+}
+
+absl::Status Database::Transaction(const std::function<absl::Status()>& body) {
+  RETURN_IF_ERROR(Run("BEGIN"));
+  absl::Status status = body();
+  if (status.ok()) status = Run("COMMIT");
+  // After some errors SQLite has rolled back by itself.
+  if (!sqlite3_get_autocommit(connection_.get())) Run("ROLLBACK").IgnoreError();
+  return status;
+}
+
+int64_t Database::FileSize() {
+  sqlite3_file* file = FileOf(connection_.get());
+  sqlite3_int64 size = 0;
+  file->pMethods->xFileSize(file, &size);
+  return size;
+}
+
+std::string Database::FirstBytes(int count) {
+  std::string bytes(std::min<int64_t>(count, FileSize()), '\0');
+  sqlite3_file* file = FileOf(connection_.get());
+  file->pMethods->xRead(file, bytes.data(), static_cast<int>(bytes.size()), 0);
+  return bytes;
+}
+
+bool Database::CannotRollBack() const {
+  const int code = sqlite3_extended_errcode(connection_.get());
+  return code == SQLITE_READONLY_ROLLBACK || code == SQLITE_IOERR_DELETE;
+}
+
+absl::Status Database::LastError() const {
+  const std::string message = sqlite3_errmsg(connection_.get());
+  const int error = sqlite3_system_errno(connection_.get());
+  switch (sqlite3_errcode(connection_.get())) {
+    case SQLITE_FULL:
+      return absl::ResourceExhaustedError("the disk is full");
+    case SQLITE_BUSY:
+      return absl::UnavailableError("another program keeps it locked");
+    case SQLITE_CANTOPEN:
+    case SQLITE_IOERR:
+      return error == 0 ? absl::UnavailableError(message) : ErrnoError(message, error);
+    case SQLITE_READONLY:
+      return absl::PermissionDeniedError("it or its directory may not be written");
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+    case SQLITE_ERROR:  // The statements are fixed, so it is the tables that are wrong.
+      return Damaged(message);
+    default:
+      return absl::InternalError(message);
+  }
+}
+
+absl::Status Damaged(std::string_view what) {
+  return absl::DataLossError("the history is damaged: " + std::string(what));
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,167 @@
+#include "store/history_file.h"
+
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "base/units.h"
+
+namespace mlbpf {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint32_t kApplicationId = 0x6d6c6270;  // "mlbp"
+
+// AUTOINCREMENT, because a number that a user or a reader's cache has seen must never come back.
+constexpr char kTables[] = R"(
+CREATE TABLE snapshots(
+  number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, time_ns INTEGER NOT NULL,
+  final INTEGER NOT NULL, processes INTEGER NOT NULL, live_blocks INTEGER NOT NULL,
+  live_bytes INTEGER NOT NULL, lost_bytes INTEGER, rss_bytes INTEGER NOT NULL,
+  errors INTEGER NOT NULL, dropped_events INTEGER NOT NULL, untraced INTEGER NOT NULL,
+  growing INTEGER NOT NULL);
+CREATE TABLE contents(snapshot INTEGER PRIMARY KEY, stacks BLOB NOT NULL, body BLOB NOT NULL);
+CREATE TABLE blocks(
+  snapshot INTEGER NOT NULL, process INTEGER NOT NULL, part INTEGER NOT NULL, body BLOB NOT NULL,
+  PRIMARY KEY(snapshot, process, part));
+CREATE TABLE stacks(id INTEGER PRIMARY KEY AUTOINCREMENT, crc INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE TABLE frames(id INTEGER PRIMARY KEY AUTOINCREMENT, crc INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE TABLE modules(id INTEGER PRIMARY KEY AUTOINCREMENT, crc INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE INDEX stacks_by_crc ON stacks(crc);
+CREATE INDEX frames_by_crc ON frames(crc);
+CREATE INDEX modules_by_crc ON modules(crc);
+)";
+
+// The first bytes of the file, as https://sqlite.org/fileformat.html lays them out.
+class Header {
+ public:
+  static constexpr int kSize = 100;
+
+  explicit Header(Database& database) : bytes_(database.FirstBytes(kSize)) {}
+
+  bool whole() const { return bytes_.size() == kSize; }
+  bool StartsLikeSqlite() const {
+    const std::string_view magic("SQLite format 3\0", 16);
+    return magic.starts_with(std::string_view(bytes_).substr(0, magic.size()));
+  }
+  int64_t file_size() const { return BigEndian(16, 2) * BigEndian(28, 4); }
+  int64_t user_version() const { return BigEndian(60, 4); }
+  int64_t application_id() const { return BigEndian(68, 4); }
+
+ private:
+  int64_t BigEndian(size_t offset, size_t length) const {
+    int64_t value = 0;
+    for (const char byte : bytes_.substr(offset, length)) value = value << 8 | (byte & 0xff);
+    return value;
+  }
+
+  std::string bytes_;
+};
+
+absl::Status NotAHistory(const std::string& reason) {
+  return WithHint(absl::FailedPreconditionError("not an mlbpf history: " + reason),
+                  "A history is a file that a capture made with -o FILE.");
+}
+
+absl::Status CutShort(int64_t size, const std::string& expected) {
+  return WithHint(absl::DataLossError(absl::StrCat("the history is cut short: it has ",
+                                                   FormatCount(size, "byte"), expected)),
+                  "If it is a copy, copy it again.");
+}
+
+absl::Status CheckKind(Database& database) {
+  if (database.FileSize() == 0) return absl::OkStatus();
+  const Header header(database);
+  if (!header.StartsLikeSqlite()) return NotAHistory("it is some other kind of file");
+  if (!header.whole()) return CutShort(database.FileSize(), "");
+  if (header.application_id() != kApplicationId) {
+    return NotAHistory("it is another program's SQLite database");
+  }
+  if (header.user_version() > kHistoryFormat) {
+    return WithHint(absl::FailedPreconditionError(
+                        absl::StrCat("the history has the newer format ", header.user_version(),
+                                     ", and this mlbpf knows format ", kHistoryFormat)),
+                    "Use the mlbpf that wrote it, or a later one.");
+  }
+  return absl::OkStatus();
+}
+
+// The first read takes the lock and undoes a write that was killed. Only then is the size settled.
+absl::Status CheckSize(Database& database, bool* cannot_roll_back = nullptr) {
+  return database.Transaction([&] {
+    absl::Status read = database.Run("SELECT count(*) FROM sqlite_schema");
+    if (cannot_roll_back != nullptr) *cannot_roll_back = database.CannotRollBack();
+    if (!read.ok() && !absl::IsDataLoss(read)) return read;
+    const Header header(database);
+    if (!header.whole() || database.FileSize() >= header.file_size()) return read;
+    return CutShort(database.FileSize(), " of " + FormatCount(header.file_size()));
+  });
+}
+
+absl::StatusOr<Database> OpenChecked(const std::string& path) {
+  struct stat file;
+  if (stat(path.c_str(), &file) != 0) return ErrnoError("cannot open the history");
+  if (!S_ISREG(file.st_mode)) {
+    return NotAHistory(S_ISDIR(file.st_mode) ? "it is a directory" : "it is not a regular file");
+  }
+  ASSIGN_OR_RETURN(Database database, Database::Open(path));
+  RETURN_IF_ERROR(CheckKind(database));
+  return database;
+}
+
+// For a reader who may not undo a killed write in place. The copy lives as long as it is open.
+absl::StatusOr<Database> OpenRolledBackCopy(const std::string& path) {
+  std::error_code error;
+  std::string directory = fs::temp_directory_path(error) / "mlbpf-XXXXXX";
+  if (mkdtemp(directory.data()) == nullptr) return ErrnoError("cannot make " + directory);
+  const absl::Cleanup remove = [&] { fs::remove_all(directory, error); };
+  const std::string original = fs::canonical(path, error);
+  const std::string copy = directory + "/history";
+  for (const char* suffix : {"-journal", ""}) {
+    if (!fs::copy_file(original + suffix, copy + suffix, error)) {
+      return ErrnoError("cannot copy it to undo an interrupted write", error.value());
+    }
+    fs::permissions(copy + suffix, fs::perms::owner_read | fs::perms::owner_write, error);
+  }
+  ASSIGN_OR_RETURN(Database database, OpenChecked(copy));
+  RETURN_IF_ERROR(CheckSize(database));
+  return database;
+}
+
+}  // namespace
+
+absl::StatusOr<Database> OpenHistoryToRead(const std::string& path) {
+  ASSIGN_OR_RETURN(Database database, OpenChecked(path));
+  bool cannot_roll_back = false;
+  const absl::Status checked = CheckSize(database, &cannot_roll_back);
+  if (cannot_roll_back) {
+    ASSIGN_OR_RETURN(database, OpenRolledBackCopy(path));
+  } else if (!checked.ok()) {
+    return checked;
+  }
+  if (database.FileSize() == 0) return NotAHistory("it is empty");
+  RETURN_IF_ERROR(database.Run("PRAGMA query_only = ON"));
+  return database;
+}
+
+absl::StatusOr<Database> OpenHistoryToWrite(const std::string& path) {
+  ASSIGN_OR_RETURN(Database database, OpenChecked(path));
+  RETURN_IF_ERROR(CheckSize(database));
+  // The journal stays SQLite's default: with a write-ahead log, readers would need to write too.
+  RETURN_IF_ERROR(database.RunScript("PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY"));
+  if (database.FileSize() == 0) {
+    // One transaction, so that the file is a history or stays empty.
+    RETURN_IF_ERROR(database.Transaction([&] {
+      return database.RunScript(
+          absl::StrCat("PRAGMA auto_vacuum = FULL;", "PRAGMA application_id = ", kApplicationId,
+                       ";", "PRAGMA user_version = ", kHistoryFormat, ";", kTables));
+    }));
+  }
+  return database;
+}
+
+}  // namespace mlbpf

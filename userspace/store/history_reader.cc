@@ -1,0 +1,121 @@
+#include "store/history_reader.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "store/history_file.h"
+#include "store/packing.h"
+#include "store/when.h"
+
+namespace mlbpf {
+namespace {
+
+// What the model promises, and reports rely on.
+bool IsConsistent(const Process& process) {
+  bool good = true;
+  const auto check = [&](SiteId id, bool may_be_hidden) {
+    good &= static_cast<size_t>(id) < process.sites.size() || (may_be_hidden && id == kHiddenSite);
+  };
+  for (const Site& site : process.sites) {
+    good &= site.stack != nullptr;
+    for (const OwnedLoss& loss : site.owned_losses) check(loss.site, true);
+    if (!site.why) continue;
+    for (const PointerChain::Link& link : site.why->links) check(link.site, true);
+  }
+  for (const Finding& finding : process.errors) good &= finding.stack != nullptr;
+  for (const HeapLayout& layout : process.layouts) {
+    for (const PinnedPages& pages : layout.pinned) check(pages.site, false);
+  }
+  for (const FreedBlock& freed : process.freed_blocks) check(freed.block.site, true);
+  if (process.blocks) {
+    for (const Block& block : *process.blocks) check(block.site, true);
+  }
+  return good;
+}
+
+}  // namespace
+
+absl::StatusOr<HistoryReader> HistoryReader::Open(const std::string& path) {
+  absl::StatusOr<Database> database = OpenHistoryToRead(path);
+  RETURN_IF_ERROR(WithContext(database.status(), path));
+  return HistoryReader(path, *std::move(database));
+}
+
+absl::StatusOr<std::vector<SnapshotSummary>> HistoryReader::List() {
+  auto list = ListSnapshots(database_);
+  RETURN_IF_ERROR(WithContext(list.status(), path_));
+  return list;
+}
+
+absl::StatusOr<int64_t> HistoryReader::Find(const std::string& when) {
+  ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> list, List());
+  absl::StatusOr<int64_t> number = ResolveWhen(when, list);
+  RETURN_IF_ERROR(WithContext(number.status(), path_));
+  return number;
+}
+
+absl::StatusOr<Snapshot> HistoryReader::Load(int64_t number, bool with_blocks) {
+  Snapshot snapshot{.number = number};
+  const absl::Status status = database_.Transaction([&] {
+    RETURN_IF_ERROR(LoadSites(snapshot));
+    if (with_blocks) RETURN_IF_ERROR(LoadBlocks(snapshot));
+    if (std::ranges::all_of(snapshot.processes, IsConsistent)) return absl::OkStatus();
+    return Damaged("a site or a stack is missing");
+  });
+  RETURN_IF_ERROR(WithContext(status, absl::StrCat(path_, "@", number)));
+  return snapshot;
+}
+
+absl::Status HistoryReader::LoadSites(Snapshot& snapshot) {
+  bool found = false;
+  RETURN_IF_ERROR(database_.Run(
+      "SELECT name, time_ns, body FROM snapshots LEFT JOIN contents ON snapshot = number "
+      "WHERE number = ?",
+      {snapshot.number}, [&](Row row) -> absl::Status {
+        found = true;
+        snapshot.name = row.Bytes(0);
+        snapshot.time = absl::FromUnixNanos(row.Integer(1));
+        ASSIGN_OR_RETURN(const std::string body, Decompress(row.Bytes(2)));
+        return DecodeSnapshot(database_, body, rows_, snapshot);
+      }));
+  return found ? absl::OkStatus() : absl::NotFoundError("the snapshot is not in the history");
+}
+
+absl::Status HistoryReader::LoadBlocks(Snapshot& snapshot) {
+  return database_.Run("SELECT process, body FROM blocks WHERE snapshot = ? ORDER BY process, part",
+                       {snapshot.number}, [&](Row row) -> absl::Status {
+                         const auto index = static_cast<uint64_t>(row.Integer(0));
+                         if (index >= snapshot.processes.size())
+                           return Damaged("some blocks have no process");
+                         auto& blocks = snapshot.processes[index].blocks;
+                         ASSIGN_OR_RETURN(const std::string body, Decompress(row.Bytes(1)));
+                         return UnpackBlocks(body, blocks ? *blocks : blocks.emplace());
+                       });
+}
+
+absl::StatusOr<std::vector<SnapshotSummary>> ListSnapshots(Database& database) {
+  std::vector<SnapshotSummary> list;
+  RETURN_IF_ERROR(database.Run(
+      "SELECT number, name, time_ns, final, EXISTS(SELECT 1 FROM blocks WHERE snapshot = number), "
+      "processes, live_blocks, live_bytes, lost_bytes, rss_bytes, errors, dropped_events, "
+      "untraced, growing FROM snapshots ORDER BY number",
+      {}, [&](Row row) {
+        list.push_back({.number = row.Integer(0),
+                        .name = std::string(row.Bytes(1)),
+                        .time = absl::FromUnixNanos(row.Integer(2)),
+                        .final = row.Integer(3) != 0,
+                        .has_blocks = row.Integer(4) != 0,
+                        .processes = row.Integer(5),
+                        .live = {row.Integer(6), row.Integer(7)},
+                        .lost_bytes = row.IsNull(8) ? std::nullopt : std::optional(row.Integer(8)),
+                        .rss_bytes = row.Integer(9),
+                        .errors = row.Integer(10),
+                        .dropped_events = row.Integer(11),
+                        .untraced = row.Integer(12),
+                        .growing = row.Integer(13)});
+        return absl::OkStatus();
+      }));
+  return list;
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,41 @@
+// Reads a history, also while a capture writes it. It needs no privilege and no other file.
+//
+//   ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open("billing.mlbpf"));
+//   ASSIGN_OR_RETURN(const int64_t number, history.Find("-1h"));
+//   ASSIGN_OR_RETURN(const Snapshot snapshot, history.Load(number, /*with_blocks=*/false));
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/summary.h"
+#include "store/database.h"
+#include "store/records.h"
+
+namespace mlbpf {
+
+class HistoryReader {
+ public:
+  static absl::StatusOr<HistoryReader> Open(const std::string& path);
+
+  // By number.
+  absl::StatusOr<std::vector<SnapshotSummary>> List();
+  // The number of the snapshot that a WHEN means.
+  absl::StatusOr<int64_t> Find(const std::string& when);
+  absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks);
+
+ private:
+  HistoryReader(std::string path, Database database)
+      : path_(std::move(path)), database_(std::move(database)) {}
+
+  absl::Status LoadSites(Snapshot& snapshot);
+  absl::Status LoadBlocks(Snapshot& snapshot);
+
+  std::string path_;
+  Database database_;
+  DecodedRows rows_;
+};
+
+absl::StatusOr<std::vector<SnapshotSummary>> ListSnapshots(Database& database);
+
+}  // namespace mlbpf
