@@ -1,0 +1,71 @@
+#include "analysis/diff.h"
+
+#include <unistd.h>
+
+#include "absl/strings/str_cat.h"
+#include "cli/commands.h"
+#include "cli/report_flags.h"
+#include "cli/source.h"
+#include "report/diff_text.h"
+#include "report/text.h"
+
+namespace mlbpf {
+namespace {
+
+class DiffCommand : public Command {
+ public:
+  void AddFlags(Flags& flags) override {
+    AddSourceFlags(flags, &source_, 2, 2);
+    AddListFlags(flags, &report_);
+    flags.Size("--max-growth", "Fail if a process's live bytes grew by more", &max_growth_);
+    AddExitCodeFlag(flags, &report_);
+  }
+
+  absl::StatusOr<int> Run() override {
+    RETURN_IF_ERROR(CheckReportFlags(report_, STDOUT_FILENO));
+    ASSIGN_OR_RETURN(const Snapshot before, Load(0));
+    ASSIGN_OR_RETURN(const Snapshot after, Load(1));
+    const Diff diff = DiffSnapshots(before, after);
+    RETURN_IF_ERROR(
+        WriteOutputs(RenderDiff(diff, report_.options), diff.change, report_, STDOUT_FILENO));
+    return max_growth_ ? Gate(diff) : kExitClean;
+  }
+
+ private:
+  absl::StatusOr<Snapshot> Load(size_t index) {
+    ASSIGN_OR_RETURN(Source source, Source::Open(source_, index));
+    RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, source.path()));
+    return source.Load();
+  }
+
+  absl::StatusOr<int> Gate(const Diff& diff) const {
+    bool any_traced = false;
+    bool exceeded = false;
+    for (const Process& change : diff.change.processes) {
+      if (change.coverage == Coverage::kCounters) continue;
+      any_traced = true;
+      if (change.totals.live.bytes <= *max_growth_) continue;
+      exceeded = true;
+      PrintNote(absl::StrCat(ProcessTitle(change), " grew by ",
+                             FormatCount(change.totals.live.bytes, "byte"), ", and --max-growth is ",
+                             FormatCount(*max_growth_, "byte")));
+    }
+    if (exceeded) return report_.error_exitcode;
+    if (!any_traced) return absl::FailedPreconditionError("--max-growth has no traced process to judge");
+    if (diff.before.dropped_events + diff.after.dropped_events > 0) {
+      return WithHint(absl::FailedPreconditionError("--max-growth cannot pass: events were dropped"),
+                      "Judge one process whose counts are whole with --pid.");
+    }
+    return kExitClean;
+  }
+
+  SourceFlags source_;
+  ReportFlags report_;
+  std::optional<int64_t> max_growth_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeDiffCommand() { return std::make_unique<DiffCommand>(); }
+
+}  // namespace mlbpf

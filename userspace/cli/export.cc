@@ -1,0 +1,109 @@
+#include "report/export.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/fd.h"
+#include "cli/commands.h"
+#include "cli/source.h"
+
+namespace mlbpf {
+namespace {
+
+enum class Format { kNone, kPprof, kFolded, kMassif };
+
+// As many as massif itself keeps.
+constexpr size_t kMassifSnapshots = 100;
+
+// Spread evenly, with both ends and the highest.
+std::set<int64_t> MassifNumbers(const std::vector<SnapshotSummary>& snapshots) {
+  const auto live_bytes = [](const SnapshotSummary& snapshot) { return snapshot.live.bytes; };
+  std::set<int64_t> numbers = {std::ranges::max(snapshots, {}, live_bytes).number};
+  constexpr size_t kSteps = kMassifSnapshots - 2;
+  for (size_t step = 0; step <= kSteps; ++step) {
+    numbers.insert(snapshots[step * (snapshots.size() - 1) / kSteps].number);
+  }
+  return numbers;
+}
+
+class ExportCommand : public Command {
+ public:
+  void AddFlags(Flags& flags) override {
+    AddSourceFlags(flags, &source_);
+    flags.Choice("--format", "The format; massif also holds the snapshots before this one",
+                 {{"pprof", Format::kPprof}, {"folded", Format::kFolded}, {"massif", Format::kMassif}},
+                 &format_);
+    flags.Text("-o,--output", "FILE", "Where to write; - is standard output, the default", &output_);
+    flags.Text("--heap", "NAME", "The heap to export (malloc)", &options_.heap);
+    flags.Choice("--weight", "Which bytes a site counts for (live)",
+                 {{"live", Weight::kLive}, {"lost", Weight::kLost}, {"allocated", Weight::kAllocated}},
+                 &options_.weight);
+  }
+
+  absl::StatusOr<int> Run() override {
+    if (format_ == Format::kNone) {
+      return absl::InvalidArgumentError("--format is required: pprof, folded or massif");
+    }
+    if (format_ == Format::kPprof && output_ == "-" && isatty(STDOUT_FILENO)) {
+      return WithHint(absl::InvalidArgumentError("a pprof profile is not for a terminal"),
+                      "Name a file, as in: -o heap.pb.gz");
+    }
+    ASSIGN_OR_RETURN(Source source, Source::Open(source_));
+    RETURN_IF_ERROR(CheckIsNotHistory(output_, source.path()));
+    ASSIGN_OR_RETURN(const Snapshot snapshot, source.Load());
+    RETURN_IF_ERROR(CheckHasData(snapshot));
+    ASSIGN_OR_RETURN(const std::string bytes, Render(source, snapshot));
+    RETURN_IF_ERROR(output_ == "-" ? WriteAll(STDOUT_FILENO, bytes) : WriteFile(output_, bytes));
+    return kExitClean;
+  }
+
+ private:
+  // An empty profile would read as a clean one.
+  absl::Status CheckHasData(const Snapshot& snapshot) const {
+    std::set<std::string> heaps = {kMallocHeap};
+    for (const Process& process : snapshot.processes) {
+      for (const Site& site : process.sites) heaps.insert(site.heap);
+    }
+    if (!heaps.contains(options_.heap)) {
+      return absl::NotFoundError(absl::StrCat("the snapshot has no heap '", options_.heap,
+                                              "', only: ", absl::StrJoin(heaps, ", ")));
+    }
+    const SnapshotSummary summary = Summarize(snapshot);
+    if (options_.weight == Weight::kLost && (!summary.lost_bytes || options_.heap != kMallocHeap)) {
+      return absl::FailedPreconditionError("--weight lost needs a heap that was scanned");
+    }
+    if (summary.untraced > 0 || summary.dropped_events > 0) {
+      PrintNote(absl::StrCat("the export is incomplete: ", FormatCount(summary.untraced, "process"),
+                             " not traced, ", FormatCount(summary.dropped_events, "event"),
+                             " dropped"));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::string> Render(Source& source, const Snapshot& snapshot) const {
+    if (format_ == Format::kPprof) return RenderPprof(snapshot, options_);
+    if (format_ == Format::kFolded) return RenderFolded(snapshot, options_);
+    ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, source.List());
+    MassifWriter massif(options_);
+    for (const int64_t number : MassifNumbers(snapshots)) {
+      ASSIGN_OR_RETURN(const Snapshot earlier, source.LoadNumber(number));
+      massif.Add(earlier);
+    }
+    return massif.Render();
+  }
+
+  SourceFlags source_;
+  Format format_ = Format::kNone;
+  std::string output_ = "-";
+  ExportOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeExportCommand() { return std::make_unique<ExportCommand>(); }
+
+}  // namespace mlbpf

@@ -1,0 +1,54 @@
+// What a capture does with its snapshots: keeps them in the history of -o, prints each change, and
+// ends with the report. A history that cannot be written is reported, and the capture goes on.
+//
+//   ASSIGN_OR_RETURN(Recorder recorder, Recorder::Open(flags, STDERR_FILENO));  // Before it starts.
+//   recorder.Interval(snapshot);
+//   return recorder.Finish(std::move(last));
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/report_flags.h"
+#include "store/history_writer.h"
+
+namespace mlbpf {
+
+struct RecorderFlags {
+  ReportFlags report;
+  std::string history_path;
+  std::optional<int64_t> keep;
+  std::string label;
+
+  // Of the final snapshot.
+  bool needs_blocks() const { return report.needs_blocks() || !history_path.empty(); }
+};
+
+// The report's flags, -o, --keep and --label.
+void AddRecorderFlags(Flags& flags, RecorderFlags* recorder);
+
+class Recorder {
+ public:
+  // Refuses outputs that cannot be written.
+  static absl::StatusOr<Recorder> Open(const RecorderFlags& flags, int text_fd);
+
+  void Interval(Snapshot snapshot);
+  // The exit status. It is 125 if the report is clean but a snapshot could not be kept.
+  absl::StatusOr<int> Finish(Snapshot snapshot);
+
+ private:
+  Recorder(RecorderFlags flags, int text_fd) : flags_(std::move(flags)), text_fd_(text_fd) {}
+
+  // Numbers the snapshot, and says whether the history now holds it.
+  bool Keep(Snapshot& snapshot, bool final);
+
+  RecorderFlags flags_;
+  int text_fd_;
+  std::optional<HistoryWriter> history_;
+  std::optional<Snapshot> previous_;
+  int64_t last_number_ = 0;
+  int64_t not_kept_ = 0;
+  bool over_bound_ = false;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,54 @@
+// A SOURCE names one snapshot of a history: FILE, FILE@WHEN, or @WHEN for the service's file.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/command.h"
+#include "store/history_reader.h"
+
+namespace mlbpf {
+
+struct SourceFlags {
+  std::vector<std::string> sources;
+  std::optional<int32_t> pid;
+};
+
+// --pid, and between `least` and `most` SOURCE arguments.
+void AddSourceFlags(Flags& flags, SourceFlags* source, int least = 0, int most = 1);
+
+class Source {
+ public:
+  // Opens the argument at `index`.
+  static absl::StatusOr<Source> Open(const SourceFlags& flags, size_t index = 0);
+
+  // The snapshot that it names, which must have the process of --pid.
+  absl::StatusOr<Snapshot> Load(bool with_blocks = false);
+  // Fails, naming the snapshots that hold single blocks, unless this one does.
+  absl::Status RequireBlocks() const;
+
+  // All up to the one that it names, which is the last. With --pid, those that have the process.
+  absl::StatusOr<std::vector<SnapshotSummary>> List();
+  // Any of those.
+  absl::StatusOr<Snapshot> LoadNumber(int64_t number, bool with_blocks = false);
+
+  const std::string& path() const { return path_; }
+  // "FILE@NUMBER", which keeps its meaning as the history grows.
+  std::string Spelling(int64_t number) const;
+  int64_t number() const { return snapshots_.back().number; }
+
+ private:
+  Source(std::string path, std::optional<int32_t> pid, HistoryReader history)
+      : path_(std::move(path)), pid_(pid), history_(std::move(history)) {}
+
+  std::string path_;
+  std::optional<int32_t> pid_;
+  HistoryReader history_;
+  std::vector<SnapshotSummary> snapshots_;  // Never empty.
+  std::optional<int64_t> newest_with_blocks_;
+};
+
+// Refuses to write an output over the history that it comes from.
+absl::Status CheckIsNotHistory(const std::string& output, const std::string& history);
+
+}  // namespace mlbpf
