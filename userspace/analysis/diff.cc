@@ -162,7 +162,9 @@ Site DiffSite(const Match<Site>& match, bool both_scanned) {
 
 void DiffSitesAndErrors(const Process& before, const Process& after, Process& change) {
   const RebuildKeys rebuild(before, after);
-  const auto site_key = [](const Site& site, auto key) { return site.heap + "\n" + key(site.stack); };
+  const auto site_key = [](const Site& site, auto key) {
+    return site.heap + "\n" + key(site.stack);
+  };
   for (const Match<Site>& match : MatchByStacks(before.sites, after.sites, rebuild, site_key)) {
     change.sites.push_back(DiffSite(match, change.scanned));
   }

@@ -1,7 +1,7 @@
 // What changed between two snapshots, of one capture or of two.
 //
-// Processes are paired by pid, then by executable, then by command. Sites are paired by build id and
-// offset, and in files that were rebuilt, by function names.
+// Processes are paired by pid, then by executable, then by command. Sites are paired by build id
+// and offset, and in files that were rebuilt, by function names.
 #pragma once
 
 #include <vector>
@@ -16,9 +16,9 @@ enum class Presence : uint8_t { kBoth, kNew, kGone };
 struct Diff {
   SnapshotSummary before;
   SnapshotSummary after;
-  // Each count and byte figure is the second snapshot's less the first's; a process or site that one
-  // of them lacks counts as zero there. Names, stacks and trends are the second's. It has no single
-  // blocks, and only the errors whose count changed.
+  // Each count and byte figure is the second snapshot's less the first's; a process or site that
+  // one of them lacks counts as zero there. Names, stacks and trends are the second's. It has no
+  // single blocks, and only the errors whose count changed.
   Snapshot change;
   std::vector<Presence> presence;  // Of each process of `change`.
 };

@@ -7,6 +7,7 @@
 #include "cli/report_flags.h"
 #include "cli/source.h"
 #include "report/diff_text.h"
+#include "report/json.h"
 #include "report/text.h"
 
 namespace mlbpf {
@@ -26,8 +27,8 @@ class DiffCommand : public Command {
     ASSIGN_OR_RETURN(const Snapshot before, Load(0));
     ASSIGN_OR_RETURN(const Snapshot after, Load(1));
     const Diff diff = DiffSnapshots(before, after);
-    RETURN_IF_ERROR(
-        WriteOutputs(RenderDiff(diff, report_.options), diff.change, report_, STDOUT_FILENO));
+    const auto json = [&] { return RenderJson(diff.change, report_.options); };
+    RETURN_IF_ERROR(WriteOutputs(RenderDiff(diff, report_.options), json, report_, STDOUT_FILENO));
     return max_growth_ ? Gate(diff) : kExitClean;
   }
 
@@ -47,14 +48,16 @@ class DiffCommand : public Command {
       if (change.totals.live.bytes <= *max_growth_) continue;
       exceeded = true;
       PrintNote(absl::StrCat(ProcessTitle(change), " grew by ",
-                             FormatCount(change.totals.live.bytes, "byte"), ", and --max-growth is ",
-                             FormatCount(*max_growth_, "byte")));
+                             FormatCount(change.totals.live.bytes, "byte"),
+                             ", and --max-growth is ", FormatCount(*max_growth_, "byte")));
     }
     if (exceeded) return report_.error_exitcode;
-    if (!any_traced) return absl::FailedPreconditionError("--max-growth has no traced process to judge");
+    if (!any_traced)
+      return absl::FailedPreconditionError("--max-growth has no traced process to judge");
     if (diff.before.dropped_events + diff.after.dropped_events > 0) {
-      return WithHint(absl::FailedPreconditionError("--max-growth cannot pass: events were dropped"),
-                      "Judge one process whose counts are whole with --pid.");
+      return WithHint(
+          absl::FailedPreconditionError("--max-growth cannot pass: events were dropped"),
+          "Judge one process whose counts are whole with --pid.");
     }
     return kExitClean;
   }

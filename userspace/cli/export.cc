@@ -34,14 +34,17 @@ class ExportCommand : public Command {
  public:
   void AddFlags(Flags& flags) override {
     AddSourceFlags(flags, &source_);
-    flags.Choice("--format", "The format; massif also holds the snapshots before this one",
-                 {{"pprof", Format::kPprof}, {"folded", Format::kFolded}, {"massif", Format::kMassif}},
-                 &format_);
-    flags.Text("-o,--output", "FILE", "Where to write; - is standard output, the default", &output_);
+    flags.Choice(
+        "--format", "The format; massif also holds the snapshots before this one",
+        {{"pprof", Format::kPprof}, {"folded", Format::kFolded}, {"massif", Format::kMassif}},
+        &format_);
+    flags.Text("-o,--output", "FILE", "Where to write; - is standard output, the default",
+               &output_);
     flags.Text("--heap", "NAME", "The heap to export (malloc)", &options_.heap);
-    flags.Choice("--weight", "Which bytes a site counts for (live)",
-                 {{"live", Weight::kLive}, {"lost", Weight::kLost}, {"allocated", Weight::kAllocated}},
-                 &options_.weight);
+    flags.Choice(
+        "--weight", "Which bytes a site counts for (live)",
+        {{"live", Weight::kLive}, {"lost", Weight::kLost}, {"allocated", Weight::kAllocated}},
+        &options_.weight);
   }
 
   absl::StatusOr<int> Run() override {

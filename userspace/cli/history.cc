@@ -1,14 +1,12 @@
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
-#include "base/fd.h"
 #include "cli/commands.h"
 #include "cli/report_flags.h"
 #include "cli/source.h"
 #include "report/diff_text.h"
 #include "report/json.h"
 #include "report/printable.h"
-#include "report/text.h"
 
 namespace mlbpf {
 namespace {

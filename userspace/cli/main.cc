@@ -22,6 +22,11 @@ const std::vector<CommandEntry> kCommands = {
     {"run", "Trace a command and its children from the first instruction", MakeRunCommand},
     {"attach", "Trace running processes and their children", MakeAttachCommand},
     {kAllPids, "Watch every process, in the foreground", MakeAllPidsCommand},
+    {"report", "Print one snapshot of a history", MakeReportCommand},
+    {"diff", "Say what changed between two snapshots, by process and by site", MakeDiffCommand},
+    {"history", "List the snapshots of a history, with growth over time", MakeHistoryCommand},
+    {"show", "Say where one block or handle was opened and closed", MakeShowCommand},
+    {"export", "Write a snapshot for pprof, flame graphs or ms_print", MakeExportCommand},
     {"doctor", "Say whether this kernel can run mlbpf, and what to change", MakeDoctorCommand},
 };
 

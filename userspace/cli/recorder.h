@@ -1,9 +1,8 @@
 // What a capture does with its snapshots: keeps them in the history of -o, prints each change, and
 // ends with the report. A history that cannot be written is reported, and the capture goes on.
 //
-//   ASSIGN_OR_RETURN(Recorder recorder, Recorder::Open(flags, STDERR_FILENO));  // Before it starts.
-//   recorder.Interval(snapshot);
-//   return recorder.Finish(std::move(last));
+//   ASSIGN_OR_RETURN(Recorder recorder, Recorder::Open(flags, STDERR_FILENO));  // Before it
+//   starts. recorder.Interval(snapshot); return recorder.Finish(std::move(last));
 #pragma once
 
 #include <optional>

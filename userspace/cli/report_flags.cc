@@ -56,8 +56,9 @@ bool ProcessHas(const Process& process, FailOn what) {
 
 absl::StatusOr<int> PrintAndJudge(const std::string& preface, const Snapshot& snapshot,
                                   const ReportFlags& report, int text_fd) {
+  const auto json = [&] { return RenderJson(snapshot, report.options); };
   RETURN_IF_ERROR(
-      WriteOutputs(preface + RenderText(snapshot, report.options), snapshot, report, text_fd));
+      WriteOutputs(preface + RenderText(snapshot, report.options), json, report, text_fd));
   for (const Process& process : snapshot.processes) {
     for (const FailOn what : report.fail_on) {
       if (ProcessHas(process, what)) return report.error_exitcode;
@@ -68,19 +69,28 @@ absl::StatusOr<int> PrintAndJudge(const std::string& preface, const Snapshot& sn
 
 }  // namespace
 
-void AddListFlags(Flags& flags, ReportFlags* report) {
+void AddJsonFlag(Flags& flags, ReportFlags* report) {
   flags.Text("--json", "FILE", "Also write the report as JSON; - prints it in place of the text",
              &report->json_path);
+}
+
+void AddExitCodeFlag(Flags& flags, ReportFlags* report) {
+  flags.Integer("--error-exitcode", "The exit status for findings (23)", 0, 255,
+                &report->error_exitcode);
+}
+
+void AddListFlags(Flags& flags, ReportFlags* report) {
+  AddJsonFlag(flags, report);
   flags.Integer("--top", "List this many sites of each kind in the text (10)", 0, INT32_MAX,
                 &report->options.top);
   flags.Choice("--sort", "Rank sites by bytes (the default) or by blocks",
                {{"size", SortOrder::kSize}, {"count", SortOrder::kCount}}, &report->options.sort);
+  flags.Switch("--all", "List every site, reachable ones too, with every frame",
+               &report->options.all);
 }
 
 void AddReportFlags(Flags& flags, ReportFlags* report) {
   AddListFlags(flags, report);
-  flags.Switch("--all", "List every site, reachable ones too, with every frame",
-               &report->options.all);
   flags.Switch("--show-allocs", "List single blocks with address, size, age and thread",
                &report->options.show_allocs);
   flags.Switch("--layout", "Show how each heap lies in memory, with its size classes",
@@ -91,8 +101,7 @@ void AddReportFlags(Flags& flags, ReportFlags* report) {
                "What counts as a finding: lost and errors (the default), definitely-lost, "
                "indirectly-lost, possibly-lost, reachable, unfreed, growing, dropped or none",
                [report](const std::string& text) { return ParseFailOn(text, &report->fail_on); });
-  flags.Integer("--error-exitcode", "The exit status for findings (23)", 0, 255,
-                &report->error_exitcode);
+  AddExitCodeFlag(flags, report);
 }
 
 absl::Status CheckReportFlags(const ReportFlags& report, int text_fd) {
@@ -120,13 +129,13 @@ absl::Status CheckReportFlags(const ReportFlags& report, int text_fd) {
                   "Give --json a file in a directory that you may write to.");
 }
 
-absl::Status WriteOutputs(const std::string& text, const Snapshot& snapshot,
+absl::Status WriteOutputs(const std::string& text, const std::function<std::string()>& json,
                           const ReportFlags& report, int text_fd) {
-  if (report.json_path == "-") return WriteAll(STDOUT_FILENO, RenderJson(snapshot, report.options));
+  if (report.json_path == "-") return WriteAll(STDOUT_FILENO, json());
   // The file comes first and each is tried, so that a closed pipe or a full disk costs only one.
   absl::Status status;
   if (!report.json_path.empty()) {
-    status = WriteFile(report.json_path, RenderJson(snapshot, report.options));
+    status = WriteFile(report.json_path, json());
   }
   status.Update(WithContext(WriteAll(text_fd, text), "cannot print the report"));
   return status;

@@ -38,9 +38,11 @@ struct ReportFlags {
   bool needs_blocks() const { return options.show_allocs || filter.active(); }
 };
 
-// --json, --top and --sort.
+void AddJsonFlag(Flags& flags, ReportFlags* report);
+void AddExitCodeFlag(Flags& flags, ReportFlags* report);
+// --json, --top, --sort and --all.
 void AddListFlags(Flags& flags, ReportFlags* report);
-// Those, and --all, --show-allocs, --older, --fail-on and --error-exitcode.
+// All of those, and --show-allocs, --older, --layout and --fail-on.
 void AddReportFlags(Flags& flags, ReportFlags* report);
 
 // Refuses a --json path that cannot be written, and leaves it as it was. A `text_fd` other than
@@ -50,8 +52,8 @@ absl::Status CheckReportFlags(const ReportFlags& report, int text_fd);
 // Writes the text and the JSON, and gives the exit status that the snapshot calls for.
 absl::StatusOr<int> PrintReport(const Snapshot& snapshot, const ReportFlags& report, int text_fd);
 
-// Writes `text`, and `snapshot` as JSON, wherever the flags send them.
-absl::Status WriteOutputs(const std::string& text, const Snapshot& snapshot,
+// Writes the text and the JSON wherever the flags send them.
+absl::Status WriteOutputs(const std::string& text, const std::function<std::string()>& json,
                           const ReportFlags& report, int text_fd);
 
 }  // namespace mlbpf

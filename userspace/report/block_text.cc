@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
-
 #include "report/stack_text.h"
 #include "report/text.h"
 
@@ -20,9 +19,9 @@ bool Covers(const Process& process, const Block& block, uint64_t address) {
 std::string Story(const Snapshot& snapshot, const Process& process, const Block& block,
                   const char* state, uint64_t address) {
   const bool hidden = block.site == kHiddenSite;
-  std::string text =
-      absl::StrCat(ProcessTitle(process), ": ", state, "  ", DescribeBlock(snapshot, process, block),
-                   hidden ? "" : HeapSuffix(process.site(block.site).heap), "\n");
+  std::string text = absl::StrCat(ProcessTitle(process), ": ", state, "  ",
+                                  DescribeBlock(snapshot, process, block),
+                                  hidden ? "" : HeapSuffix(process.site(block.site).heap), "\n");
   if (address != block.address) {
     absl::StrAppend(&text, "  ", FormatAddress(address), " is ",
                     FormatCount(address - block.address, "byte"), " inside it\n");
@@ -45,7 +44,8 @@ std::string RenderAddress(const Snapshot& snapshot, uint64_t address) {
       add(Story(snapshot, process, freed.block, "FREED", address));
       if (freed.free_stack) text += RenderStack(*freed.free_stack, "  freed         ");
       absl::StrAppend(&text, "  It lived for ",
-                      FormatTimeSpan(absl::Nanoseconds(freed.freed_ns - freed.block.born_ns)), ".\n");
+                      FormatTimeSpan(absl::Nanoseconds(freed.freed_ns - freed.block.born_ns)),
+                      ".\n");
     }
     for (const Finding& finding : process.errors) {
       if (finding.address == address) add(RenderFinding(process, finding));

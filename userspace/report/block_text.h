@@ -8,8 +8,9 @@
 
 namespace mlbpf {
 
-// For each process that knows it: the live block there, the freed ones that were kept, and the errors
-// at it. An address of the malloc or mmap heap may lie inside its block. Empty if none knows it.
+// For each process that knows it: the live block there, the freed ones that were kept, and the
+// errors at it. An address of the malloc or mmap heap may lie inside its block. Empty if none knows
+// it.
 std::string RenderAddress(const Snapshot& snapshot, uint64_t address);
 
 }  // namespace mlbpf

@@ -1,6 +1,7 @@
 #include "report/diff_text.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
@@ -8,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/growth_text.h"
 #include "report/printable.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
@@ -20,11 +22,23 @@ using absl::StrAppend;
 using absl::StrCat;
 
 std::string Label(const SnapshotSummary& snapshot) {
-  return StrCat(snapshot.number, snapshot.name.empty() ? "" : " (" + Printable(snapshot.name) + ")");
+  if (snapshot.number == 0) return " (not saved)";
+  return StrCat(" ", snapshot.number,
+                snapshot.name.empty() ? "" : " (" + Printable(snapshot.name) + ")");
 }
 
 std::string LocalTime(absl::Time time) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", time, absl::LocalTimeZone());
+}
+
+std::string Heading(const Diff& diff) {
+  const std::string heading =
+      StrCat("Snapshot", Label(diff.after), " at ", LocalTime(diff.after.time));
+  if (diff.before.time == absl::Time()) return heading + ", since the start\n";
+  const absl::Duration span = diff.after.time - diff.before.time;
+  return StrCat(heading, ", ", FormatTimeSpan(absl::AbsDuration(span)),
+                span < absl::ZeroDuration() ? " before" : " after", " snapshot", Label(diff.before),
+                "\n");
 }
 
 // Empty if none of them moved.
@@ -48,10 +62,11 @@ std::string SiteChange(const Site& site, const ReportOptions& options) {
   const int64_t direction = site.live.bytes != 0 ? site.live.bytes : site.live.blocks;
   const char* label = lost.blocks > 0 ? "LEAKED" : direction < 0 ? "SHRANK" : "GREW";
   if (lost.blocks < 0 && direction == 0) label = "MENDED";
-  std::string text = StrCat("\n", label, "  ", site.estimated ? "about " : "",
-                            DescribeAmount(site.heap, site.live, /*sign=*/true), HeapSuffix(site.heap));
+  std::string text =
+      StrCat("\n", label, "  ", site.estimated ? "about " : "",
+             DescribeAmount(site.heap, site.live, /*sign=*/true), HeapSuffix(site.heap));
   if (lost != Amount{}) StrAppend(&text, ", lost ", DescribeAmount(site.heap, lost, /*sign=*/true));
-  return StrCat(text, SiteRate(site), site.uncertain ? " (uncertain)" : "", "\n",
+  return StrCat(text, GrowthSuffix(site), site.uncertain ? " (uncertain)" : "", "\n",
                 RenderStack(*site.stack, "  ", options.all));
 }
 
@@ -84,7 +99,7 @@ std::string ProcessChange(const Process& change, Presence presence, const Report
   const bool traced = change.coverage != Coverage::kCounters;
   const std::string figures = FigureChanges(change.os);
   std::string body = figures.empty() ? "" : "  " + figures + "\n";
-  body += RenderGrowth(change.growth);
+  if (change.growth.growing()) body += "\n" + RenderGrowth(change.growth);
   for (const Finding& error : change.errors) {
     if (error.count > 0) body += "\n" + RenderFinding(change, error);
   }
@@ -94,8 +109,9 @@ std::string ProcessChange(const Process& change, Presence presence, const Report
 
   constexpr const char* kPresence[] = {"", ", new", ", gone"};
   std::string text = StrCat(
-      "\n", ProcessTitle(change), ", ", NameOf(change.coverage), kPresence[static_cast<int>(presence)],
-      ": ", traced ? "live " + DescribeAmount(kMallocHeap, change.totals.live, true) : "not traced",
+      "\n", ProcessTitle(change), ", ", NameOf(change.coverage),
+      kPresence[static_cast<int>(presence)], ": ",
+      traced ? "live " + DescribeAmount(kMallocHeap, change.totals.live, true) : "not traced",
       "\n");
   if (!change.coverage_reason.empty()) {
     StrAppend(&text, "  Coverage: ", Printable(change.coverage_reason), "\n");
@@ -119,11 +135,7 @@ std::string Remarks(const SnapshotSummary& snapshot) {
 }  // namespace
 
 std::string RenderDiff(const Diff& diff, const ReportOptions& options) {
-  const absl::Duration span = diff.after.time - diff.before.time;
-  std::string text = StrCat("Snapshot ", Label(diff.after), " at ", LocalTime(diff.after.time), ", ",
-                            FormatTimeSpan(absl::AbsDuration(span)),
-                            span < absl::ZeroDuration() ? " before" : " after", " snapshot ",
-                            Label(diff.before), "\n");
+  std::string text = Heading(diff);
   const std::vector<Process>& processes = diff.change.processes;
   std::vector<size_t> order(processes.size());
   std::iota(order.begin(), order.end(), 0);
@@ -147,11 +159,12 @@ std::string RenderDiff(const Diff& diff, const ReportOptions& options) {
 
 std::string RenderHistory(std::span<const SnapshotSummary> snapshots) {
   const auto row = [](const auto&... cells) {
-    std::string line = absl::StrFormat("%6s  %-19s  %9s  %11s  %12s  %11s  %11s  %11s  %s", cells...);
+    std::string line =
+        absl::StrFormat("%6s  %-19s  %9s  %11s  %12s  %11s  %11s  %11s  %s", cells...);
     return line.erase(line.find_last_not_of(' ') + 1) + "\n";
   };
-  std::string text = row("number", "time", "processes", "live", "change", "blocks", "lost",
-                         "resident", "");
+  std::string text =
+      row("number", "time", "processes", "live", "change", "blocks", "lost", "resident", "");
   const SnapshotSummary* previous = nullptr;
   for (const SnapshotSummary& snapshot : snapshots) {
     text += row(StrCat(snapshot.number), LocalTime(snapshot.time), FormatCount(snapshot.processes),
@@ -163,6 +176,19 @@ std::string RenderHistory(std::span<const SnapshotSummary> snapshots) {
     previous = &snapshot;
   }
   return text;
+}
+
+std::string RenderWhatGrows(const Snapshot& snapshot) {
+  std::string text;
+  for (const Process& process : snapshot.processes) {
+    if (!process.growth.growing()) continue;
+    StrAppend(&text, "\n", ProcessTitle(process), ":\n", RenderGrowth(process.growth));
+    for (const Share& share : RankedSites(process, SortOrder::kSize)) {
+      const Site& site = process.site(share.site);
+      if (site.growing) StrAppend(&text, "  ", Headline(*site.stack), GrowthSuffix(site), "\n");
+    }
+  }
+  return text + RenderMachineGrowth(snapshot.machine);
 }
 
 }  // namespace mlbpf

@@ -15,4 +15,7 @@ std::string RenderDiff(const Diff& diff, const ReportOptions& options = {});
 // A row for each snapshot, with its change from the row above.
 std::string RenderHistory(std::span<const SnapshotSummary> snapshots);
 
+// Each growing process with its growing sites, a line for each. Empty if nothing grows.
+std::string RenderWhatGrows(const Snapshot& snapshot);
+
 }  // namespace mlbpf

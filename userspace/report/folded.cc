@@ -3,9 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "analysis/summary.h"
+#include "report/calls.h"
 #include "report/export.h"
 #include "report/printable.h"
-#include "report/stack_text.h"
 
 namespace mlbpf {
 
@@ -17,7 +17,9 @@ Amount WeightOf(const Site& site, const std::string& heap, Weight weight) {
 
 std::string RenderFolded(const Snapshot& snapshot, const ExportOptions& options) {
   // The format has no escape for its separator.
-  const auto field = [](const std::string& name) { return absl::StrReplaceAll(name, {{";", ":"}}); };
+  const auto field = [](const std::string& name) {
+    return absl::StrReplaceAll(name, {{";", ":"}});
+  };
   std::map<std::string, int64_t> lines;
   for (const Process& process : snapshot.processes) {
     for (const Site& site : process.sites) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "base/units.h"
 #include "report/printable.h"
+#include "report/stack_text.h"
 
 namespace mlbpf {
 namespace {
@@ -75,10 +76,14 @@ std::string FormatByteRate(double bytes_per_second) {
 }
 
 std::string FormatSiteRate(const Site& site) {
-  if (site.heap == kMallocHeap || site.heap == kMmapHeap) {
+  if (CountsBytes(site.heap)) {
     return FormatByteRate(site.growth_per_second);
   }
   return FormatCountRate(site.growth_per_second, site.heap == kFdHeap ? "descriptor" : "unit");
+}
+
+std::string GrowthSuffix(const Site& site) {
+  return site.growing ? ", growing " + FormatSiteRate(site) : "";
 }
 
 std::string SummarizeGrowth(const Growth& growth) {
@@ -111,6 +116,11 @@ std::string RenderGrowth(const Growth& growth) {
                           PartRate(part), WordsFor(part).meaning);
   }
   return text;
+}
+
+std::string RenderMachineGrowth(const Machine& machine) {
+  if (!machine.growth.growing()) return "";
+  return "\nThe whole machine, which counts other processes too:\n" + RenderGrowth(machine.growth);
 }
 
 }  // namespace mlbpf

@@ -10,11 +10,15 @@ namespace mlbpf {
 // "+18 KiB/s", "+4.0 KiB/min", "+3 descriptors/h": in the shortest unit of time that suits.
 std::string FormatByteRate(double bytes_per_second);
 std::string FormatSiteRate(const Site& site);
+// ", growing +18 KiB/s", or empty.
+std::string GrowthSuffix(const Site& site);
 
 // "growing +18 KiB/s in lost blocks", "sawtooth", or empty until there are enough snapshots.
 std::string SummarizeGrowth(const Growth& growth);
 
 // A paragraph with the rate, the time left and each place. Empty unless it is growing.
 std::string RenderGrowth(const Growth& growth);
+// The same for the whole machine, led by an empty line.
+std::string RenderMachineGrowth(const Machine& machine);
 
 }  // namespace mlbpf

@@ -5,6 +5,7 @@
 #include "analysis/block_filter.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/calls.h"
 #include "report/ranking.h"
 
 namespace mlbpf {
@@ -21,19 +22,15 @@ Json ToJson(const Amount& amount) { return {{"blocks", amount.blocks}, {"bytes",
 Json ToJson(const StackRef& stack) {
   Json frames = Json::array();
   if (!stack) return frames;
-  const std::vector<Location> unnamed(1);
-  for (const auto& frame : stack->frames) {
-    const std::vector<Location>& locations = frame->locations.empty() ? unnamed : frame->locations;
-    for (const Location& location : locations) {
-      Json& json = frames.emplace_back();
-      json["function"] = OrNull(location.function);
-      json["file"] = OrNull(location.file);
-      json["line"] = location.line == 0 ? Json() : Json(location.line);
-      json["inlined"] = &location != &locations.back();
-      json["module"] = frame->module ? OrNull(frame->module->path) : Json();
-      json["build_id"] = frame->module ? OrNull(frame->module->build_id) : Json();
-      json["offset"] = FormatAddress(frame->offset);
-    }
+  for (const auto& [frame, location, inlined] : CallsOf(*stack)) {
+    Json& json = frames.emplace_back();
+    json["function"] = OrNull(location->function);
+    json["file"] = OrNull(location->file);
+    json["line"] = location->line == 0 ? Json() : Json(location->line);
+    json["inlined"] = inlined;
+    json["module"] = frame->module ? OrNull(frame->module->path) : Json();
+    json["build_id"] = frame->module ? OrNull(frame->module->build_id) : Json();
+    json["offset"] = FormatAddress(frame->offset);
   }
   return frames;
 }
@@ -248,14 +245,24 @@ class ProcessJson {
   std::vector<size_t> positions_;  // Of each site in the JSON.
 };
 
+// T is a Snapshot or its summary.
+template <typename T>
+void AddIdentity(const T& snapshot, Json& json) {
+  json["snapshot"] = snapshot.number;
+  json["name"] = OrNull(snapshot.name);
+  json["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", snapshot.time, absl::UTCTimeZone());
+}
+
+std::string Dump(const Json& json) {
+  return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
 }  // namespace
 
 std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   Json json;
   json["format"] = kFormat;
-  json["snapshot"] = snapshot.number;
-  json["name"] = OrNull(snapshot.name);
-  json["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", snapshot.time, absl::UTCTimeZone());
+  AddIdentity(snapshot, json);
   json["machine"] = ToJson(snapshot.machine);
   Json& cgroups = json["cgroups"] = Json::array();
   for (const Cgroup& cgroup : snapshot.cgroups) {
@@ -265,7 +272,27 @@ std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   for (const Process& process : snapshot.processes) {
     processes.push_back(ProcessJson(snapshot, process, options).Build());
   }
-  return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  return Dump(json);
+}
+
+std::string RenderHistoryJson(std::span<const SnapshotSummary> snapshots) {
+  Json list = Json::array();
+  for (const SnapshotSummary& snapshot : snapshots) {
+    Json& json = list.emplace_back();
+    AddIdentity(snapshot, json);
+    json["final"] = snapshot.final;
+    json["has_blocks"] = snapshot.has_blocks;
+    json["processes"] = snapshot.processes;
+    json["live_blocks"] = snapshot.live.blocks;
+    json["live_bytes"] = snapshot.live.bytes;
+    json["lost_bytes"] = snapshot.lost_bytes ? Json(*snapshot.lost_bytes) : Json();
+    json["rss_bytes"] = snapshot.rss_bytes;
+    json["errors"] = snapshot.errors;
+    json["dropped_events"] = snapshot.dropped_events;
+    json["untraced_processes"] = snapshot.untraced;
+    json["growing_processes"] = snapshot.growing;
+  }
+  return Dump({{"format", kFormat}, {"snapshots", std::move(list)}});
 }
 
 }  // namespace mlbpf

@@ -6,9 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "report/calls.h"
 #include "report/export.h"
 #include "report/printable.h"
-#include "report/stack_text.h"
 
 namespace mlbpf {
 namespace {
@@ -62,7 +62,8 @@ void MassifWriter::Add(const Snapshot& snapshot) {
   }
   if (!commands.empty()) commands_ = absl::StrJoin(commands, ", ");
   Entry& entry = entries_.emplace_back(Entry{snapshot.time, root.bytes});
-  AppendTree("(heap allocation functions) malloc/new/new[], --alloc-fns, etc.", root, 0, entry.tree);
+  AppendTree("(heap allocation functions) malloc/new/new[], --alloc-fns, etc.", root, 0,
+             entry.tree);
 }
 
 std::string MassifWriter::Render() const {
@@ -72,7 +73,8 @@ std::string MassifWriter::Render() const {
   int64_t milliseconds = 0;
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
     // ms_print needs times in order, though the clock may have been set back.
-    milliseconds = std::max(milliseconds, absl::ToInt64Milliseconds(entry->time - entries_[0].time));
+    milliseconds =
+        std::max(milliseconds, absl::ToInt64Milliseconds(entry->time - entries_[0].time));
     absl::StrAppend(&text, "#-----------\nsnapshot=", entry - entries_.begin(),
                     "\n#-----------\ntime=", milliseconds, "\nmem_heap_B=", entry->bytes,
                     "\nmem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=",

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/calls.h"
 #include "report/export.h"
 #include "report/printable.h"
 #include "report/stack_text.h"
@@ -75,8 +76,8 @@ class Profile {
     measures_ = std::span(kMeasures).first(scanned ? 3 : 2);
     for (const auto& [weight, name] : measures_) {
       const uint64_t space = String(absl::StrCat(name, "_space"));
-      out_.add_message(kSampleType,
-                       Numbers({{1, String(absl::StrCat(name, "_objects"))}, {2, String("count")}}));
+      out_.add_message(kSampleType, Numbers({{1, String(absl::StrCat(name, "_objects"))},
+                                             {2, String("count")}}));
       out_.add_message(kSampleType,
                        Numbers({{1, space}, {2, String(CountsBytes(heap_) ? "bytes" : "count")}}));
       if (weight == options.weight) out_.add_uint64(kDefaultSampleType, space);
@@ -90,9 +91,9 @@ class Profile {
  private:
   void AddProcess(const Process& process) {
     if (process.coverage != Coverage::kExact || process.dropped_events > 0) {
-      out_.add_uint64(kComment,
-                      String(absl::StrCat(ProcessTitle(process), ": ", NameOf(process.coverage), ", ",
-                                          FormatCount(process.dropped_events, "event"), " dropped")));
+      out_.add_uint64(
+          kComment, String(absl::StrCat(ProcessTitle(process), ": ", NameOf(process.coverage), ", ",
+                                        FormatCount(process.dropped_events, "event"), " dropped")));
     }
     for (const Site& site : process.sites) {
       if (site.heap != heap_) continue;
@@ -109,7 +110,8 @@ class Profile {
       sample.add_packed_uint64(1, locations.begin(), locations.end());
       sample.add_packed_int64(2, values.begin(), values.end());
       sample.add_message(3, Numbers({{1, String("command")}, {2, String(process.command)}}));
-      sample.add_message(3, Numbers({{1, String("pid")}, {2, String(absl::StrCat(process.key.pid))}}));
+      sample.add_message(3,
+                         Numbers({{1, String("pid")}, {2, String(absl::StrCat(process.key.pid))}}));
       out_.add_message(kSample, bytes);
     }
   }
@@ -127,8 +129,14 @@ class Profile {
     const auto [entry, is_new] = mappings_.try_emplace({path, build_id}, mappings_.size() + 1);
     if (is_new) {
       // Fields 7 to 10 say that the names are all here, so that pprof does not look for the file.
-      out_.add_message(kMapping, Numbers({{1, entry->second}, {3, INT64_MAX}, {5, path},
-                                          {6, build_id}, {7, 1}, {8, 1}, {9, 1}, {10, 1}}));
+      out_.add_message(kMapping, Numbers({{1, entry->second},
+                                          {3, INT64_MAX},
+                                          {5, path},
+                                          {6, build_id},
+                                          {7, 1},
+                                          {8, 1},
+                                          {9, 1},
+                                          {10, 1}}));
     }
     return entry->second;
   }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
+#include "report/calls.h"
 #include "report/printable.h"
 
 namespace mlbpf {
@@ -14,10 +15,9 @@ constexpr size_t kWidestAlignedName = 48;
 
 // Functions that only pass a request on to the allocator.
 constexpr std::string_view kWrappers[] = {
-    "xmalloc", "xcalloc",  "xrealloc",  "xzalloc",       "xstrdup",
-    "xmemdup", "g_malloc", "g_malloc0", "g_realloc",     "zmalloc",
-    "zcalloc", "zrealloc", "ngx_alloc", "ngx_calloc",    "strdup",
-    "strndup", "__strdup", "__strndup", "__GI___strdup", "__GI___strndup"};
+    "xmalloc",   "xcalloc",    "xrealloc",  "xzalloc", "xstrdup",  "xmemdup",
+    "g_malloc",  "g_malloc0",  "g_realloc", "zmalloc", "zcalloc",  "zrealloc",
+    "ngx_alloc", "ngx_calloc", "strdup",    "strndup", "__strdup", "__strndup"};
 constexpr std::string_view kWrapperPrefixes[] = {"operator new",
                                                  "operator delete",
                                                  "__gnu_cxx::new_allocator<",
@@ -31,19 +31,6 @@ constexpr std::string_view kWrapperPrefixes[] = {"operator new",
                                                  "__rdl_"};
 
 bool IsWrapper(const StackRow& row) { return IsAllocatorWrapper(row.function); }
-
-std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
-std::string CodeAddress(const Frame& frame) {
-  return (frame.module ? BaseName(frame.module->path) + "+" : "") + FormatAddress(frame.offset);
-}
-
-StackRow RowOf(const Frame& frame, const Location& location, bool inlined) {
-  std::string place = location.file.empty() ? CodeAddress(frame) : BaseName(location.file);
-  if (!location.file.empty() && location.line != 0) absl::StrAppend(&place, ":", location.line);
-  if (inlined) place += " (inlined)";
-  return {location.function.empty() ? "?" : Printable(location.function), Printable(place)};
-}
 
 std::vector<StackRow> FoldRepeats(const std::vector<StackRow>& rows) {
   std::vector<StackRow> folded;
@@ -68,11 +55,9 @@ bool IsAllocatorWrapper(std::string_view function) {
 
 std::vector<StackRow> StackRows(const Stack& stack, bool every_frame) {
   std::vector<StackRow> rows;
-  for (const auto& frame : stack.frames) {
-    if (frame->locations.empty()) rows.push_back(RowOf(*frame, {}, false));
-    for (const Location& location : frame->locations) {
-      rows.push_back(RowOf(*frame, location, &location != &frame->locations.back()));
-    }
+  for (const Call& call : CallsOf(stack)) {
+    rows.push_back({call.location->function.empty() ? "?" : FunctionName(call),
+                    PlaceOf(call) + (call.inlined ? " (inlined)" : "")});
   }
   if (!every_frame) {
     const auto main = std::ranges::find(rows.rbegin(), rows.rend(), "main", &StackRow::function);
@@ -107,15 +92,17 @@ std::string Headline(const Stack& stack) {
   return row.function == "?" ? row.place : absl::StrCat(row.function, " (", row.place, ")");
 }
 
-std::string FunctionName(const Frame& frame, const Location& location) {
-  return Printable(location.function.empty() ? CodeAddress(frame) : location.function);
+bool CountsBytes(std::string_view heap) { return heap == kMallocHeap || heap == kMmapHeap; }
+
+std::string HeapSuffix(std::string_view heap) {
+  return CountsBytes(heap) || heap == kFdHeap ? "" : " in heap " + Printable(heap);
 }
 
 std::string DescribeAmount(std::string_view heap, Amount amount, bool sign) {
   const char* more_blocks = sign && amount.blocks > 0 ? "+" : "";
   const char* more_bytes = sign && amount.bytes > 0 ? "+" : "";
   if (heap == kFdHeap) return more_blocks + FormatCount(amount.blocks, "descriptor");
-  if (heap == kMallocHeap || heap == kMmapHeap) {
+  if (CountsBytes(heap)) {
     return absl::StrCat(more_bytes, FormatSize(amount.bytes), " in ", more_blocks,
                         FormatCount(amount.blocks, heap == kMmapHeap ? "mapping" : "block"));
   }

@@ -28,8 +28,11 @@ std::string RenderStack(const Stack& stack, std::string_view label, bool every_f
 // "open_job (jobs.c:9)": the first frame above the allocator's wrappers.
 std::string Headline(const Stack& stack);
 
-// The function's name; for a frame without one, its file and offset.
-std::string FunctionName(const Frame& frame, const Location& location);
+// Whether the weights of a heap's blocks are sizes.
+bool CountsBytes(std::string_view heap);
+
+// " in heap db", or empty for a heap that DescribeAmount names by its noun.
+std::string HeapSuffix(std::string_view heap);
 
 // "1.1 MiB in 1,000 blocks", "3 descriptors", "4 blocks of weight 400". With `sign`, a gain has
 // "+".

@@ -1,6 +1,5 @@
 #include "report/text.h"
 
-#include <map>
 #include <span>
 
 #include "absl/strings/ascii.h"
@@ -9,12 +8,12 @@
 #include "absl/strings/str_replace.h"
 #include "analysis/block_filter.h"
 #include "base/units.h"
+#include "model/words.h"
 #include "report/growth_text.h"
 #include "report/layout_text.h"
 #include "report/printable.h"
-#include "report/ranking.h"
+#include "report/site_lists.h"
 #include "report/stack_text.h"
-#include "model/words.h"
 
 namespace mlbpf {
 namespace {
@@ -48,53 +47,6 @@ std::string FindingText(const Finding& finding, bool every_frame) {
   }
   return text;
 }
-
-Amount Sum(std::span<const Share> shares) {
-  Amount sum;
-  for (const Share& share : shares) sum += share.amount;
-  return sum;
-}
-
-Amount Less(Amount amount, const Amount& part) { return amount += {-part.blocks, -part.bytes}; }
-
-// The live blocks of a process, each in the one list that tells about it.
-struct Lists {
-  Lists(const Process& process, SortOrder order) {
-    std::map<SiteId, Amount> shown_under_owner;
-    for (const Site& site : process.sites) {
-      if (!site.suppressed_by.empty()) continue;
-      for (const OwnedLoss& loss : site.owned_losses) shown_under_owner[loss.site] += loss.amount;
-    }
-    for (const auto& [id, live] : RankedSites(process, order)) {
-      const Site& site = process.site(id);
-      const auto add = [id = id](std::vector<Share>& list, Amount amount) {
-        if (amount.blocks > 0) list.push_back({id, amount});
-      };
-      const Verdicts verdicts = site.verdicts.value_or(Verdicts{});
-      Amount rest = live;
-      for (const Amount& amount : verdicts.amounts) rest = Less(rest, amount);
-      add(reachable, verdicts[Verdict::kReachable]);
-      if (!site.suppressed_by.empty()) {
-        add(suppressed, Less(live, verdicts[Verdict::kReachable]));
-        continue;
-      }
-      Amount lost = verdicts[Verdict::kDefinitelyLost];
-      // A leak ranks by all that mending it would give back.
-      for (const OwnedLoss& loss : site.owned_losses) lost += loss.amount;
-      add(leaks, lost);
-      add(indirect, Less(verdicts[Verdict::kIndirectlyLost], shown_under_owner[id]));
-      add(possible, verdicts[Verdict::kPossiblyLost]);
-      if (rest.blocks > 0) add(site.verdicts ? unjudged : unfreed[site.heap], rest);
-    }
-    for (auto* list : {&leaks, &indirect, &possible, &reachable, &suppressed, &unjudged}) {
-      Rank(*list, order);
-    }
-  }
-
-  std::vector<Share> leaks, indirect, possible, reachable, suppressed;
-  std::vector<Share> unjudged;                        // Allocated while the scan ran.
-  std::map<std::string, std::vector<Share>> unfreed;  // By heap, where no scan was made.
-};
 
 class ProcessText {
  public:
@@ -146,11 +98,6 @@ class ProcessText {
     return StrCat(process_.scanned ? "no leaks" : "nothing unfreed", " and no errors", extent);
   }
 
-  static std::string HeapSuffix(const std::string& heap) {
-    const bool named_by_its_noun = heap == kMallocHeap || heap == kMmapHeap || heap == kFdHeap;
-    return named_by_its_noun ? "" : " in heap " + Printable(heap);
-  }
-
   void AddCaveats() {
     if (!process_.coverage_reason.empty()) {
       StrAppend(&text_, "  Coverage: ", Printable(process_.coverage_reason), "\n");
@@ -186,9 +133,8 @@ class ProcessText {
   void AddSite(const Share& share, const char* label, const char* reason) {
     const Site& site = process_.site(share.site);
     StrAppend(&text_, "\n", label, "  ", site.estimated ? "about " : "",
-              DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap),
-              site.growing ? ", growing " + FormatSiteRate(site) : "", reason,
-              site.uncertain ? " (uncertain: a dropped event could explain it)" : "", "\n",
+              DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap), GrowthSuffix(site),
+              reason, site.uncertain ? " (uncertain: a dropped event could explain it)" : "", "\n",
               RenderStack(*site.stack, "  ", options_.all));
     AddBlocks(share.site);
   }
@@ -296,7 +242,7 @@ class ProcessText {
   const Snapshot& snapshot_;
   const Process& process_;
   const ReportOptions& options_;
-  const Lists lists_;
+  const SiteLists lists_;
   std::vector<std::vector<const Block*>> blocks_;
   std::string text_;
 };
@@ -316,11 +262,7 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
                   " with problems found\n\n");
   }
   troubled.insert(troubled.end(), others.begin(), others.end());
-  if (snapshot.machine.growth.growing()) {
-    troubled.push_back("The whole machine, which counts other processes too:\n" +
-                       RenderGrowth(snapshot.machine.growth));
-  }
-  return text + absl::StrJoin(troubled, "\n");
+  return text + absl::StrJoin(troubled, "\n") + RenderMachineGrowth(snapshot.machine);
 }
 
 std::string RenderFinding(const Process& process, const Finding& finding) {
@@ -339,9 +281,9 @@ std::string DescribeBlock(const Snapshot& snapshot, const Process& process, cons
     text = StrCat("fd ", block.address);
     if (target != process.descriptor_targets.end()) text += " -> " + Printable(target->second);
   } else {
-    const bool in_bytes = heap == kMallocHeap || heap == kMmapHeap;
-    text = StrCat(FormatAddress(block.address), ", ",
-                  in_bytes ? FormatCount(block.size, "byte") : "weight " + FormatCount(block.size));
+    text = StrCat(
+        FormatAddress(block.address), ", ",
+        CountsBytes(heap) ? FormatCount(block.size, "byte") : "weight " + FormatCount(block.size));
   }
   StrAppend(&text, ", age ", FormatTimeSpan(AgeOf(block, snapshot)), ", thread ",
             uint32_t{block.thread});

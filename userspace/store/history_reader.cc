@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "store/history_file.h"
 #include "store/packing.h"
-#include "store/when.h"
 
 namespace mlbpf {
 namespace {
@@ -45,13 +44,6 @@ absl::StatusOr<std::vector<SnapshotSummary>> HistoryReader::List() {
   auto list = ListSnapshots(database_);
   RETURN_IF_ERROR(WithContext(list.status(), path_));
   return list;
-}
-
-absl::StatusOr<int64_t> HistoryReader::Find(const std::string& when) {
-  ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> list, List());
-  absl::StatusOr<int64_t> number = ResolveWhen(when, list);
-  RETURN_IF_ERROR(WithContext(number.status(), path_));
-  return number;
 }
 
 absl::StatusOr<Snapshot> HistoryReader::Load(int64_t number, bool with_blocks) {

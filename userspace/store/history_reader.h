@@ -1,7 +1,8 @@
 // Reads a history, also while a capture writes it. It needs no privilege and no other file.
 //
 //   ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open("billing.mlbpf"));
-//   ASSIGN_OR_RETURN(const int64_t number, history.Find("-1h"));
+//   ASSIGN_OR_RETURN(const auto snapshots, history.List());
+//   ASSIGN_OR_RETURN(const int64_t number, ResolveWhen("-1h", snapshots));
 //   ASSIGN_OR_RETURN(const Snapshot snapshot, history.Load(number, /*with_blocks=*/false));
 #pragma once
 
@@ -20,8 +21,6 @@ class HistoryReader {
 
   // By number.
   absl::StatusOr<std::vector<SnapshotSummary>> List();
-  // The number of the snapshot that a WHEN means.
-  absl::StatusOr<int64_t> Find(const std::string& when);
   absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks);
 
  private:
