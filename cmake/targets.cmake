@@ -2,11 +2,17 @@
 add_library(mlbpf_common INTERFACE)
 target_include_directories(mlbpf_common INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/userspace)
 target_compile_options(mlbpf_common INTERFACE
-  -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MLBPF_BUILD_TESTS}>:-Werror>)
+  -Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage
+  $<$<BOOL:${MLBPF_BUILD_TESTS}>:-Werror>)
 target_link_options(mlbpf_common INTERFACE -fuse-ld=lld)
 target_link_libraries(mlbpf_common INTERFACE
   absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::span absl::status
   absl::statusor absl::str_format absl::strings absl::time Threads::Threads)
+
+# Most of a compiler's time goes to the libraries' headers, so a folder is compiled as one file.
+function(mlbpf_compile_as_one target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
 
 # mlbpf_folder(FOLDER DEPENDENCY...) makes the library mlbpf_FOLDER from that folder's sources.
 function(mlbpf_folder folder)
@@ -14,6 +20,7 @@ function(mlbpf_folder folder)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   if(sources)
     add_library(mlbpf_${folder} STATIC ${sources})
+    mlbpf_compile_as_one(mlbpf_${folder})
     target_link_libraries(mlbpf_${folder} PUBLIC mlbpf_common ${ARGN})
   else()
     add_library(mlbpf_${folder} INTERFACE)

@@ -5,6 +5,7 @@ foreach(name base/fd base/status proc/counters proc/figures proc/maps proc/proce
   list(APPEND sources userspace/${name}.cc)
 endforeach()
 add_library(mlbpf_testing STATIC ${sources})
+mlbpf_compile_as_one(mlbpf_testing)
 add_library(mlbpf::testing ALIAS mlbpf_testing)
 set_target_properties(mlbpf_testing PROPERTIES EXPORT_NAME testing POSITION_INDEPENDENT_CODE ON)
 target_compile_features(mlbpf_testing INTERFACE cxx_std_17)

@@ -17,6 +17,10 @@ function(test_program name source)
   # Without -fno-builtin the compiler removes the very calls that a test counts.
   target_compile_options(${target} PRIVATE -O2 -g -fomit-frame-pointer -fno-builtin -Wall -pthread
     $<$<COMPILE_LANGUAGE:CXX>:-fsized-deallocation> ${arg_FLAGS})
+  # Without gcc-multilib, the kernel headers that both word sizes share are only in one folder.
+  if("-m32" IN_LIST arg_FLAGS)
+    target_compile_options(${target} PRIVATE -idirafter /usr/include/x86_64-linux-gnu)
+  endif()
   target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_link_options(${target} PRIVATE -pthread ${arg_FLAGS})

@@ -37,6 +37,17 @@ Attachment::Attachment(const Command& arguments)
   mlbpf_.AwaitOutput("Tracing");
 }
 
+Attachment::Attachment(AllPids, const Command& options)
+    : mlbpf_(Command{Mlbpf(), "--all-pids", "--json", scratch_ / "report.json"} + options) {
+  mlbpf_.AwaitOutput("Tracing");
+}
+
+void Attachment::CatchUp() {
+  const size_t before = mlbpf_.out().size();
+  mlbpf_.Signal(SIGUSR1);
+  Await("a snapshot", [&] { return mlbpf_.out().size() > before; });
+}
+
 Attachment::Attachment(const Child& target, const Command& options)
     : Attachment(Command{std::to_string(target.pid())} + options) {}
 

@@ -30,9 +30,14 @@ Report Trace(const Command& options, const Command& command);
 class Attachment {
  public:
   explicit Attachment(const Command& arguments);
+  // With "--all-pids" in place of "attach".
+  struct AllPids {};
+  Attachment(AllPids, const Command& options);
   explicit Attachment(const Child& target, const Command& options = {});
 
   Child& mlbpf() { return mlbpf_; }
+  // Takes a snapshot, and so returns when every fork, exec and dlopen so far has been dealt with.
+  void CatchUp();
   // Ends the capture as Ctrl-C does.
   Report Stop();
   // Waits for it to end by itself.

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <stdexcept>
 
+#include "absl/strings/str_split.h"
 #include "base/clock.h"
 
 namespace mlbpf::test {
@@ -80,6 +81,12 @@ void Child::AwaitOutput(const std::string& text) {
     if (end.si_pid != 0) throw std::runtime_error("ended without \"" + text + "\":\n" + output);
     return false;
   });
+}
+
+void Child::AwaitStep() {
+  ++steps_;
+  Await("a step",
+        [&] { return std::vector<std::string>(absl::StrSplit(out(), "step\n")).size() > steps_; });
 }
 
 Outcome Child::Wait() {

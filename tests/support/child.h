@@ -44,12 +44,16 @@ class Child {
   void Signal(int signal);
   // Until standard output or standard error holds `text`.
   void AwaitOutput(const std::string& text);
+  // For programs that call step() of tests/programs/target.h: waits for the next, or lets it go on.
+  void AwaitStep();
+  void Step() { Send("\n"); }
   // Closes the input and waits for the end.
   Outcome Wait();
 
  private:
   pid_t pid_ = 0;
   bool reaped_ = false;
+  size_t steps_ = 0;
   uint64_t started_ns_;
   Fd input_;
   Fd out_;

@@ -61,7 +61,7 @@ class Timeline {
   void Add(uint64_t monotonic_ns) { seconds_.Add(monotonic_ns / 1e9); }
   uint32_t size() const { return seconds_.size(); }
 
-  Judgement Judge(const Series& values, double least_change) const {
+  TrendFinding Judge(const Series& values, double least_change) const {
     return JudgeTrend(values, seconds_, least_change);
   }
   double Rate(const Series& values, uint32_t window) const {
@@ -105,7 +105,7 @@ struct SiteTrack {
 
   Series live;
   int64_t pending = 0;  // The next sample, while a snapshot's sites are being summed.
-  Judgement judgement;
+  TrendFinding judgement;
   std::optional<int64_t> lost_at_first_scan;
   int64_t live_at_first_scan = 0;
 };
@@ -129,7 +129,7 @@ class GrowthTracker::ProcessTrack {
       window = std::max(window, tracks[i]->judgement.window);
     }
     // Rates are subtracted from one another, so all must come from one window.
-    const auto leader = std::ranges::find_if(judgements_, &Judgement::growing);
+    const auto leader = std::ranges::find_if(judgements_, &TrendFinding::growing);
     if (leader != judgements_.end()) window = leader->window;
 
     Growth& growth = process.growth = {};
@@ -176,8 +176,9 @@ class GrowthTracker::ProcessTrack {
     std::vector<SiteTrack*> tracks;
     for (const Site& site : process.sites) {
       const bool followed = !site.estimated && site.live.blocks > 0;
-      tracks.push_back(followed ? &sites_.try_emplace({site.stack, site.heap}, timeline_.size()).first->second
-                                : nullptr);
+      tracks.push_back(
+          followed ? &sites_.try_emplace({site.stack, site.heap}, timeline_.size()).first->second
+                   : nullptr);
     }
     return tracks;
   }
@@ -197,7 +198,7 @@ class GrowthTracker::ProcessTrack {
     for (auto& [key, track] : sites_) {
       track.live.Add(std::exchange(track.pending, 0));
       track.judgement =
-          track.live.last() > 0 ? timeline_.Judge(track.live, kLeastWeight) : Judgement{};
+          track.live.last() > 0 ? timeline_.Judge(track.live, kLeastWeight) : TrendFinding{};
     }
   }
 
@@ -225,7 +226,7 @@ class GrowthTracker::ProcessTrack {
 
   Timeline timeline_;
   std::array<Series, kGauges> gauges_;
-  std::array<Judgement, kGauges> judgements_;
+  std::array<TrendFinding, kGauges> judgements_;
   // A capture holds each stack once, but may list its sites in any order.
   std::map<std::pair<StackRef, std::string>, SiteTrack> sites_;
   ProcessFigures peaks_;
@@ -238,7 +239,7 @@ class GrowthTracker::MachineTrack {
     Growth& growth = snapshot.machine.growth = {};
     for (const auto& [place, series] : {std::pair{GrowthPlace::kKernelSlab, &slab_},
                                         std::pair{GrowthPlace::kSharedMemory, &shmem_}}) {
-      const Judgement judgement = timeline_.Judge(*series, kLeastMachineMemory);
+      const TrendFinding judgement = timeline_.Judge(*series, kLeastMachineMemory);
       growth.trend = std::max(growth.trend, judgement.trend);
       if (!judgement.growing()) continue;
       growth.parts.push_back({.place = place,
@@ -275,7 +276,7 @@ class GrowthTracker::MachineTrack {
 
   // /proc/slabinfo does not say which caches are reclaimable, so this takes the one whose rate is
   // nearest to that of the unreclaimable total, if any is near.
-  std::string CacheBehind(const Judgement& slab) const {
+  std::string CacheBehind(const TrendFinding& slab) const {
     std::string nearest;
     double least_distance = 0.75 * slab.per_second;
     for (const auto& [name, series] : caches_) {

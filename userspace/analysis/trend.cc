@@ -202,7 +202,7 @@ Trend DescribeShape(const Series& values, double least_change) {
 
 }  // namespace
 
-Judgement JudgeTrend(const Series& values, const Series& seconds, double least_change) {
+TrendFinding JudgeTrend(const Series& values, const Series& seconds, double least_change) {
   const uint32_t size = values.size();
   if (size < kFewestSnapshots) return {};
   if (values.constant()) return {Trend::kSteady};

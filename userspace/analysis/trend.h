@@ -12,7 +12,7 @@ namespace mlbpf {
 
 inline constexpr uint32_t kFewestSnapshots = 8;
 
-struct Judgement {
+struct TrendFinding {
   Trend trend = Trend::kUnknown;
   // The rest is set only while it is growing.
   uint32_t window = 0;  // How many of the last samples show the growth.
@@ -22,7 +22,7 @@ struct Judgement {
 };
 
 // `seconds` holds the time of each of the samples. A change below `least_change` is no change.
-Judgement JudgeTrend(const Series& values, const Series& seconds, double least_change);
+TrendFinding JudgeTrend(const Series& values, const Series& seconds, double least_change);
 
 // The slope of the floor over the last `window` samples, whether or not it is a trend.
 double RatePerSecond(const Series& values, const Series& seconds, uint32_t window);

@@ -18,16 +18,14 @@ class Capture {
   // Until the capture ends. The result is the final snapshot.
   Snapshot Run(Driver& driver);
   // Prints it, and gives the exit status.
-  absl::StatusOr<int> Report(const Snapshot& snapshot);
+  absl::StatusOr<int> Report(Snapshot snapshot);
 
  private:
-  Capture(CaptureFlags flags, int text_fd, OwnProcess self)
-      : flags_(std::move(flags)), text_fd_(text_fd), self_(std::move(self)) {}
-
-  void OnSnapshot(Snapshot snapshot);
+  Capture(CaptureFlags flags, Recorder recorder, OwnProcess self)
+      : flags_(std::move(flags)), recorder_(std::move(recorder)), self_(std::move(self)) {}
 
   const CaptureFlags flags_;
-  const int text_fd_;
+  Recorder recorder_;
   const OwnProcess self_;
   std::unique_ptr<Session> session_;
 };

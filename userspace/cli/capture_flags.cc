@@ -87,7 +87,7 @@ void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
   flags.Switch("--exact", "Trace every call, whatever it costs", &capture->exact);
   flags.Switch("--no-scan", "Do not prove losses; list what is unfreed", &capture->no_scan);
   AddLeakFlags(flags, &capture->session, &capture->generate_suppressions);
-  AddReportFlags(flags, &capture->report);
+  AddRecorderFlags(flags, &capture->recorder);
   AddHeapFlags(flags, &capture->session);
   flags.Option(
       "--debug-dir", "DIR", "Also look for debug files here; may be repeated",

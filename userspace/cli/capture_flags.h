@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/report_flags.h"
+#include "cli/recorder.h"
 #include "session/capture_loop.h"
 #include "session/options.h"
 
@@ -11,7 +11,7 @@ namespace mlbpf {
 struct CaptureFlags {
   SessionOptions session;
   Schedule schedule;
-  ReportFlags report;
+  RecorderFlags recorder;
   bool no_scan = false;
   bool generate_suppressions = false;
   bool exact = false;

@@ -52,8 +52,7 @@ void Recorder::Interval(Snapshot snapshot) {
   Keep(snapshot, /*final=*/false);
   const Snapshot nothing;
   const Diff diff = DiffSnapshots(previous_ ? *previous_ : nothing, snapshot);
-  const int fd = flags_.report.json_path == "-" ? STDERR_FILENO : text_fd_;
-  WriteAll(fd, RenderDiff(diff, flags_.report.options) + "\n").IgnoreError();
+  Print(RenderDiff(diff, flags_.report.options) + "\n").IgnoreError();
   for (Process& process : snapshot.processes) process.blocks.reset();
   previous_ = std::move(snapshot);
 }
@@ -67,6 +66,10 @@ absl::StatusOr<int> Recorder::Finish(Snapshot snapshot) {
   if (not_kept_ == 0) return status;
   PrintNote(absl::StrCat(flags_.history_path, " lacks ", FormatCount(not_kept_, "snapshot")));
   return status == kExitClean ? kExitFailure : status;
+}
+
+absl::Status Recorder::Print(const std::string& text) const {
+  return WriteAll(flags_.report.json_path == "-" ? STDERR_FILENO : text_fd_, text);
 }
 
 bool Recorder::Keep(Snapshot& snapshot, bool final) {

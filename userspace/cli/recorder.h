@@ -1,8 +1,5 @@
 // What a capture does with its snapshots: keeps them in the history of -o, prints each change, and
 // ends with the report. A history that cannot be written is reported, and the capture goes on.
-//
-//   ASSIGN_OR_RETURN(Recorder recorder, Recorder::Open(flags, STDERR_FILENO));  // Before it
-//   starts. recorder.Interval(snapshot); return recorder.Finish(std::move(last));
 #pragma once
 
 #include <optional>
@@ -34,6 +31,8 @@ class Recorder {
   void Interval(Snapshot snapshot);
   // The exit status. It is 125 if the report is clean but a snapshot could not be kept.
   absl::StatusOr<int> Finish(Snapshot snapshot);
+  // Where the text goes, or to standard error if JSON takes its place.
+  absl::Status Print(const std::string& text) const;
 
  private:
   Recorder(RecorderFlags flags, int text_fd) : flags_(std::move(flags)), text_fd_(text_fd) {}

@@ -25,7 +25,7 @@ class RunCommand : public Command {
     ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, Capture::Start(flags_, STDERR_FILENO));
     ASSIGN_OR_RETURN(const std::unique_ptr<Launcher> launcher,
                      Launcher::Start(capture->self(), capture->session(), command_));
-    const Snapshot snapshot = capture->Run(*launcher);
+    Snapshot snapshot = capture->Run(*launcher);
 
     const int command_status = launcher->command_status().value_or(0);
     if (const int error = launcher->ExecError()) {
@@ -34,7 +34,7 @@ class RunCommand : public Command {
                                           : "Check that it is an executable file"));
       return command_status;
     }
-    const absl::StatusOr<int> status = capture->Report(snapshot);
+    const absl::StatusOr<int> status = capture->Report(std::move(snapshot));
     if (command_status == 0) return status;
     if (!status.ok()) PrintError(status.status());
     return command_status;

@@ -47,7 +47,8 @@ struct Process {
   ProcessKey key;
   std::string command;
   std::string exe;
-  bool ended = false;  // It has exited, or gone on to run another program.
+  bool ended = false;          // It has exited, or gone on to run another program.
+  bool out_of_memory = false;  // The kernel killed it for lack of memory.
 
   Coverage coverage = Coverage::kExact;
   std::string coverage_reason;  // Empty unless something limits the coverage.

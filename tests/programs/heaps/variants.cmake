@@ -1,6 +1,5 @@
-# Without gcc-multilib, the kernel headers that both word sizes share are only in the 64-bit folder.
 foreach(name random_mappings random_descriptors descriptor_kinds leases marked_arena)
-  test_program(heaps/${name}32 heaps/${name}.c FLAGS -m32 -idirafter /usr/include/x86_64-linux-gnu)
+  test_program(heaps/${name}32 heaps/${name}.c FLAGS -m32)
 endforeach()
 test_program(heaps/static_mappings heaps/own_mappings.c FLAGS -static)
 target_link_libraries(program_heaps_open_handles PRIVATE SQLite::SQLite3)

@@ -49,6 +49,7 @@ static void* outlive(void* main_thread) {
 
 static void vfork_and_exec(void) {
   if (vfork() == 0) {
+    step();
     in_child();
     exec_leaf(NULL);
   }
@@ -73,7 +74,7 @@ static void reuse_pid(void) {
   if (wait(NULL) != pid) _exit(1);
 }
 
-FRAME void use_loaded_allocator(void) {
+FRAME void in_library(void) {
   void* library = dlopen("libmimalloc.so.2", RTLD_NOW);
   void* (*allocate)(size_t) = dlsym(library, "mi_malloc");
   void (*release)(void*) = dlsym(library, "mi_free");
@@ -121,7 +122,7 @@ int main(int argc, char** argv) {
   } else if (!strcmp(shape, "reuse-pid")) {
     reuse_pid();
   } else if (!strcmp(shape, "dlopen")) {
-    use_loaded_allocator();
+    in_library();
   } else if (!strcmp(shape, "seccomp")) {
     confine();
     later();

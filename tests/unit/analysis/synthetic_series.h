@@ -13,7 +13,7 @@ namespace mlbpf {
 using Shape = std::function<double(int sample)>;
 
 // One sample a minute.
-inline Judgement Judge(int samples, const Shape& shape, double least_change = 1e-3) {
+inline TrendFinding Judge(int samples, const Shape& shape, double least_change = 1e-3) {
   Series values;
   Series seconds;
   for (int i = 0; i < samples; ++i) {
@@ -32,7 +32,7 @@ class SyntheticSeries {
   SyntheticSeries(int seed, int samples) : random_(seed), seed_(seed), samples_(samples) {}
 
   // Rises by `leak` over the whole series, on top of the healthy shape.
-  Judgement JudgeWithLeak(double leak) {
+  TrendFinding JudgeWithLeak(double leak) {
     const Shape healthy = HealthyShape();
     return Judge(samples_, [&](int i) { return healthy(i) + Noise() + leak * i / samples_; });
   }

@@ -51,7 +51,7 @@ INSTANTIATE_TEST_SUITE_P(, TrendOfLength, testing::Values(32, 47, 100, 1000, 100
                          testing::PrintToStringParamName());
 
 TEST_P(TrendOfLength, ALeakHasItsRate) {
-  const Judgement judgement = Judge(n, [](int i) { return 1e11 + 600 * i; });
+  const TrendFinding judgement = Judge(n, [](int i) { return 1e11 + 600 * i; });
   EXPECT_EQ(judgement.trend, Trend::kGrowing);
   EXPECT_NEAR(judgement.per_second, 10, 1e-3);
 }
@@ -63,7 +63,7 @@ TEST_P(TrendOfLength, ALeakInStairsGrows) {
 }
 
 TEST_P(TrendOfLength, ALeakAfterAWarmUpHasItsOwnRate) {
-  const Judgement judgement = Judge(n, [&](int i) { return 1e4 * std::min(i, n / 4) + 60 * i; });
+  const TrendFinding judgement = Judge(n, [&](int i) { return 1e4 * std::min(i, n / 4) + 60 * i; });
   EXPECT_EQ(judgement.trend, Trend::kGrowing);
   EXPECT_NEAR(judgement.per_second, 1, 0.01);
 }
@@ -116,7 +116,7 @@ TEST(Trend, ASawtoothNeverGrowsOnceItHasDropped) {
 }
 
 TEST(Trend, ALeakUnderATallSawtoothGrows) {
-  const Judgement judgement = Judge(kFourHours, [](int i) { return 100 * (i % 10) + 6 * i; });
+  const TrendFinding judgement = Judge(kFourHours, [](int i) { return 100 * (i % 10) + 6 * i; });
   EXPECT_EQ(judgement.trend, Trend::kGrowing);
   EXPECT_NEAR(judgement.per_second, 0.1, 0.02);
 }

@@ -1,0 +1,1 @@
+test_program(processes/shapes32 processes/shapes.c FLAGS -m32)

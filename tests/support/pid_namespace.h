@@ -1,0 +1,13 @@
+// Tests that pick processes by name, watch all of them or reuse a pid must see only their own.
+//
+//   TEST(AllPids, ...) {
+//     if (!InOwnPidNamespace()) return;
+#pragma once
+
+namespace mlbpf::test {
+
+// Runs the current test again as the first process of a new PID namespace, where this gives true.
+// Outside it gives false, and a failure inside fails the test.
+bool InOwnPidNamespace();
+
+}  // namespace mlbpf::test
