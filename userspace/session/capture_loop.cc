@@ -31,8 +31,8 @@ Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
     const bool busy = driver.Advance();
     if (driver.Done() || Uptime() >= end) return session.Finish();
 
-    if (const absl::Duration start = Uptime();
-        start >= next_snapshot || signals.contains(SIGUSR1)) {
+    const bool wanted = driver.WantsSnapshot() || signals.contains(SIGUSR1);
+    if (const absl::Duration start = Uptime(); start >= next_snapshot || wanted) {
       on_snapshot(session.TakeSnapshot());
       if (start >= next_snapshot) next_snapshot += interval;
       // Snapshots that take longer than their interval must leave time for the processes.
@@ -43,8 +43,9 @@ Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
       next_tending = start + kTendEvery;
     } else if (!busy && !session.HasChanges()) {
       pollfd sources[] = {{self.signal_fd(), POLLIN}, {session.event_fd(), POLLIN}};
-      const timespec wait = absl::ToTimespec(
-          std::max(std::min({end, next_snapshot, next_tending}) - start, absl::ZeroDuration()));
+      const absl::Duration wake =
+          std::min({end, next_snapshot, next_tending, start + driver.Patience()});
+      const timespec wait = absl::ToTimespec(std::max(wake - start, absl::ZeroDuration()));
       ppoll(sources, std::size(sources), &wait, nullptr);
     }
   }

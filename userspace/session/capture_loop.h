@@ -19,6 +19,11 @@ class Driver {
   virtual bool Advance() = 0;
   // About once a second.
   virtual void Tend() {}
+  // Asked after each Advance. True, once, when something has happened that should not wait for the
+  // next snapshot of the interval.
+  virtual bool WantsSnapshot() { return false; }
+  // The longest that the loop may sleep before it calls Advance again.
+  virtual absl::Duration Patience() const { return absl::InfiniteDuration(); }
   virtual bool Done() const = 0;
   // Ctrl-C reaches a command that mlbpf started too. This is how long it has to end by it.
   virtual absl::Duration Grace() const { return absl::ZeroDuration(); }
@@ -29,7 +34,8 @@ struct Schedule {
   std::optional<absl::Duration> duration;
 };
 
-// `on_snapshot` gets the snapshots of the interval and of SIGUSR1. The result is the final one.
+// `on_snapshot` gets the snapshots of the interval, of SIGUSR1 and of the driver. The result is the
+// final one.
 Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
                     const Schedule& schedule, const std::function<void(Snapshot)>& on_snapshot);
 
