@@ -54,6 +54,7 @@ struct ElfSummary {
   std::string build_id;  // Lower-case hex.
   std::string soname;
   bool has_interpreter = false;
+  bool written_in_go = false;
   uint64_t dynamic_address = 0;  // Of PT_DYNAMIC, or 0.
   std::vector<LoadSegment> segments;
   std::vector<ElfSymbol> symbols;

@@ -84,6 +84,7 @@ absl::StatusOr<ElfSummary> LocalElfReader::Summarize(int fd, const SymbolQuery& 
       .machine = image->header().e_machine,
       .build_id = image->BuildId(),
       .has_interpreter = image->Segment(PT_INTERP) != nullptr,
+      .written_in_go = image->Section(".go.buildinfo") != nullptr,
       .symbols = FindSymbols(*image, query),
       .marks = ReadMarks(*image),
   };

@@ -42,7 +42,7 @@ inline auto Fields(ElfSymbol& v) {
   return std::tie(v.name, v.address, v.size, v.function, v.global);
 }
 inline auto Fields(ElfSummary& v) {
-  return std::tie(v.word_size, v.machine, v.build_id, v.soname, v.has_interpreter,
+  return std::tie(v.word_size, v.machine, v.build_id, v.soname, v.has_interpreter, v.written_in_go,
                   v.dynamic_address, v.segments, v.symbols, v.marks);
 }
 

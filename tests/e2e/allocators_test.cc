@@ -210,7 +210,7 @@ TEST(Allocators, PreloadedIntoAProgramBuiltForGlibc) {
 
 TEST(Allocators, RustOnTheSystemAllocator) {
   const TempDir dir;
-  RunTool({"rustc", "-O", "-g", SourcePath("tests/programs/allocators/system.rs"), "-o",
+  RunTool({"/usr/bin/rustc", "-O", "-g", SourcePath("tests/programs/allocators/system.rs"), "-o",
            dir / "program"});
   const Report report = Trace({}, {dir / "program"});
   const Json& process = report.process();
@@ -277,8 +277,8 @@ TEST(NoAllocator, InAStrippedStaticProgram) {
 }
 
 TEST(NoAllocator, InAGoProgram) {
-  const std::string root = UnpackedPackages("go", {"shfmt", "fzf"});
-  ExpectNoAllocator(Trace({}, {root + "/usr/bin/shfmt", "--version"}), "Go");
+  const std::string root = UnpackedPackages("go", {"shfmt"});
+  ExpectNoAllocator(Trace({}, {root + "/usr/bin/shfmt", "--version"}), "written in Go");
 }
 
 }  // namespace

@@ -179,6 +179,9 @@ bool ProbedProcess::ProbeNewFiles(bool held) {
       shared_.loader_state_is_pointer = state == nullptr;
       found_loader = true;
     }
+    if (loaded.file->summary().written_in_go) {
+      sight_.limits.push_back(loaded.file->path() + " is written in Go, whose heap is not traced");
+    }
     Probe(*loaded.file, planner.Plan(*loaded.file), held);
   }
   // A function that a traced one jumps to may itself jump on, into any file.

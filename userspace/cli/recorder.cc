@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/source.h"
 #include "report/diff_text.h"
+#include "report/json.h"
 #include "store/when.h"
 
 namespace mlbpf {
@@ -21,6 +22,10 @@ absl::Status CheckFlags(const RecorderFlags& flags) {
     return WithHint(absl::InvalidArgumentError("a history cannot go to standard output"),
                     "Name a file, as in: -o history.mlbpf");
   }
+  if (flags.lines_path == "-") {
+    return WithHint(absl::InvalidArgumentError("--json-lines cannot go to standard output"),
+                    "Name a file, a FIFO or a descriptor, as in: --json-lines /dev/fd/3");
+  }
   if (flags.keep && *flags.keep < kSmallestKeep) {
     return absl::InvalidArgumentError("--keep must be at least " + FormatSize(kSmallestKeep));
   }
@@ -34,6 +39,8 @@ void AddRecorderFlags(Flags& flags, RecorderFlags* recorder) {
   flags.Size("--keep", "Thin old snapshots to keep the history this small", &recorder->keep);
   flags.Text("--label", "NAME", "Name the final snapshot, so that it is never thinned",
              &recorder->label);
+  flags.Text("--json-lines", "FILE", "Add each snapshot to this file as one line of JSON",
+             &recorder->lines_path);
   AddReportFlags(flags, &recorder->report);
 }
 
@@ -41,15 +48,22 @@ absl::StatusOr<Recorder> Recorder::Open(const RecorderFlags& flags, int text_fd)
   RETURN_IF_ERROR(CheckFlags(flags));
   RETURN_IF_ERROR(CheckReportFlags(flags.report, text_fd));
   Recorder recorder(flags, text_fd);
+  if (!flags.lines_path.empty()) {
+    absl::StatusOr<Fd> lines = OpenFile(flags.lines_path, O_WRONLY | O_CREAT | O_APPEND);
+    if (!lines.ok()) return absl::InvalidArgumentError(lines.status().message());
+    recorder.lines_ = *std::move(lines);
+  }
   if (flags.history_path.empty()) return recorder;
   ASSIGN_OR_RETURN(recorder.history_, HistoryWriter::Open(flags.history_path, flags.keep));
   RETURN_IF_ERROR(CheckIsNotHistory(flags.report.json_path, flags.history_path));
+  RETURN_IF_ERROR(CheckIsNotHistory(flags.lines_path, flags.history_path));
   if (!flags.label.empty()) RETURN_IF_ERROR(recorder.history_->CheckName(flags.label));
   return recorder;
 }
 
 void Recorder::Interval(Snapshot snapshot) {
   Keep(snapshot, /*final=*/false);
+  WriteLine(snapshot);
   const Snapshot nothing;
   const Diff diff = DiffSnapshots(previous_ ? *previous_ : nothing, snapshot);
   Print(RenderDiff(diff, flags_.report.options) + "\n").IgnoreError();
@@ -62,10 +76,22 @@ absl::StatusOr<int> Recorder::Finish(Snapshot snapshot) {
   if (Keep(snapshot, /*final=*/true)) {
     flags_.report.options.source = absl::StrCat(flags_.history_path, "@", snapshot.number);
   }
+  WriteLine(snapshot);
   ASSIGN_OR_RETURN(const int status, PrintReport(snapshot, flags_.report, text_fd_));
-  if (not_kept_ == 0) return status;
-  PrintNote(absl::StrCat(flags_.history_path, " lacks ", FormatCount(not_kept_, "snapshot")));
-  return status == kExitClean ? kExitFailure : status;
+  if (not_kept_ != 0) {
+    PrintNote(absl::StrCat(flags_.history_path, " lacks ", FormatCount(not_kept_, "snapshot")));
+  }
+  return status == kExitClean && (not_kept_ != 0 || lines_failed_) ? kExitFailure : status;
+}
+
+// After a failure the file may end within a line, so nothing more is added.
+void Recorder::WriteLine(const Snapshot& snapshot) {
+  if (!lines_.valid() || lines_failed_) return;
+  std::string line = RenderJson(snapshot, flags_.report.options);
+  std::erase(line, '\n');
+  const absl::Status status = WriteAll(lines_.get(), line + "\n");
+  lines_failed_ = !status.ok();
+  if (lines_failed_) PrintError(WithContext(status, flags_.lines_path + " ends early"));
 }
 
 absl::Status Recorder::Print(const std::string& text) const {

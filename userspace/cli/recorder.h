@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/fd.h"
 #include "cli/report_flags.h"
 #include "store/history_writer.h"
 
@@ -15,12 +16,13 @@ struct RecorderFlags {
   std::string history_path;
   std::optional<int64_t> keep;
   std::string label;
+  std::string lines_path;
 
   // Of the final snapshot.
   bool needs_blocks() const { return report.needs_blocks() || !history_path.empty(); }
 };
 
-// The report's flags, -o, --keep and --label.
+// The report's flags, -o, --keep, --label and --json-lines.
 void AddRecorderFlags(Flags& flags, RecorderFlags* recorder);
 
 class Recorder {
@@ -39,10 +41,13 @@ class Recorder {
 
   // Numbers the snapshot, and says whether the history now holds it.
   bool Keep(Snapshot& snapshot, bool final);
+  void WriteLine(const Snapshot& snapshot);
 
   RecorderFlags flags_;
   int text_fd_;
   std::optional<HistoryWriter> history_;
+  Fd lines_;
+  bool lines_failed_ = false;
   std::optional<Snapshot> previous_;
   int64_t last_number_ = 0;
   int64_t not_kept_ = 0;
