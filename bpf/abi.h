@@ -33,6 +33,7 @@ enum {
   kFreedWays = 4,
   kMaxPath = 1024,
   kNoSlot = kMaxProcesses,
+  kEverySlot = kMaxProcesses + 1,
   kMallocHeapId = 0,
 };
 
@@ -60,6 +61,7 @@ enum ProbeFlag {
   kResultIsSize = 1 << 4,    // Resizes in place.
   kRoundsSize = 1 << 5,      // May ask the allocator for more than its caller did, up to `extra`.
   kFreesOnFailure = 1 << 6,  // A failed resize still releases the block.
+  kStateIsPointer = 1 << 7,  // The loader's symbol is a pointer to its r_debug.
 };
 
 // A release must share a bit with the allocation. One address may serve several families.
@@ -75,6 +77,7 @@ enum { kRegFp = 4, kRegResult = 10, kRegPc = 16, kRegSp = 19, kRegCount = 20 };
 struct Probe {
   __u64 failure;  // The handle that means "none".
   // The allocator's own code, relative to the probe. Its releases are never errors.
+  // For the loader's hook, the start is where its r_debug is.
   __s32 own_code_start;
   __s32 own_code_end;
   __s16 stack_moved;  // Bytes pushed between the function's entry and the probe; popped if < 0.
@@ -84,13 +87,14 @@ struct Probe {
   __u8 family;
   __u8 tag;                               // Handed back in a CallEvent.
   __u8 address, size, count, out, extra;  // Operands. The block's size is size * count.
-  __u8 padding[4];
+  __u8 stepped;  // The kernel cannot emulate the instruction, so the trap costs far more.
+  __u8 padding[3];
 };
 ABI_SIZE(Probe, 32);
 
 // The probes on one file for one process. A cookie is group << 32 | probe.
 struct Group {
-  __u32 slot;   // Of its Process.
+  __u32 slot;   // Of its Process. With kEverySlot, each process's Followed entry says.
   __u32 epoch;  // It is ignored unless this is the process's epoch.
   __u32 rank;   // Of two sets of links to one process, each thread obeys the higher.
   __u32 armed;  // Until then calls are followed, but nothing is recorded.
@@ -106,8 +110,7 @@ struct Process {
   __u32 code_count;
   __u32 code_unloads;  // `unloads` when those were read. If they differ, the ranges may be stale.
   __u32 unloads;
-  __u64 loader_state;  // The address of r_debug, or of a pointer to it.
-  __u32 loader_state_is_pointer;
+  __u32 releases_only;  // Its allocations are no longer seen. Releases only take blocks out.
   __u32 judge_pairing;  // 0 if the families of its calls are not to be trusted.
   // A word can be a return address only in the executable or from library_floor up.
   __u64 executable_start, executable_end, library_floor;
@@ -115,7 +118,8 @@ struct Process {
   __s64 live_bytes, peak_bytes;
   __s64 dropped;
   __s64 open_calls;
-  __u64 padding[2];
+  __u64 traps, stepped_traps;
+  __u64 trap_limit;  // If set, the trap that passes it advances the epoch. See `stepped_weight`.
 };
 ABI_SIZE(Process, 128);
 
@@ -234,6 +238,7 @@ enum EventKind {
   kEventCall,
   kEventLibrary,
   kEventLibrariesEnd,
+  kEventOverLimit,
   kEventFork,
   kEventVfork,
   kEventExec,
@@ -310,6 +315,12 @@ struct LibraryEvent {
   char path[kMaxPath];  // Sent up to its end.
 };
 
+struct OverLimitEvent {
+  struct EventHeader header;
+  __u32 slot;
+  __u32 epoch;  // The one that has ended.
+};
+
 // ---- Following processes ----
 
 // Keyed by pid as mlbpf's own PID namespace numbers it.
@@ -318,16 +329,27 @@ struct Followed {
   __u32 slot;
   __u32 anchor;           // The thread that the links are tied to.
   __u32 anchor_is_vital;  // Its exit ends the probes.
-  __u32 padding;
+  __u32 borrows;          // A child of vfork, with its parent's slot.
 };
 ABI_SIZE(Followed, 24);
 
 struct LifecycleEvent {
   struct EventHeader header;
   __u32 pid;
-  __u32 other;   // The parent of a fork, or the thread that left; in an exec, 1 if it was not the
-                 // main.
+  __u32 other;   // A fork's parent, or the thread that left. In an exec: 1 unless the main thread.
   __u64 serial;  // 0 if the process is not followed.
+  __u64 time_ns;
+  __u32 slot;   // The spare one that the new program took, or kNoSlot.
+  __u32 epoch;  // Of that slot.
+  __u32 out_of_memory;
+  __u32 path_size;
+  char name[16];
+};
+
+// An exec that took a spare slot. The program may be gone before /proc can be asked about it.
+struct ProgramEvent {
+  struct LifecycleEvent exec;
+  char path[kMaxPath + 256];  // The names on the way up from the executable, each ended by a zero.
 };
 
 // ---- Reading threads ----

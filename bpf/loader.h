@@ -34,8 +34,9 @@ static long send_library(__u32 step, struct Thread** context) {
 
 __noinline int note_loader_change(struct Thread* thread, struct Process* process) {
   if (!thread || !process) return 0;
-  __u64 debug = process->loader_state;
-  if (process->loader_state_is_pointer) debug = read_word(thread, debug);
+  const struct Probe* probe = &thread->call.probe;
+  __u64 debug = thread->registers[kRegPc] + probe->own_code_start;
+  if (probe->flags & kStateIsPointer) debug = read_word(thread, debug);
   const __u32 state = field(thread, debug, kDebugState);
   if (state == kLoaderDeleting) __sync_fetch_and_add(&process->unloads, 1);
   if (state != kLoaderConsistent) return 0;

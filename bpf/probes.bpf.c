@@ -38,15 +38,43 @@ struct Hit {
   struct Process* process;
 };
 
-static __always_inline bool begin(void* context, __u64 cookie, struct Hit* hit) {
+__u32 stepped_weight = 0;  // How many more traps one that is single-stepped is worth.
+
+// The links are closed from user space, but the records are final from this moment.
+static __always_inline void count_trap(struct Process* process, const struct Group* group,
+                                       bool stepped) {
+  __sync_fetch_and_add(&process->traps, 1);
+  if (stepped) __sync_fetch_and_add(&process->stepped_traps, 1);
+  const __u64 limit = process->trap_limit;
+  if (!limit || process->traps + process->stepped_traps * stepped_weight <= limit) return;
+  const __u32 epoch = group->epoch;
+  if (__sync_val_compare_and_swap(&process->epoch, epoch, epoch + 1) != epoch) return;
+  struct OverLimitEvent event = {{kEventOverLimit}, group->slot, epoch};
+  send(&event, sizeof event);
+}
+
+// Null if the group has nothing to say about the current process.
+static __always_inline struct Process* process_for(const struct Group* group, bool stepped) {
+  if (group->slot == kEverySlot) {
+    const __u32 pid = bpf_get_current_pid_tgid() >> 32;
+    const struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
+    return entry ? bpf_map_lookup_elem(&processes, &entry->slot) : NULL;
+  }
+  struct Process* process = bpf_map_lookup_elem(&processes, &group->slot);
+  if (!process) return NULL;
+  count_trap(process, group, stepped);
+  return group->epoch == process->epoch && group->rank <= process->rank ? process : NULL;
+}
+
+static __always_inline bool begin(void* context, __u64 cookie, bool stepped, struct Hit* hit) {
   const __u32 index = cookie >> 32;
   const struct Group* group = bpf_map_lookup_elem(&groups, &index);
   if (!group) {
     bpf_tail_call(context, &no_programs, 0);
     return false;
   }
-  struct Process* process = bpf_map_lookup_elem(&processes, &group->slot);
-  if (!process || group->epoch != process->epoch || group->rank > process->rank) return false;
+  struct Process* process = process_for(group, stepped);
+  if (!process) return false;
   struct Thread* thread = per_thread(&threads);
   if (!thread) {
     count_drop(process);
@@ -286,20 +314,27 @@ int on_probe(__u64* context) {
   const __u32 index = cookie;
   const struct Probe* probe = bpf_map_lookup_elem(&probes, &index);
   struct Hit hit;
-  if (!probe || !begin(context, cookie, &hit)) return 0;
+  if (!probe || !begin(context, cookie, probe->stepped, &hit)) return 0;
   struct Thread* thread = hit.thread;
   struct Call* call = &thread->call;
-  if (probe->role == kLoaderChange) {
-    note_loader_change(thread, hit.process);
-    return 0;
-  }
-
 #pragma unroll
   for (int i = 0; i < kRegCount; ++i) thread->registers[i] = ((volatile __u64*)context)[i];
   call->probe = *probe;
   call->probe_index = index;
+  if (probe->role == kLoaderChange) {
+    note_loader_change(thread, hit.process);
+    return 0;
+  }
   read_call(thread);
 
+  // Returns are no longer seen, so nothing is known of nesting. Any release takes its block out.
+  if (hit.process->releases_only) {
+    if (probe->role != kRelease && probe->role != kResize) return 0;
+    if (find_block(look_for(thread, call->address), true)) {
+      count_release(hit.process, &thread->found, false);
+    }
+    return 0;
+  }
   if (probe->role == kReturnSite || probe->role == kUnknownJump) {
     struct Return ret = {hit, call->sp, call->return_address, call->address,
                          probe->role == kUnknownJump};
@@ -323,7 +358,8 @@ int on_probe(__u64* context) {
 SEC("uretprobe")
 int on_return(__u64* context) {
   struct Return ret = {};
-  if (!begin(context, bpf_get_attach_cookie(context), &ret.hit)) return 0;
+  if (!begin(context, bpf_get_attach_cookie(context), false, &ret.hit)) return 0;
+  if (ret.hit.process->releases_only) return 0;
   ret.sp = context[kRegSp] - ret.hit.thread->word_size;
   ret.return_address = context[kRegPc];
   ret.result = to_word(ret.hit.thread, context[kRegResult]);

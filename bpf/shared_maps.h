@@ -22,6 +22,13 @@ struct {
   __uint(max_entries, 8 << 20);
 } events SEC(".maps");
 
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 4 * kMaxProcesses);
+  __type(key, __u32);
+  __type(value, struct Followed);
+} followed SEC(".maps");
+
 static __always_inline void count_drop(struct Process* process) {
   __sync_fetch_and_add(&process->dropped, 1);
 }

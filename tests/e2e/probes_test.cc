@@ -108,7 +108,7 @@ TEST(StockPrograms, TotalsEqualValgrinds) {
   const std::vector<Command> commands = {
       {"expr", "1", "+", "2"},
       {"sort", "-S", "1M", "--parallel=1", text},
-      {"date", "-u", "-d", "@0"},
+      {"ptx", SourcePath("CMakeLists.txt")},
       {"grep", "-cE", "free|soft+ware", text},
       {"sed", "-E", "s/(a+)(.)/\\2\\1/g", text},
       {"find", SourcePath("userspace"), "-name", "*.h"},

@@ -89,11 +89,16 @@ TEST_P(EachShape, UnderAttach) {
 INSTANTIATE_TEST_SUITE_P(, EachShape,
                          testing::Values(Shape{"exec", 2, {{"at_first"}, {"later"}}},
                                          Shape{"exec-from-thread", 2, {{"at_first"}, {"later"}}},
-                                         Shape{"vfork", 3, {{"at_first", "in_child"}, {"later"}}},
+                                         Shape{"vfork", 2, {{"at_first", "later"}, {"later"}}},
                                          Shape{"daemon", 2, {{"at_first"}, {"later"}}},
                                          Shape{"main-exits", 2, {{"at_first", "later"}}},
                                          Shape{"dlopen", 2, {{"at_first", "in_library"}}},
                                          Shape{"seccomp", 1, {{"at_first", "later"}}}));
+
+TEST(Vfork, AChildsCallsBeforeItsExecAreItsParents) {
+  EXPECT_THAT(FunctionsRun(Trace({}, {Program("processes/shapes"), "vfork-and-allocate"})),
+              ElementsAre(Names{"at_first", "later", "in_child"}, Names{"later"}));
+}
 
 TEST(Exec, GivesOnePidTwoGenerations) {
   const Json processes = Trace({}, {Program("processes/shapes"), "exec"}).json["processes"];

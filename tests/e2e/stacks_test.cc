@@ -30,12 +30,17 @@ class EachBuild : public testing::TestWithParam<std::pair<const char*, const cha
 TEST_P(EachBuild, ShowsEveryFrame) {
   const Report report = Trace({"--unwind", GetParam().second}, {Program(GetParam().first)});
   const Json& process = report.process();
+  // A copy holds one stack, so it cannot lead from a signal stack to the thread's own.
+  const bool copied = GetParam().second == std::string("user-space");
   for (const Json& site : process["sites"]) {
-    EXPECT_EQ(site["stack_truncated"], false) << site["stack"].dump(1);
+    EXPECT_EQ(site["stack_truncated"], copied && site["live_bytes"] == 103)
+        << site["stack"].dump(1);
   }
   EXPECT_THAT(UpTo(SiteOfSize(process, 101), "_start").front(), "before_main");
   EXPECT_THAT(UpTo(SiteOfSize(process, 102), "main"), IsSupersetOf({"compare", "sort_pair"}));
-  EXPECT_THAT(UpTo(SiteOfSize(process, 103), "main"), IsSupersetOf({"on_signal", "interrupted"}));
+  if (!copied) {
+    EXPECT_THAT(UpTo(SiteOfSize(process, 103), "main"), IsSupersetOf({"on_signal", "interrupted"}));
+  }
   Names deep(100, "descend");
   deep.push_back("main");
   EXPECT_EQ(UpTo(SiteOfSize(process, 104), "main"), deep);

@@ -37,11 +37,27 @@ uint64_t BiasOf(const Mapping& mapping, const ObjectFile& file) {
   return mapping.range.start - mapping.offset;
 }
 
+// Most processes that have gone had our root. A file that is not the one is told by its layout.
+Fd OpenRoot(const ProcessDir& process) {
+  absl::StatusOr<Fd> root = OpenFile(process.Path("root"), O_PATH);
+  return root.ok() ? *std::move(root) : OpenFile("/", O_PATH).value_or(Fd());
+}
+
+void AddSegments(ObjectFile& file, uint64_t bias, std::vector<LoadedCode>& code) {
+  for (const LoadSegment& segment : file.summary().segments) {
+    if (!segment.executable) continue;
+    code.push_back({{(bias + segment.range.start) & ~kPageMask,
+                     (bias + segment.range.end + kPageMask) & ~kPageMask},
+                    bias,
+                    &file});
+  }
+}
+
 }  // namespace
 
 CodeMap::CodeMap(FileCatalog& files, const ProcessDir& process)
     : files_(files),
-      root_(std::make_shared<Fd>(OpenFile(process.Path("root"), O_PATH).value_or(Fd()))),
+      root_(std::make_shared<Fd>(OpenRoot(process))),
       working_directory_(process.ReadLink("cwd").value_or("/")),
       exe_(absl::StripSuffix(process.ReadLink("exe").value_or(""), " (deleted)")) {}
 
@@ -118,15 +134,22 @@ std::vector<LoadedCode> CodeMap::ReadFromList(const LoadedLibraries& list, bool 
     if (known_biases.contains(library.bias)) continue;
     ObjectFile* file = OpenByPath(library.path);
     if (!file || file->summary().dynamic_address + library.bias != library.dynamic) continue;
-    for (const LoadSegment& segment : file->summary().segments) {
-      if (!segment.executable) continue;
-      code.push_back({{(library.bias + segment.range.start) & ~kPageMask,
-                       (library.bias + segment.range.end + kPageMask) & ~kPageMask},
-                      library.bias,
-                      file});
-    }
+    AddSegments(*file, library.bias, code);
   }
   std::ranges::sort(code, {}, &LoadedCode::range);
+  return code;
+}
+
+std::vector<LoadedCode> CodeMap::ReadExecutable(const std::string& path, uint64_t code_start) {
+  exe_ = path;
+  std::vector<LoadedCode> code;
+  ObjectFile* file = OpenByPath(path);
+  if (file == nullptr) return code;
+  const std::vector<LoadSegment>& segments = file->summary().segments;
+  const auto first = std::ranges::find_if(segments, &LoadSegment::executable);
+  if (first == segments.end() || (code_start - first->range.start) & kPageMask) return code;
+  AddSegments(*file, code_start - first->range.start, code);
+  for (LoadedCode& loaded : code) loaded.executable = loaded.permanent = true;
   return code;
 }
 

@@ -30,6 +30,9 @@ class CodeMap {
   std::vector<LoadedCode> ReadFromProc(const ProcessDir& process);
   // What the loader's list says. For when the process has moved on, and /proc no longer shows it.
   std::vector<LoadedCode> ReadFromList(const LoadedLibraries& list, bool missed_an_unload);
+  // The executable alone, for a program that has just started and may have gone again.
+  std::vector<LoadedCode> ReadExecutable(const std::string& path, uint64_t code_start);
+
   void Set(std::vector<LoadedCode> code) { code_ = std::move(code); }
 
   // By address.

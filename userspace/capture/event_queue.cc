@@ -6,6 +6,8 @@
 
 #include <cstring>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "bpf/abi.h"
 #include "capture/record_store.h"
 
@@ -69,14 +71,21 @@ ProcessChange FromWire(const abi::LifecycleEvent& event) {
       {abi::kEventExec, event.other ? Kind::kExecFromThread : Kind::kExec},
       {abi::kEventAnchorExit, Kind::kAnchorExit},
       {abi::kEventExit, Kind::kExit}};
-  return {kinds.at(event.header.kind), static_cast<pid_t>(event.pid),
-          static_cast<pid_t>(event.other), event.serial};
+  ProcessChange change = {kinds.at(event.header.kind),     static_cast<pid_t>(event.pid),
+                          static_cast<pid_t>(event.other), event.serial,
+                          event.out_of_memory != 0,        event.name};
+  if (event.slot != abi::kNoSlot) change.slot = {event.slot, event.epoch, event.time_ns};
+  const absl::string_view names(As<abi::ProgramEvent>(&event).path, event.path_size);
+  for (absl::string_view name : absl::StrSplit(names, '\0', absl::SkipEmpty())) {
+    change.exe = absl::StrCat("/", name, change.exe);
+  }
+  return change;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<EventQueue>> EventQueue::Create(int ring_map) {
-  std::unique_ptr<EventQueue> queue(new EventQueue);
+absl::StatusOr<std::unique_ptr<EventQueue>> EventQueue::Create(int ring_map, LinkTable& links) {
+  std::unique_ptr<EventQueue> queue(new EventQueue(links));
   const auto on_record = [](void* context, void* record, size_t size) {
     auto* self = static_cast<EventQueue*>(context);
     self->Decode(record, size);
@@ -147,6 +156,10 @@ void EventQueue::Decode(const void* record, size_t size) {
       return DecodeLibrary(record, size);
     case abi::kEventBadRelease:
       return events_.push_back({program, FromWire(As<abi::BadReleaseEvent>(record))});
+    case abi::kEventOverLimit: {
+      const auto& event = As<abi::OverLimitEvent>(record);
+      return links_.Cut(event.slot, event.epoch);
+    }
     case abi::kEventCall:
       return events_.push_back({program, FromWire(As<abi::CallEvent>(record))});
     default:

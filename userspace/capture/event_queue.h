@@ -10,12 +10,13 @@
 #include "base/fd.h"
 #include "capture/bpf_support.h"
 #include "capture/events.h"
+#include "capture/link_table.h"
 
 namespace mlbpf {
 
 class EventQueue {
  public:
-  static absl::StatusOr<std::unique_ptr<EventQueue>> Create(int ring_map);
+  static absl::StatusOr<std::unique_ptr<EventQueue>> Create(int ring_map, LinkTable& links);
   ~EventQueue();
 
   // Readable while events are waiting.
@@ -29,7 +30,7 @@ class EventQueue {
     std::string bytes;
   };
 
-  EventQueue() = default;
+  explicit EventQueue(LinkTable& links) : links_(links) {}
 
   void Watch();
   void Consume();
@@ -37,6 +38,7 @@ class EventQueue {
   void DecodeStack(const void* record, size_t size);
   void DecodeLibrary(const void* record, size_t size);
 
+  LinkTable& links_;
   ring_buffer* ring_ = nullptr;
   MappedArray<uint64_t> positions_;  // The ring's first two pages: the reader's and the writers'.
   Fd waiting_;

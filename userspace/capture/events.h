@@ -130,8 +130,19 @@ struct ProcessChange {
   enum class Kind { kFork, kVfork, kExec, kExecFromThread, kAnchorExit, kExit };
   Kind kind{};
   pid_t pid = 0;
-  pid_t other = 0;      // The parent of a fork, or the thread that left.
-  uint64_t serial = 0;  // 0 if the process is not followed.
+  pid_t other = 0;             // The parent of a fork, or the thread that left.
+  uint64_t serial = 0;         // 0 if the process is not followed.
+  bool out_of_memory = false;  // Why it exited.
+  std::string name;
+
+  // Where files are probed for everyone: the slot that the new program is already recording in.
+  struct Slot {
+    uint32_t index = 0;
+    uint32_t epoch = 0;
+    uint64_t since_ns = 0;
+  };
+  std::optional<Slot> slot;
+  std::string exe;
 };
 
 struct Event {

@@ -1,5 +1,5 @@
 // Forks, execs and exits of processes that mlbpf did not start. They arrive as ProcessChange
-// events. The children of a followed process are followed too.
+// events.
 #pragma once
 
 #include <sys/types.h>
@@ -15,9 +15,18 @@ namespace mlbpf {
 
 class Lifecycle {
  public:
-  // With `announce_all`, the forks and execs of every process in our PID namespace are told.
-  static absl::StatusOr<std::unique_ptr<Lifecycle>> Start(ProbeMaps& maps, bool announce_all);
+  enum class Scope {
+    kFamilies,  // All descendants of a followed process are followed.
+    kMachine,   // Only a probed process's children are. Every kill for lack of memory is told.
+    kEveryone,  // Every program is followed, and takes a spare slot as it starts.
+  };
+
+  static absl::StatusOr<std::unique_ptr<Lifecycle>> Start(ProbeMaps& maps, Scope scope);
   ~Lifecycle();
+
+  // Whether the forks and execs of every process in our PID namespace are told.
+  void AnnounceAll(bool announce);
+  void AddSpareSlot(uint32_t slot);
 
   // The serial of the followed process that has this pid now, or 0.
   uint64_t SerialOf(pid_t pid) const;

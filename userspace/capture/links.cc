@@ -55,7 +55,7 @@ absl::Status LinkMulti(const LinkRequest& request, const std::string& path, bool
   attributes.cookies = Address(cookies.data());
   attributes.count = offsets.size();
   attributes.at_return = at_return;
-  attributes.pid = request.anchor;
+  attributes.pid = request.for_everyone ? 0 : request.anchor;
   ASSIGN_OR_RETURN(Fd link,
                    Owned(call(SYS_bpf, {BPF_LINK_CREATE, Address(&attributes), sizeof attributes}),
                          "cannot attach uprobes"));
@@ -68,14 +68,17 @@ absl::Status LinkPerf(const LinkRequest& request, const std::string& path,
   ASSIGN_OR_RETURN(const std::string text, ReadFile("/sys/bus/event_source/devices/uprobe/type"));
   perf_event_attr event = {.size = sizeof event};
   if (!absl::SimpleAtoi(text, &event.type)) return absl::DataLossError("no type for perf uprobes");
+  // An event must name a process or a processor, but its program runs on all processors.
+  const long pid = request.for_everyone ? -1 : request.anchor;
+  const long cpu = request.for_everyone ? 0 : -1;
   for (const LinkRequest::Point& point : request.points) {
     event.config = point.at_return;
     event.uprobe_path = Address(path.c_str());
     event.probe_offset = point.file_offset;
-    ASSIGN_OR_RETURN(const Fd perf,
-                     Owned(call(SYS_perf_event_open,
-                                {Address(&event), request.anchor, -1, -1, PERF_FLAG_FD_CLOEXEC}),
-                           "cannot make a uprobe"));
+    ASSIGN_OR_RETURN(
+        const Fd perf,
+        Owned(call(SYS_perf_event_open, {Address(&event), pid, cpu, -1, PERF_FLAG_FD_CLOEXEC}),
+              "cannot make a uprobe"));
     bpf_attr attributes;
     std::memset(&attributes, 0, sizeof attributes);
     attributes.link_create.prog_fd =
@@ -99,7 +102,7 @@ long RealSystemCall(long number, std::array<long, 5> arguments) {
 
 absl::StatusOr<std::vector<Fd>> MakeLinks(const LinkRequest& request,
                                           const SystemCallFunction& call) {
-  if (request.anchor < 1) {
+  if (request.anchor < 1 && !request.for_everyone) {
     return absl::InvalidArgumentError(
         absl::StrCat("will not probe pid ", request.anchor, ", which would mean every process"));
   }
@@ -124,9 +127,9 @@ LinkCloser::~LinkCloser() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void LinkCloser::Close(std::vector<Fd> links, std::function<void()> done) {
+void LinkCloser::Close(std::vector<Fd> links, std::shared_ptr<void> held) {
   const std::lock_guard lock(mutex_);
-  jobs_.push_back({std::move(links), std::move(done)});
+  jobs_.push_back({std::move(links), std::move(held)});
   if (jobs_.size() > idle_ && workers_.size() < kMaxClosers)
     workers_.emplace_back([this] { Work(); });
   wake_.notify_one();
@@ -143,7 +146,7 @@ void LinkCloser::Work() {
     jobs_.pop_front();
     lock.unlock();
     while (!job.links.empty()) job.links.pop_back();
-    if (job.done) job.done();
+    job.held.reset();
     lock.lock();
   }
 }

@@ -1,4 +1,4 @@
-// Makes and closes the kernel's links from a program to places in a file, for one process.
+// Makes and closes the kernel's links from a program to places in a file.
 #pragma once
 
 #include <sys/types.h>
@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -36,12 +37,13 @@ struct LinkRequest {
   int entry_program = -1;
   int return_program = -1;
   std::vector<Point> points;
+  bool for_everyone = false;  // In place of an anchor.
 };
 
 using SystemCallFunction = std::function<long(long number, std::array<long, 5> arguments)>;
 long RealSystemCall(long number, std::array<long, 5> arguments);
 
-// Refuses an anchor below 1, which to the kernel would mean every process.
+// Refuses an anchor below 1, which to the kernel would mean every process, unless that is meant.
 absl::StatusOr<std::vector<Fd>> MakeLinks(const LinkRequest& request,
                                           const SystemCallFunction& call = RealSystemCall);
 
@@ -50,13 +52,13 @@ class LinkCloser {
  public:
   ~LinkCloser();  // Waits for all.
 
-  // The last link goes first. `done` runs on another thread, after all of them.
-  void Close(std::vector<Fd> links, std::function<void()> done = {});
+  // The last link goes first. `held` is let go after all of them, on another thread.
+  void Close(std::vector<Fd> links, std::shared_ptr<void> held = {});
 
  private:
   struct Job {
     std::vector<Fd> links;
-    std::function<void()> done;
+    std::shared_ptr<void> held;
   };
 
   void Work();

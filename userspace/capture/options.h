@@ -31,6 +31,9 @@ struct CaptureOptions {
   std::string object;          // If set, only this file's allocator is probed.
   std::string symbols_prefix;  // If set, only an allocator whose names start so.
 
+  // Files are probed for every process on the machine at once. Only --all-pids --exact sets this.
+  bool for_everyone = false;
+
   // Unless set, a self-test decides.
   std::optional<LinkMethod> link_method;
   std::optional<bool> return_trampolines;  // Otherwise functions get probes on their return sites.

@@ -123,6 +123,7 @@ EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& need
     if (!site) break;
     if (instruction.emulated) {
       best = *site;
+      best.emulated = true;
       // Past a branch that only null takes, an emulated instruction is better still.
       if (!tested_for_null || instruction.flow != Flow::kBranchIfZero) break;
       tested_for_null = false;

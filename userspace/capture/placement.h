@@ -37,6 +37,7 @@ struct EntrySite {
   uint64_t address = 0;
   uint16_t stack_moved = 0;
   std::map<int, uint8_t> operands;  // By argument, as abi::Probe encodes them.
+  bool emulated = false;
 };
 
 // The first instruction that the kernel emulates and that each call passes exactly once with its

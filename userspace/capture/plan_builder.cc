@@ -122,7 +122,8 @@ void PlanBuilder::AddCallersOf(const std::string& name) {
   if (functions.empty() && !file_.Imports(name)) return;
   const abi::Probe probe = {.stack_moved = static_cast<int16_t>(-file_.word_size()),
                             .role = abi::kReturnSite,
-                            .address = kResultOperand};
+                            .address = kResultOperand,
+                            .stepped = true};
   for (const LoadSegment& segment : file_.summary().segments) {
     if (!segment.executable) continue;
     for (const uint64_t site : FindReturnAddresses(file_, segment.range, functions, name)) {
@@ -133,7 +134,7 @@ void PlanBuilder::AddCallersOf(const std::string& name) {
 
 void PlanBuilder::AddExit(uint64_t address, abi::Role role, uint8_t result) {
   if (!exits_.insert(address).second) return;
-  Put(address, abi::Probe{.role = static_cast<uint8_t>(role), .address = result});
+  Put(address, abi::Probe{.role = static_cast<uint8_t>(role), .address = result, .stepped = true});
 }
 
 // No entry is attached before the probes that see its return. Where an entry and an exit are one
@@ -176,6 +177,7 @@ void PlanBuilder::AddEntry(const Entry& entry) {
       .count = site.operands[function.count],
       .out = site.operands[function.out],
       .extra = site.operands[function.extra],
+      .stepped = !site.emulated,
   };
   if (entry.own_code.size() > 0) {
     probe.own_code_start = static_cast<int32_t>(entry.own_code.start - site.address);

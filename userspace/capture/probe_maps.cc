@@ -122,7 +122,8 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
 }
 
 absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const ProbePlan& plan,
-                                                uint32_t group, pid_t anchor, LinkMethod method) {
+                                                PlanPart part, uint32_t group, pid_t anchor,
+                                                LinkMethod method) {
   if (!first_probe_.contains(&plan)) {
     if (probe_count_ + plan.probes.size() > abi::kMaxProbes) {
       return absl::ResourceExhaustedError("there are too many places to probe");
@@ -140,10 +141,16 @@ absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const Pr
                          bpf_program__fd(programs.on_return)};
   uint64_t cookie = uint64_t{group} << 32 | first_probe_[&plan];
   for (const PlannedProbe& planned : plan.probes) {
-    request.points.push_back({planned.file_offset, cookie++, !planned.probe.has_value()});
+    if (part == PlanPart::kWhole || planned.SeesReleases() == (part == PlanPart::kReleases)) {
+      request.points.push_back({planned.file_offset, cookie, !planned.probe.has_value()});
+    }
+    ++cookie;
   }
+  request.for_everyone = options_.for_everyone && groups_[group].slot == abi::kEverySlot;
   return MakeLinks(request);
 }
+
+void ProbeMaps::SetSteppedWeight(uint32_t weight) { skeleton_->bss->stepped_weight = weight; }
 
 uint32_t ProbeMaps::LoadRows(const ObjectFile& file) {
   if (options_.unwind != Unwind::kDwarf) return 0;

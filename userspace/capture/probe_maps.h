@@ -43,8 +43,10 @@ class ProbeMaps {
   IndexPool& free_groups() { return free_groups_; }
 
   // Attaches the plan's probes, which report to `group`.
-  absl::StatusOr<std::vector<Fd>> Link(const ObjectFile& file, const ProbePlan& plan,
+  absl::StatusOr<std::vector<Fd>> Link(const ObjectFile& file, const ProbePlan& plan, PlanPart part,
                                        uint32_t group, pid_t anchor, LinkMethod method);
+
+  void SetSteppedWeight(uint32_t weight);
 
   // Loads the file's unwind table, once. How many rows the programs may use.
   uint32_t LoadRows(const ObjectFile& file);

@@ -70,6 +70,18 @@ void AddCxxOperators(const ObjectFile& file, PlanBuilder& builder, ProbePlan& pl
   }
 }
 
+void AddLoaderHook(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) {
+  const ElfSymbol* hook = Function(file, kLoaderHook, false);
+  const ElfSymbol* direct = file.Symbol(kLoaderState);
+  const ElfSymbol* state = direct ? direct : file.Symbol(kLoaderStatePointer);
+  if (hook == nullptr || state == nullptr) return;
+  builder.AddFunction({.name = kLoaderHook,
+                       .role = abi::kLoaderChange,
+                       .flags = static_cast<uint8_t>(direct ? 0 : abi::kStateIsPointer)},
+                      hook->address, kMallocHeapId, {state->address, state->address + 1});
+  plan.is_loader = true;
+}
+
 void AddHeap(const ObjectFile& file, const Heap& heap, HeapId id, PlanBuilder& builder,
              ProbePlan& plan) {
   const bool has_wrappers = file.Symbol(kLibcStart) != nullptr || plan.allocator_library;
@@ -129,10 +141,7 @@ const ProbePlan& ProbePlanner::Plan(ObjectFile& file) {
   if (!is_new || machine != (file.word_size() == 8 ? EM_X86_64 : EM_386)) return plan;
 
   PlanBuilder builder(file, *options_.return_trampolines, plan);
-  if (const ElfSymbol* hook = Function(file, kLoaderHook, false)) {
-    builder.AddFunction({.name = kLoaderHook, .role = abi::kLoaderChange}, hook->address,
-                        kMallocHeapId);
-  }
+  AddLoaderHook(file, builder, plan);
   AddAllocator(file, builder, plan);
   AddCxxOperators(file, builder, plan);
   for (const Heap& heap : options_.heaps) AddHeap(file, heap, *FindHeap(heap.name), builder, plan);

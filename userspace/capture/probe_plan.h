@@ -19,12 +19,20 @@ namespace mlbpf {
 struct PlannedProbe {
   uint64_t file_offset = 0;
   std::optional<abi::Probe> probe;  // None: a return trampoline.
+
+  bool SeesReleases() const {
+    return probe && (probe->role == abi::kRelease || probe->role == abi::kResize);
+  }
 };
+
+// A sampling window takes the other probes off first, so it links those on releases apart.
+enum class PlanPart { kWhole, kReleases, kOthers };
 
 struct ProbePlan {
   std::vector<PlannedProbe> probes;  // In the order in which they must be attached.
   absl::Status status;               // Why a function that is there cannot be traced.
 
+  bool is_loader = false;
   std::vector<std::string> allocators;
   bool allocator_library = false;  // One of them is not the C library's.
   uint64_t heaps = 0;              // A bit for each heap that has functions here.

@@ -5,7 +5,7 @@
 namespace mlbpf {
 
 ProbeSet::~ProbeSet() {
-  for (Group& group : groups_) Close(group);
+  for (const Group& group : groups_) tracer_.links().Release(group.index);
 }
 
 absl::Status ProbeSet::Add(const ObjectFile& file, const ProbePlan& plan, uint32_t epoch) {
@@ -15,18 +15,25 @@ absl::Status ProbeSet::Add(const ObjectFile& file, const ProbePlan& plan, uint32
     Shared(maps.group(kept->index).epoch) = epoch;
     return absl::OkStatus();
   }
+  if (!split_) return Link(file, plan, PlanPart::kWhole, epoch);
+  RETURN_IF_ERROR(Link(file, plan, PlanPart::kOthers, epoch));
+  return Link(file, plan, PlanPart::kReleases, epoch);
+}
+
+absl::Status ProbeSet::Link(const ObjectFile& file, const ProbePlan& plan, PlanPart part,
+                            uint32_t epoch) {
+  ProbeMaps& maps = tracer_.maps();
   const std::optional<uint32_t> index = maps.free_groups().Take();
   if (!index) return absl::ResourceExhaustedError("too many files are being probed");
   maps.group(*index) = {slot_, epoch, rank_, /*armed=*/false};
-  Group group = {&file, &plan, *index};
-  absl::StatusOr<std::vector<Fd>> links = maps.Link(file, plan, *index, anchor_, method_);
-  if (!links.ok()) {
-    Close(group);
-    return links.status();
+  absl::StatusOr<std::vector<Fd>> links = maps.Link(file, plan, part, *index, anchor_, method_);
+  tracer_.links().Put(*index, links.ok() ? std::move(*links) : std::vector<Fd>());
+  if (links.ok()) {
+    groups_.push_back({&file, &plan, *index, part});
+  } else {
+    tracer_.links().Release(*index);
   }
-  group.links = *std::move(links);
-  groups_.push_back(std::move(group));
-  return absl::OkStatus();
+  return links.status();
 }
 
 absl::Status ProbeSet::AddAllOf(const ProbeSet& other, uint32_t epoch) {
@@ -42,21 +49,23 @@ void ProbeSet::Arm() {
 }
 
 void ProbeSet::KeepOnlySystemFiles() {
-  for (Group& group : std::exchange(groups_, {})) {
-    if (group.file->Symbol(kLoaderHook) || group.file->Symbol(kLibcStart)) {
-      groups_.push_back(std::move(group));
-    } else {
-      Close(group);
-    }
-  }
+  KeepOnly([](const Group& group) {
+    return group.file->Symbol(kLoaderHook) || group.file->Symbol(kLibcStart);
+  });
 }
 
-// The index is reused only when no link can carry it any more.
-void ProbeSet::Close(Group& group) {
-  Shared(tracer_.maps().group(group.index).slot) = abi::kNoSlot;
-  IndexPool& pool = tracer_.maps().free_groups();
-  tracer_.closer().Close(std::move(group.links),
-                         [&pool, index = group.index] { pool.Give(index); });
+void ProbeSet::KeepOnlyReleases() {
+  KeepOnly([](const Group& group) { return group.part != PlanPart::kOthers; });
+}
+
+void ProbeSet::KeepOnly(const std::function<bool(const Group&)>& wanted) {
+  for (const Group& group : std::exchange(groups_, {})) {
+    if (wanted(group)) {
+      groups_.push_back(group);
+    } else {
+      tracer_.links().Release(group.index);
+    }
+  }
 }
 
 }  // namespace mlbpf

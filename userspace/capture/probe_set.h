@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include <map>
+#include <functional>
 #include <vector>
 
 #include "capture/tracer.h"
@@ -31,6 +31,9 @@ class ProbeSet {
   // Adds all that `other` has in `epoch`.
   absl::Status AddAllOf(const ProbeSet& other, uint32_t epoch);
   void Arm();
+  // Links the probes on releases apart from the others, so that KeepOnlyReleases can work.
+  void Split() { split_ = true; }
+  void KeepOnlyReleases();
   // Closes the links on all files but the C library and the loader, which the next program is
   // likely to have too.
   void KeepOnlySystemFiles();
@@ -40,16 +43,18 @@ class ProbeSet {
     const ObjectFile* file;
     const ProbePlan* plan;
     uint32_t index;
-    std::vector<Fd> links;
+    PlanPart part;
   };
 
-  void Close(Group& group);
+  absl::Status Link(const ObjectFile& file, const ProbePlan& plan, PlanPart part, uint32_t epoch);
+  void KeepOnly(const std::function<bool(const Group&)>& wanted);
 
   Tracer& tracer_;
   const uint32_t slot_;
   const pid_t anchor_;
   const LinkMethod method_;
   const uint32_t rank_;
+  bool split_ = false;
   std::vector<Group> groups_;
 };
 

@@ -29,6 +29,38 @@ absl::StatusOr<std::unique_ptr<ProbedProcess>> ProbedProcess::Create(Tracer& tra
   return std::unique_ptr<ProbedProcess>(new ProbedProcess(tracer, pid, std::move(pidfd), *slot));
 }
 
+void PrepareSlot(Tracer& tracer, abi::Process& slot, bool from_first_instruction) {
+  slot.id = static_cast<uint32_t>(tracer.NewProgramId());
+  slot.unloads = slot.code_unloads = slot.releases_only = 0;
+  slot.live_bytes = slot.peak_bytes = slot.dropped = slot.open_calls = 0;
+  slot.traps = slot.stepped_traps = slot.trap_limit = 0;
+  slot.complete_heaps = from_first_instruction ? UINT64_MAX : 0;
+  slot.judge_pairing = true;
+  slot.word_size = sizeof(void*);
+}
+
+std::unique_ptr<ProbedProcess> ProbedProcess::Claim(Tracer& tracer, SharedProbes& shared,
+                                                    const ProcessChange& start,
+                                                    const ProbedProcess* parent) {
+  Fd pidfd(static_cast<int>(syscall(SYS_pidfd_open, start.pid, 0)));
+  std::unique_ptr<ProbedProcess> process(
+      new ProbedProcess(tracer, start.pid, std::move(pidfd), start.slot->index));
+  process->RelyOn(shared);
+  process->epoch_ = start.slot->epoch;
+  process->started_ns_ = start.slot->since_ns;
+  process->sight_.every_block = process->from_first_instruction_ = !start.exe.empty();
+  process->code_ = parent ? std::make_unique<CodeMap>(*parent->code_)
+                          : std::make_unique<CodeMap>(tracer.files(), ProcessDir(start.pid));
+  CodeMap& code = *process->code_;
+  if (!start.exe.empty()) {
+    code.Set(code.ReadExecutable(start.exe, process->shared_.executable_start));
+  }
+  // Until the loader's list comes, what the kernel said of the address space is the better guess.
+  if (parent != nullptr) process->Publish();
+  process->ProbeNewFiles(/*held=*/false);
+  return process;
+}
+
 ProbedProcess::ProbedProcess(Tracer& tracer, pid_t pid, Fd pidfd, uint32_t slot)
     : tracer_(tracer),
       pid_(pid),
@@ -48,7 +80,7 @@ ProbedProcess::~ProbedProcess() {
 
 bool ProbedProcess::HasExited() const {
   pollfd exit = {pidfd_.get(), POLLIN};
-  return poll(&exit, 1, 0) > 0;
+  return !pidfd_.valid() || poll(&exit, 1, 0) > 0;
 }
 
 bool ProbedProcess::HasProbes() const {
@@ -80,6 +112,16 @@ void ProbedProcess::MoveAnchor(pid_t thread) {
 
 void ProbedProcess::Silence() { ++Shared(shared_.epoch); }
 
+void ProbedProcess::StopRecording() {
+  Shared(shared_.releases_only) = true;
+  probes_->KeepOnlyReleases();
+}
+
+void ProbedProcess::Detach() {
+  Silence();
+  ResetAnchor();
+}
+
 bool ProbedProcess::ProgramIsOver() const { return Shared(shared_.epoch) != epoch_; }
 
 void ProbedProcess::BeginProgram(bool from_first_instruction) {
@@ -89,12 +131,8 @@ void ProbedProcess::BeginProgram(bool from_first_instruction) {
   if (anchor_is_vital()) ResetAnchor();
   probes_->KeepOnlySystemFiles();
 
-  shared_.id = static_cast<uint32_t>(tracer_.NewProgramId());
-  shared_.unloads = shared_.code_unloads = unloads_ = 0;
-  shared_.live_bytes = shared_.peak_bytes = shared_.dropped = shared_.open_calls = 0;
-  shared_.complete_heaps = from_first_instruction ? UINT64_MAX : 0;
-  shared_.judge_pairing = true;
-  shared_.word_size = sizeof(void*);
+  PrepareSlot(tracer_, shared_, from_first_instruction);
+  unloads_ = 0;
   from_first_instruction_ = from_first_instruction;
   code_ = std::make_unique<CodeMap>(tracer_.files(), ProcessDir(anchor()));
   probed_.clear();
@@ -136,7 +174,7 @@ void ProbedProcess::Adopt(std::vector<LoadedCode> code, bool held) {
   }
   Shared(shared_.code_unloads) = unloads_;
   // Libraries that came before the loader's hook was probed have not been announced.
-  if (!ProgramIsOver() && ProbeNewFiles(held) && !held) Discover(held);
+  if ((shared_probes_ || !ProgramIsOver()) && ProbeNewFiles(held) && !held) Discover(held);
 }
 
 void ProbedProcess::Publish() {
@@ -172,16 +210,7 @@ bool ProbedProcess::ProbeNewFiles(bool held) {
   bool found_loader = false;
   for (const LoadedCode& loaded : code_->code()) {
     if (loaded.file == nullptr || probed_.contains(&planner.Plan(*loaded.file))) continue;
-    const ElfSymbol* state = loaded.file->Symbol(kLoaderState);
-    const ElfSymbol* pointer = loaded.file->Symbol(kLoaderStatePointer);
-    if (loaded.file->Symbol(kLoaderHook) && (state || pointer)) {
-      shared_.loader_state = loaded.bias + (state ? state : pointer)->address;
-      shared_.loader_state_is_pointer = state == nullptr;
-      found_loader = true;
-    }
-    if (loaded.file->summary().written_in_go) {
-      sight_.limits.push_back(loaded.file->path() + " is written in Go, whose heap is not traced");
-    }
+    found_loader |= planner.Plan(*loaded.file).is_loader;
     Probe(*loaded.file, planner.Plan(*loaded.file), held);
   }
   // A function that a traced one jumps to may itself jump on, into any file.
@@ -201,6 +230,9 @@ bool ProbedProcess::ProbeNewFiles(bool held) {
 void ProbedProcess::Probe(ObjectFile& file, const ProbePlan& plan, bool held) {
   if (!probed_.insert(&plan).second) return;
   if (plan.replaces_new) Shared(shared_.judge_pairing) = false;
+  if (shared_probes_ != nullptr && !plan.probes.empty()) {
+    held = shared_probes_->Require(file, plan).value_or(UINT64_MAX) < started_ns_;
+  }
   if (!held && plan.heaps != 0 && from_first_instruction_) {
     Shared(shared_.complete_heaps) &= ~plan.heaps;
     sight_.every_block &= plan.allocators.empty();
@@ -209,7 +241,7 @@ void ProbedProcess::Probe(ObjectFile& file, const ProbePlan& plan, bool held) {
   tail_imports_.insert(plan.tail_imports.begin(), plan.tail_imports.end());
 
   absl::Status status = plan.status;
-  if (status.ok() && !plan.probes.empty()) status = probes_->Add(file, plan, epoch_);
+  if (status.ok() && !plan.probes.empty()) status = Attach(file, plan);
   if (!status.ok()) {
     Shared(shared_.complete_heaps) = 0;
     sight_.every_block = false;
@@ -222,6 +254,11 @@ void ProbedProcess::Probe(ObjectFile& file, const ProbePlan& plan, bool held) {
     sight_.allocators.push_back(name);
     sight_.armed_ns = MonotonicNanos();
   }
+}
+
+absl::Status ProbedProcess::Attach(ObjectFile& file, const ProbePlan& plan) {
+  return shared_probes_ ? shared_probes_->Require(file, plan).status()
+                        : probes_->Add(file, plan, epoch_);
 }
 
 void ProbedProcess::LendTo(pid_t child) {

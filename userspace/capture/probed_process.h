@@ -15,6 +15,7 @@
 
 #include "capture/code_map.h"
 #include "capture/probe_set.h"
+#include "capture/shared_probes.h"
 #include "capture/tracer.h"
 #include "capture/user_unwinder.h"
 
@@ -29,11 +30,27 @@ struct Sight {
   uint64_t armed_ns = 0;
 };
 
+struct Traps {
+  uint64_t all = 0;
+  uint64_t stepped = 0;  // Of those.
+};
+
+// Clears a slot for a new program.
+void PrepareSlot(Tracer& tracer, abi::Process& slot, bool from_first_instruction);
+
 class ProbedProcess {
  public:
   // Attaches nothing yet.
   static absl::StatusOr<std::unique_ptr<ProbedProcess>> Create(Tracer& tracer, pid_t pid);
+  // For a program that `shared` has been recording since its fork or exec. It needs no
+  // BeginProgram.
+  static std::unique_ptr<ProbedProcess> Claim(Tracer& tracer, SharedProbes& shared,
+                                              const ProcessChange& start,
+                                              const ProbedProcess* parent);
   ~ProbedProcess();
+
+  // It gets no links of its own.
+  void RelyOn(SharedProbes& shared) { shared_probes_ = &shared; }
 
   pid_t pid() const { return pid_; }
   uint32_t slot() const { return slot_; }
@@ -53,6 +70,15 @@ class ProbedProcess {
   // The kernel has silenced the probes since then, at an exec or a vital anchor's exit.
   bool ProgramIsOver() const;
   void Silence();
+
+  // For a budget. The probes fall silent and come off when the traps, each single-stepped one
+  // counted with its weight, pass the limit. 0 is no limit.
+  Traps traps() const { return {Shared(shared_.traps), Shared(shared_.stepped_traps)}; }
+  void LimitTraps(uint64_t limit) { Shared(shared_.trap_limit) = limit; }
+  // A window first records, then sees only releases, and then nothing. Say so before Discover.
+  void ExpectWindow() { probes_->Split(); }
+  void StopRecording();
+  void Detach();
 
   // `held`: the process is stopped, and has run none of the code that is new. False if /proc
   // could not tell.
@@ -84,6 +110,7 @@ class ProbedProcess {
   // True if the loader is among them.
   bool ProbeNewFiles(bool held);
   void Probe(ObjectFile& file, const ProbePlan& plan, bool held);
+  absl::Status Attach(ObjectFile& file, const ProbePlan& plan);
   bool LearnAddress(uint64_t pc);
 
   Tracer& tracer_;
@@ -93,6 +120,8 @@ class ProbedProcess {
   abi::Process& shared_;
   std::unique_ptr<ProbeSet> probes_;
   std::map<pid_t, std::unique_ptr<ProbeSet>> lent_;
+  SharedProbes* shared_probes_ = nullptr;
+  uint64_t started_ns_ = 0;  // The program began no earlier. Only with shared probes.
 
   // Of the current program.
   uint32_t epoch_ = 0;

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <thread>
 
+#include "base/clock.h"
 #include "capture/bpf_support.h"
 #include "proc/maps.h"
 #include "skeletons/selftest.skel.h"
@@ -30,6 +31,8 @@ constexpr uint32_t kReturnHit = 100;
 
 [[gnu::noinline]] void EntryTarget() { asm volatile("nop"); }
 [[gnu::noinline]] void ReturnTarget() { asm volatile("nop; nop"); }
+
+[[gnu::noinline]] void SteppedTarget() { asm volatile("cld"); }
 
 void AllowOnlyExit() {
   sock_filter rules[] = {
@@ -64,9 +67,9 @@ absl::StatusOr<uint64_t> OwnFileOffset(void (*function)()) {
                   "Mount a new one, as unshare --mount-proc does");
 }
 
-absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer) {
+absl::StatusOr<Skeleton<selftest_bpf>> LoadCounter(LinkMethod method) {
   QuietLibbpf();
-  const Skeleton<selftest_bpf> skeleton(selftest_bpf__open(), selftest_bpf__destroy);
+  Skeleton<selftest_bpf> skeleton(selftest_bpf__open(), selftest_bpf__destroy);
   if (!skeleton) return KernelError("cannot open the BPF programs", errno);
   if (method == LinkMethod::kMulti) {
     bpf_program__set_expected_attach_type(skeleton->progs.count_hit,
@@ -75,6 +78,11 @@ absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer
   if (const int error = selftest_bpf__load(skeleton.get())) {
     return KernelError("cannot load BPF programs", -error);
   }
+  return skeleton;
+}
+
+absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer) {
+  ASSIGN_OR_RETURN(const Skeleton<selftest_bpf> skeleton, LoadCounter(method));
   ASSIGN_OR_RETURN(const Fd self, OpenFile("/proc/self/exe", O_RDONLY));
   ASSIGN_OR_RETURN(const uint64_t entry_offset, OwnFileOffset(EntryTarget));
   ASSIGN_OR_RETURN(const uint64_t return_offset, OwnFileOffset(ReturnTarget));
@@ -124,6 +132,22 @@ absl::Status TryBpf() {
                     "mlbpf needs Linux 5.17 or later");
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<double> MeasureSteppedTrap(LinkMethod method, LinkCloser& closer) {
+  constexpr int kCalls = 100;
+  ASSIGN_OR_RETURN(const Skeleton<selftest_bpf> skeleton, LoadCounter(method));
+  ASSIGN_OR_RETURN(const Fd self, OpenFile("/proc/self/exe", O_RDONLY));
+  ASSIGN_OR_RETURN(const uint64_t offset, OwnFileOffset(SteppedTarget));
+  const int program = bpf_program__fd(skeleton->progs.count_hit);
+  ASSIGN_OR_RETURN(std::vector<Fd> links,
+                   MakeLinks({method, getpid(), self.get(), program, program, {{offset}}}));
+  SteppedTarget();  // The first trap maps the page in which instructions are stepped.
+  const double start = ThreadCpuSeconds();
+  for (int call = 0; call < kCalls; ++call) SteppedTarget();
+  const double seconds = ThreadCpuSeconds() - start;
+  closer.Close(std::move(links));
+  return seconds / kCalls;
 }
 
 absl::Status ChooseProbeMethods(CaptureOptions& options, LinkCloser& closer) {

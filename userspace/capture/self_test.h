@@ -14,4 +14,7 @@ absl::Status TryBpf();
 // Call it while this process has one thread.
 absl::Status ChooseProbeMethods(CaptureOptions& options, LinkCloser& closer);
 
+// The seconds that an empty probe costs on an instruction that the kernel must single-step.
+absl::StatusOr<double> MeasureSteppedTrap(LinkMethod method, LinkCloser& closer);
+
 }  // namespace mlbpf

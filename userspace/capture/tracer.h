@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "capture/event_queue.h"
-#include "capture/links.h"
+#include "capture/link_table.h"
 #include "capture/object_file.h"
 #include "capture/options.h"
 #include "capture/probe_maps.h"
@@ -25,6 +25,7 @@ class Tracer {
   RecordStore& records() { return *records_; }
   EventQueue& events() { return *events_; }
   LinkCloser& closer() { return closer_; }
+  LinkTable& links() { return *links_; }
 
   ProgramId NewProgramId() { return ProgramId{++last_program_}; }
 
@@ -36,6 +37,7 @@ class Tracer {
   FileCatalog files_;
   std::unique_ptr<ProbeMaps> maps_;
   LinkCloser closer_;  // It gives groups back to the maps, so it must go before them.
+  std::unique_ptr<LinkTable> links_;
   std::unique_ptr<RecordStore> records_;
   std::unique_ptr<EventQueue> events_;
   uint32_t last_program_ = 0;

@@ -121,7 +121,7 @@ std::vector<Check> RunCheckup() {
     return absl::OkStatus();
   });
   check("following processes", has_probes,
-        [&] { return Lifecycle::Start(*maps, /*announce_all=*/false).status(); });
+        [&] { return Lifecycle::Start(*maps, Lifecycle::Scope::kFamilies).status(); });
   check("thread registers", has_bpf, CheckThreadRegisters);
   check("process memory", true, CheckProcessMemory);
   check("confined ELF reader", true, CheckElfReader);

@@ -41,8 +41,10 @@ absl::Status CheckAttachable(pid_t pid) {
 }
 
 absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(Session& session, Selection selection) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Lifecycle> lifecycle,
-                   Lifecycle::Start(session.instruments().tracer.maps(), selection.IsOpen()));
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<Lifecycle> lifecycle,
+      Lifecycle::Start(session.instruments().tracer.maps(), Lifecycle::Scope::kFamilies));
+  lifecycle->AnnounceAll(selection.IsOpen());
   std::unique_ptr<Follower> follower(new Follower(session, selection, std::move(lifecycle)));
   for (const pid_t pid : selection.pids) {
     if (follower->serials_.contains(pid)) continue;

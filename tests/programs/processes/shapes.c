@@ -47,13 +47,13 @@ static void* outlive(void* main_thread) {
   return NULL;
 }
 
-static void vfork_and_exec(void) {
+static void vfork_and_exec(int allocate) {
   if (vfork() == 0) {
-    step();
-    in_child();
+    if (allocate) in_child();
     exec_leaf(NULL);
   }
   wait(NULL);
+  later();
 }
 
 // Only a PID namespace of the test's own may be asked for this.
@@ -111,8 +111,8 @@ int main(int argc, char** argv) {
   } else if (!strcmp(shape, "exec-from-thread")) {
     pthread_create(&thread, NULL, exec_leaf, NULL);
     pause();
-  } else if (!strcmp(shape, "vfork")) {
-    vfork_and_exec();
+  } else if (!strncmp(shape, "vfork", 5)) {
+    vfork_and_exec(!strcmp(shape, "vfork-and-allocate"));
   } else if (!strcmp(shape, "daemon")) {
     fork_twice();
   } else if (!strcmp(shape, "main-exits")) {

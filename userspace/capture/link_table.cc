@@ -1,0 +1,31 @@
+#include "capture/link_table.h"
+
+namespace mlbpf {
+
+void LinkTable::Put(uint32_t group, std::vector<Fd> links) {
+  const auto give_back = [&pool = maps_.free_groups(), group](void*) { pool.Give(group); };
+  const std::lock_guard lock(mutex_);
+  entries_[group] = {std::move(links), std::shared_ptr<void>(nullptr, give_back)};
+}
+
+void LinkTable::Close(Entry& entry) {
+  if (!entry.links.empty()) closer_.Close(std::exchange(entry.links, {}), entry.index);
+}
+
+void LinkTable::Release(uint32_t group) {
+  // No process is ever in epoch 0. The slot stays, so that the last traps are counted too.
+  Shared(maps_.group(group).epoch) = 0;
+  Shared(maps_.group(group).armed) = false;
+  const std::lock_guard lock(mutex_);
+  Close(entries_.extract(group).mapped());
+}
+
+void LinkTable::Cut(uint32_t slot, uint32_t epoch) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [index, entry] : entries_) {
+    abi::Group& group = maps_.group(index);
+    if (group.slot == slot && Shared(group.epoch) == epoch) Close(entry);
+  }
+}
+
+}  // namespace mlbpf

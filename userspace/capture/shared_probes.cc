@@ -1,0 +1,25 @@
+#include "capture/shared_probes.h"
+
+#include "base/clock.h"
+
+namespace mlbpf {
+
+absl::StatusOr<std::unique_ptr<SharedProbes>> SharedProbes::Create(Tracer& tracer) {
+  ASSIGN_OR_RETURN(const PidNamespace pid_namespace, OwnPidNamespace());
+  if (!pid_namespace.is_first) {
+    return WithHint(absl::FailedPreconditionError(
+                        "--exact would also probe the processes outside this PID namespace"),
+                    "Run it on the host, or trace single processes exactly with --pin");
+  }
+  return std::unique_ptr<SharedProbes>(new SharedProbes(tracer));
+}
+
+absl::StatusOr<uint64_t> SharedProbes::Require(const ObjectFile& file, const ProbePlan& plan) {
+  const auto [entry, is_new] = armed_ns_.try_emplace(&plan);
+  if (!is_new) return entry->second;
+  const absl::Status status = probes_.Add(file, plan, /*epoch=*/0);
+  probes_.Arm();
+  return entry->second = status.ok() ? absl::StatusOr<uint64_t>(MonotonicNanos()) : status;
+}
+
+}  // namespace mlbpf

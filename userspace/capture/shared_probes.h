@@ -1,0 +1,26 @@
+// Probes on whole files, for every process on the machine. Once on, they stay on.
+#pragma once
+
+#include <map>
+
+#include "capture/probe_set.h"
+
+namespace mlbpf {
+
+class SharedProbes {
+ public:
+  // Refused inside a PID namespace, whose outside they would touch too.
+  static absl::StatusOr<std::unique_ptr<SharedProbes>> Create(Tracer& tracer);
+
+  // Since when the plan's probes have been recording. It attaches them if need be.
+  absl::StatusOr<uint64_t> Require(const ObjectFile& file, const ProbePlan& plan);
+
+ private:
+  explicit SharedProbes(Tracer& tracer)
+      : probes_(tracer, abi::kEverySlot, /*anchor=*/0, *tracer.options().link_method, /*rank=*/0) {}
+
+  ProbeSet probes_;
+  std::map<const ProbePlan*, absl::StatusOr<uint64_t>> armed_ns_;
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,60 @@
+#include "capture/trap_cost.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/clock.h"
+#include "capture/self_test.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr int kExtraFrames = 10;
+constexpr int kPairsInBatch = 100;
+constexpr int kBatches = 15;
+
+[[gnu::noinline]] void AllocateAtDepth(int frames) {
+  if (frames > 0) {
+    AllocateAtDepth(frames - 1);
+  } else {
+    for (int pair = 0; pair < kPairsInBatch; ++pair) {
+      void* volatile block = malloc(64);
+      free(block);
+    }
+  }
+  asm volatile("");  // No tail call.
+}
+
+}  // namespace
+
+absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer) {
+  ASSIGN_OR_RETURN(std::unique_ptr<ProbedProcess> self, ProbedProcess::Create(tracer, getpid()));
+  self->BeginProgram(/*from_first_instruction=*/false);
+  self->Discover(/*held=*/true);
+  std::vector<double> costs;
+  for (int batch = 0; batch < kBatches; ++batch) {
+    const uint64_t traps = self->traps().all;
+    const double start = ThreadCpuSeconds();
+    AllocateAtDepth(kExtraFrames);
+    const double seconds = ThreadCpuSeconds() - start;
+    if (self->traps().all > traps) costs.push_back(seconds / (self->traps().all - traps));
+  }
+  const ProgramId program = self->program();
+  self.reset();
+  tracer.records().Forget({program});
+  if (costs.empty()) {
+    return WithHint(absl::FailedPreconditionError("cannot measure the cost of a probe"),
+                    "--obj and --symbols-prefix must leave mlbpf's own allocator traceable");
+  }
+  std::ranges::sort(costs);
+  TrapCost cost = {costs[costs.size() / 2]};
+  ASSIGN_OR_RETURN(const double step,
+                   MeasureSteppedTrap(*tracer.options().link_method, tracer.closer()));
+  cost.stepped_weight = static_cast<uint32_t>(std::ceil(step / cost.seconds));
+  tracer.maps().SetSteppedWeight(cost.stepped_weight);
+  return cost;
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,18 @@
+// What a probe costs its target on this machine, measured by tracing mlbpf's own calls of malloc.
+#pragma once
+
+#include "capture/probed_process.h"
+
+namespace mlbpf {
+
+struct TrapCost {
+  double seconds = 0;           // With the probe programs' work on a stack of about twenty frames.
+  uint32_t stepped_weight = 0;  // How many times that a single step adds.
+
+  uint64_t Weigh(Traps traps) const { return traps.all + traps.stepped * stepped_weight; }
+};
+
+// Also tells the probe programs the weight.
+absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer);
+
+}  // namespace mlbpf
