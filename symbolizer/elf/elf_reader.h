@@ -42,7 +42,7 @@ struct UsdtMark {
 // Which symbols a summary should hold. They come from .dynsym and .symtab.
 struct SymbolQuery {
   std::vector<std::string> names;
-  std::vector<std::string> suffixes;
+  std::vector<std::string> suffixes;  // These also match clones, such as "f.constprop.0".
   // Functions as a user writes them: also "db::connect" for every overload of that C++ function.
   // A match is reported under the name that was asked for.
   std::vector<std::string> source_names;

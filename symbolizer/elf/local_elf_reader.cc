@@ -43,7 +43,7 @@ std::vector<ElfSymbol> FindSymbols(const ElfImage& image, const SymbolQuery& que
     };
     if (names.contains(symbol.name)) add_as(symbol.name);
     for (const std::string& suffix : query.suffixes) {
-      if (symbol.name.ends_with(suffix)) add_as(symbol.name);
+      if (WithoutCloneSuffix(symbol.name).ends_with(suffix)) add_as(symbol.name);
     }
     for (const std::string& name : query.source_names) {
       if (HasSourceName(symbol, name)) add_as(name);

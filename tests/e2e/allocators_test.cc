@@ -1,7 +1,6 @@
 // The same programs under each allocator. They are compiled here, each in the way that it is
 // tested.
 
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -10,6 +9,7 @@
 #include "tests/support/capture.h"
 #include "tests/support/servers.h"
 #include "tests/support/toolchain.h"
+#include "tests/support/verdicts.h"
 
 namespace mlbpf::test::allocators_test {
 namespace {
@@ -69,15 +69,18 @@ Report MakeAndTrace(const Build& build, const std::string& source, const Command
 std::multimap<std::string, Json> ProgramSites(const Json& process) {
   std::multimap<std::string, Json> sites;
   for (const Json& site : process["sites"]) {
-    const Names functions = Functions(site["stack"]);
-    const auto exercise = std::ranges::find(functions, "exercise");
-    if (exercise == functions.end()) continue;
+    Names functions = Functions(site["stack"]);
+    for (std::string& function : functions) function = function.substr(0, function.find('('));
+    // Debian's musl has no call-frame information, so a stack ends at its first frame there.
+    if (functions == Names{"strdup"}) sites.emplace("strdup_12", site);
+    if (std::ranges::count(functions, "exercise") == 0) continue;
     sites.emplace(functions[0] == "strdup" ? functions[1] : functions[0], site);
   }
   return sites;
 }
 
-void ExpectFate(const std::string& function, const Json& site) {
+// Gives how many of its lost blocks were judged only possibly lost.
+int ExpectFate(const std::string& function, const Json& site) {
   SCOPED_TRACE(function);
   const int size = std::stoi(function.substr(function.rfind('_') + 1));
   const bool resized_away = function == "seed_24";
@@ -87,16 +90,22 @@ void ExpectFate(const std::string& function, const Json& site) {
   EXPECT_EQ(site["frees"], kFreed + kKept + kLost - kept - lost);
   EXPECT_EQ(site["live_bytes"], (kept + lost) * size);
   EXPECT_EQ(site["uncertain"], false);
-  if (resized_away) return;
-  const Json verdicts = site.value("verdicts", Json());
-  ASSERT_FALSE(verdicts.is_null());
+  const Json& verdicts = site.at("verdicts");
+  const int possibly = BlocksJudged(site, "possibly_lost");
   EXPECT_EQ(verdicts["reachable"]["bytes"], kept * size) << verdicts;
   EXPECT_EQ(verdicts[function == "leaf_56" ? "indirectly_lost" : "definitely_lost"]["bytes"],
-            lost * size)
+            (lost - possibly) * size)
       << verdicts;
+  return possibly;
 }
 
-void ExpectExactly(const Report& report, const Names& expected, bool whole_stacks = true) {
+void ExpectExactly(const Report& report, const Names& expected, const Build& build) {
+  const bool whole_stacks = build.compiler[0] != "musl-gcc";
+  // Where the heap lies below 4 GiB, plain numbers and text point into a few large blocks.
+  const bool heap_is_low =
+      std::ranges::count(build.compiler, "-m32") + std::ranges::count(build.compiler, "-static") >
+      0;
+  int possibly_lost = 0;
   const Json& process = report.process();
   EXPECT_EQ(report.status, 23) << report.err;
   EXPECT_EQ(process["coverage"], "exact");
@@ -105,23 +114,30 @@ void ExpectExactly(const Report& report, const Names& expected, bool whole_stack
   Names found;
   for (const auto& [function, site] : ProgramSites(process)) {
     found.push_back(function);
-    if (std::ranges::count(expected, function) > 0) ExpectFate(function, site);
-    EXPECT_THAT(Functions(site["stack"]), Contains("main"));
+    if (std::ranges::count(expected, function) > 0) possibly_lost += ExpectFate(function, site);
+    if (whole_stacks || function != "strdup_12") {
+      EXPECT_THAT(Functions(site["stack"]), Contains("main"));
+    }
     EXPECT_EQ(site["stack_truncated"], !whole_stacks) << function;
   }
   EXPECT_THAT(found, testing::UnorderedElementsAreArray(expected));
+  EXPECT_LE(possibly_lost, heap_is_low ? 2 * kLost : 0);
 }
 
 class CxxProgram : public testing::TestWithParam<Build> {};
 
 TEST_P(CxxProgram, SitesSizesAndVerdicts) {
-  ExpectExactly(MakeAndTrace(GetParam(), "mixed.cc"), kCSites + kCxxSites);
+  ExpectExactly(MakeAndTrace(GetParam(), "mixed.cc"), kCSites + kCxxSites, GetParam());
 }
 
 TEST_P(CxxProgram, RefusedRequestsCountAsNothing) {
-  const Report report = MakeAndTrace(GetParam(), "refused.cc");
-  EXPECT_EQ(report.out, "8 refusals\n");
-  ExpectExactly(report, {"after_88"});
+  // Debian's mimalloc is built as C, and aborts where it should throw.
+  const bool throws = GetParam().name != kMimalloc.name;
+  const TempDir dir;
+  const Command program = {Make(GetParam(), "refused.cc", dir)};
+  const Report report = Trace({}, throws ? program : program + Command{"nothrow"});
+  EXPECT_EQ(report.out, throws ? "8 refusals\n" : "4 refusals\n");
+  ExpectExactly(report, {"after_88"}, GetParam());
   EXPECT_LT(report.process()["totals"]["allocated_bytes"], 1 << 20);
 }
 
@@ -144,10 +160,12 @@ TEST_P(CxxProgram, WrongPairings) {
     EXPECT_EQ(error["kind"], "mismatched-free");
     pairings.insert(Functions(error["alloc_stack"]).at(0) + " " + Functions(error["stack"]).at(0));
   }
-  EXPECT_THAT(pairings, testing::UnorderedElementsAre("by_malloc to_new", "by_malloc to_array",
-                                                      "by_new to_malloc", "by_new to_array",
-                                                      "by_array to_malloc", "by_array to_new"));
-  EXPECT_EQ(report.status, 23);
+  std::set<std::string> expected = {"by_malloc to_new", "by_malloc to_array", "by_new to_malloc",
+                                    "by_new to_array",  "by_array to_malloc", "by_array to_new"};
+  // In these free and delete are one function, so no pairing is wrong.
+  if (GetParam().name == kTcmalloc.name || GetParam().name == kMimalloc.name) expected.clear();
+  EXPECT_EQ(pairings, expected);
+  EXPECT_EQ(report.status, expected.empty() ? 0 : 23);
   for (const Json& site : SitesIn(report.process(), "main")) EXPECT_EQ(site["live_blocks"], 0);
 }
 
@@ -158,9 +176,8 @@ INSTANTIATE_TEST_SUITE_P(Allocators, CxxProgram,
 
 class CProgram : public testing::TestWithParam<Build> {};
 
-// Debian's musl has no call-frame information, so a stack ends in the code that calls main.
 TEST_P(CProgram, SitesSizesAndVerdicts) {
-  ExpectExactly(MakeAndTrace(GetParam(), "plain.c"), kCSites, GetParam().compiler[0] != "musl-gcc");
+  ExpectExactly(MakeAndTrace(GetParam(), "plain.c"), kCSites, GetParam());
 }
 
 INSTANTIATE_TEST_SUITE_P(Allocators, CProgram,
@@ -172,11 +189,13 @@ INSTANTIATE_TEST_SUITE_P(Allocators, CProgram,
                          testing::PrintToStringParamName());
 
 const Names kOwnApiSites = {"allocated_301", "resized_302", "malloc_303"};
+const Names kJemallocSites = kOwnApiSites + Names{"seed_24"};
 
 class OwnFunctions : public testing::TestWithParam<Build> {};
 
 TEST_P(OwnFunctions, AreTraced) {
-  ExpectExactly(MakeAndTrace(GetParam(), "own_api.c"), kOwnApiSites);
+  ExpectExactly(MakeAndTrace(GetParam(), "own_api.c"),
+                GetParam().name == "jemalloc" ? kJemallocSites : kOwnApiSites, GetParam());
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -197,7 +216,7 @@ TEST(Allocators, PrefixedJemallocInTheExecutable) {
   }
   RunTool(rename);
   const Build build = {"", {"gcc", "-DJEMALLOC=_rjem_"}, {dir / "prefixed.a", "-lm"}};
-  ExpectExactly(MakeAndTrace(build, "own_api.c"), kOwnApiSites);
+  ExpectExactly(MakeAndTrace(build, "own_api.c"), kJemallocSites, build);
 }
 
 TEST(Allocators, PreloadedIntoAProgramBuiltForGlibc) {
@@ -205,7 +224,7 @@ TEST(Allocators, PreloadedIntoAProgramBuiltForGlibc) {
       Trace({}, {"env", "LD_PRELOAD=libjemalloc.so.2", Program("allocators/mixed")});
   const auto sites = ProgramSites(report.process("mixed"));
   EXPECT_EQ(sites.size(), kCSites.size() + kCxxSites.size());
-  for (const auto& [function, site] : sites) ExpectFate(function, site);
+  for (const auto& [function, site] : sites) EXPECT_EQ(ExpectFate(function, site), 0);
 }
 
 TEST(Allocators, RustOnTheSystemAllocator) {

@@ -8,7 +8,6 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::ContainsRegex;
-using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -26,7 +25,7 @@ Json SiteOfSize(const Json& process, int64_t bytes) {
 TEST(LeakReport, LeadsWithTheLargestLossAndPutsIndirectOnesUnderTheirOwner) {
   const Report report = TraceCase({}, "lost_list");
   EXPECT_THAT(report.err, ContainsRegex("2 problems\n\nLEAK .*push .*make_name.*LEAK  999 bytes"));
-  const Json head = SiteIn(report.process(), "push");
+  const Json head = SiteOfSize(report.process(), 10 * 231);
   EXPECT_EQ(head["owned_losses"].size(), 2);
 }
 
@@ -131,8 +130,7 @@ TEST_F(Suppressing, TheRuntimesOwnBlocksAreExcusedUnasked) {
   const Report report = TraceCase({}, "runtime_blocks");
   std::vector<std::string> rules;
   for (const Json& use : report.process()["suppressions"]) rules.push_back(use["rule"]);
-  EXPECT_THAT(
-      rules, ::testing::ElementsAre(HasSubstr("_dl_allocate_tls"), HasSubstr("_M_allocate_chunk")));
+  EXPECT_THAT(rules, ::testing::ElementsAre(HasSubstr("_dl_allocate_tls"), HasSubstr("_M_refill")));
   EXPECT_THAT(report.err, HasSubstr("1 problem\n"));
 }
 
@@ -148,14 +146,20 @@ TEST_F(Suppressing, TheGateFollowsFailOnAndErrorExitcode) {
 }
 
 TEST(Progress, ShowsOnATerminalOnly) {
-  const Command target = {Program("leaks/forked_heap"), "2048"};
-  const Outcome on_terminal =
-      Execute({"script", "-qec", Mlbpf() + " run -- " + target[0] + " " + target[1] + " </dev/null",
-               "/dev/null"});
-  EXPECT_THAT(on_terminal.out, ContainsRegex("\rmlbpf: scanning [0-9.]+ GiB: [0-9]+%"));
-  const std::string before_report = on_terminal.out.substr(0, on_terminal.out.find("forked_heap"));
-  EXPECT_THAT(before_report, EndsWith("\r\x1b[K"));
-  EXPECT_THAT(Trace({}, target).err, Not(HasSubstr("scanning")));
+  Child parent({Program("leaks/forked_heap"), "1024"});
+  parent.AwaitOutput("ready");
+  const std::string child = std::to_string(std::stoi(parent.out()));
+  Child on_terminal({"script", "-qec", "exec " + Mlbpf() + " attach " + child, "/dev/null"});
+  on_terminal.AwaitOutput("Tracing");
+  Attachment in_a_file({child});
+  parent.Send("go\n");
+  parent.AwaitOutput("done");
+
+  EXPECT_THAT(in_a_file.Stop().err, Not(HasSubstr("scanning")));
+  on_terminal.Send("\x03");
+  on_terminal.AwaitOutput("LEAK");
+  EXPECT_THAT(on_terminal.Wait().out, AllOf(ContainsRegex("\rmlbpf: scanning 1.0 GiB: [0-9]+%"),
+                                            HasSubstr("\r\x1b[Kforked_heap")));
 }
 
 }  // namespace

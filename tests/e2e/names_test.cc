@@ -57,10 +57,10 @@ class Names : public testing::Test {
     Compile(Command{"g++", "-g"} + flags, kSource, program_);
   }
 
-  void SplitOff(const std::string& debug_file) {
+  void SplitOff(const std::string& debug_file, const std::string& strip = "--strip-all") {
     fs::create_directories(fs::path(debug_file).parent_path());
     RunTool({"objcopy", "--only-keep-debug", "--compress-debug-sections", program_, debug_file});
-    RunTool({"strip", program_});
+    RunTool({"strip", strip, program_});
   }
 
   void LinkTo(const std::string& debug_file) {
@@ -142,7 +142,7 @@ TEST_F(Names, FromAFileThatDwzHasSharedOut) {
 
 TEST_F(Names, FromTheTargetsOwnRootDirectory) {
   Build({"-static"});
-  SplitOff(dir_ / "usr/lib/debug/" + ByBuildId());
+  SplitOff(dir_ / "usr/lib/debug/" + ByBuildId(), "--strip-debug");
   ExpectNamed(Trace({}, {"chroot", dir_.path(), "/billing"}));
 }
 

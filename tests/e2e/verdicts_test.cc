@@ -51,6 +51,8 @@ struct Case {
   Letters live = {};  // Where that differs, because all untracked heap is then a root.
 };
 
+void PrintTo(const Case& tested, std::ostream* out) { *out << tested.program; }
+
 const std::vector<Case> kCases = {
     {"global", {{101, "R"}, {102, "R"}}},
     {"stack", {{111, "R"}, {112, "R"}}},
@@ -101,7 +103,7 @@ TEST_P(EachCase, Live) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Verdicts, EachCase, ::testing::ValuesIn(kCases),
-                         [](const auto& info) { return info.param.program; });
+                         ::testing::PrintToStringParamName());
 
 constexpr const char* kPortableCases[] = {"global",      "stack",     "tls",
                                           "mmap_region", "lost_list", "freed_holder"};

@@ -20,7 +20,7 @@ constexpr const char* kBuiltIn[] = {
     // glibc: the TLS vector of a thread whose stack the program gave it.
     "^_dl_allocate_tls$",
     // libstdc++: the chunks of its pooling allocators.
-    "^__gnu_cxx::__pool_alloc_base::_M_allocate_chunk",
+    "^__gnu_cxx::__pool_alloc_base::_M_refill",
     "^__gnu_cxx::__pool<*>::_M_reserve_block",
 };
 

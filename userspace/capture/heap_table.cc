@@ -122,6 +122,8 @@ const std::vector<Allocator>& Allocators() {
       {.name = "jemalloc",
        .signature = {"mallocx", "dallocx"},
        .functions = JemallocFunctions() + StandardFunctions(),
+       .mappers = {"pages_map", "pages_commit", "pages_commit_impl", "pages_decommit",
+                   "pages_purge_forced", "extent_alloc_dss"},
        .is_library = true,
        .prefixable = true},
       {.name = "tcmalloc",

@@ -41,6 +41,8 @@ struct Allocator {
   // A file that defines all of these is this allocator.
   std::vector<std::string> signature;
   std::vector<TracedFunction> functions;
+  // How the names of the functions that map its memory end. They also run outside any traced call.
+  std::vector<std::string> mappers;
   bool is_library = false;  // Its file, unless that is the executable, holds nothing else.
   bool prefixable = false;  // A build may put a prefix before every name.
   // Its internal callers enter behind the jump that each public function starts with.

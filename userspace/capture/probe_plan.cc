@@ -53,6 +53,16 @@ AddressRange OwnCode(const ObjectFile& file) {
   return range;
 }
 
+void AddMappers(const ObjectFile& file, const Allocator& allocator, ProbePlan& plan) {
+  for (const ElfSymbol& symbol : file.summary().symbols) {
+    const std::string name = symbol.name.substr(0, symbol.name.find('.'));
+    if (std::ranges::any_of(allocator.mappers,
+                            [&](const std::string& end) { return name.ends_with(end); })) {
+      plan.mappers.push_back({symbol.address, symbol.address + symbol.size});
+    }
+  }
+}
+
 void AddCxxOperators(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) {
   const bool serves = plan.allocator_library;
   const bool wraps = !serves && file.Symbol(kCxxRuntime) != nullptr;
@@ -110,6 +120,7 @@ SymbolQuery ProbePlanner::Query() const {
   for (const Allocator& allocator : Allocators()) {
     for (std::string& name : NamesOf(allocator, options_.symbols_prefix)) names.insert(name);
     if (allocator.prefixable) query.suffixes.push_back(allocator.signature.front());
+    std::ranges::copy(allocator.mappers, std::back_inserter(query.suffixes));
   }
   for (const int word_size : {4, 8}) {
     for (const TracedFunction& function : CxxOperators(word_size, true))
@@ -178,6 +189,7 @@ void ProbePlanner::AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePla
                           follow ? SkipLeadingJump(file, symbol->address) : symbol->address,
                           kMallocHeapId, own_code);
     }
+    AddMappers(file, allocator, plan);
     plan.allocators.push_back(allocator.name);
     plan.allocator_library |= allocator.is_library;
     plan.heaps |= 1;

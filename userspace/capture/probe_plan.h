@@ -40,6 +40,7 @@ struct ProbePlan {
   // The program's own operator new may be inlined, which leaves pairings unknowable.
   bool replaces_new = false;
   std::vector<AddressRange> new_wrappers;
+  std::vector<AddressRange> mappers;  // The code in which its allocators call mmap.
 
   std::set<uint64_t> covered;          // Functions whose returns are seen.
   std::set<std::string> tail_imports;  // Traced functions jump to these, in some other file.

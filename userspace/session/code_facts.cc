@@ -28,7 +28,10 @@ bool CodeFacts::IsAllocator(RawFrame caller) const {
 Mapper CodeFacts::MapperOf(const FinishedCall& call, RawFrame caller) const {
   if (call.inside_allocator || IsAllocator(caller)) return Mapper::kAllocator;
   if (caller.module == kNoModule) return Mapper::kProgram;
-  const ObjectFile& file = tracer_.files().Get(caller.module);
+  ObjectFile& file = tracer_.files().Get(caller.module);
+  for (const AddressRange& mapper : tracer_.planner().Plan(file).mappers) {
+    if (mapper.Contains(caller.offset - 1)) return Mapper::kAllocator;
+  }
   if (!file.Symbol(kLibcStart) && !file.Symbol(kLoaderHook)) return Mapper::kProgram;
   if (!IsExecutable(caller.module)) {
     // glibc's free trims the heap.
@@ -58,6 +61,35 @@ std::vector<AddressRange> CodeFacts::GlibcData() const {
     }
   }
   return data;
+}
+
+std::vector<AddressRange> CodeFacts::DonatedMemory() const {
+  constexpr uint64_t kPage = 4096;
+  std::vector<AddressRange> gaps;
+  const std::vector<LoadedCode>& code = process_.code().code();
+  if (std::ranges::none_of(code, [&](const LoadedCode& loaded) {
+        return loaded.file && !loaded.executable &&
+               std::ranges::count(tracer_.planner().Plan(*loaded.file).allocators,
+                                  std::string("musl")) != 0;
+      })) {
+    return gaps;
+  }
+  for (const LoadedCode& loaded : code) {
+    if (loaded.file == nullptr) continue;
+    const std::vector<LoadSegment>& segments = loaded.file->summary().segments;
+    for (const LoadSegment& segment : segments) {
+      if (!segment.writable) continue;
+      const AddressRange data = InMemory(segment, loaded);
+      for (const AddressRange gap : {AddressRange{data.start & -kPage, data.start},
+                                     {data.end, (data.end + kPage - 1) & -kPage}}) {
+        const auto is_in_gap = [&](const LoadSegment& other) {
+          return InMemory(other, loaded).Overlaps(gap);
+        };
+        if (std::ranges::none_of(segments, is_in_gap)) gaps.push_back(gap);
+      }
+    }
+  }
+  return gaps;
 }
 
 bool CodeFacts::MayUseSpareBytes() const {

@@ -22,6 +22,8 @@ class CodeFacts {
   bool IsOperatorNew(RawFrame caller) const;
 
   std::vector<AddressRange> GlibcData() const;
+  // musl's loader gives its allocator the rest of the pages that hold each file's data.
+  std::vector<AddressRange> DonatedMemory() const;
   bool MayUseSpareBytes() const;
   // "g_cache+8 in /usr/bin/billing", or empty.
   std::string NameGlobal(uint64_t address, Symbolizer& symbolizer) const;

@@ -170,6 +170,7 @@ void Program::Scan(const Moment& moment, pid_t thread, Census::Result& census, P
       .progress = instruments_.options.on_scan_progress,
       .uses_spare_bytes = code_.MayUseSpareBytes(),
   };
+  std::ranges::copy(code_.DonatedMemory(), std::back_inserter(request.allocator_memory));
   for (size_t site = 0; site < census.stacks.size(); ++site) {
     if (code_.IsAllocator(instruments_.stacks.Caller(census.stacks[site]))) {
       request.allocator_sites.push_back(static_cast<SiteId>(site));

@@ -7,23 +7,23 @@
 
 #include "allocators/fates.h"
 
-SITE void* malloc_101(void) { return made(malloc(101)); }
-SITE void* malloc_300000(void) { return made(malloc(300000)); }
+SITE void* malloc_101(void) { return filled(malloc(101), 101); }
+SITE void* malloc_300000(void) { return filled(malloc(300000), 300000); }
 SITE void* calloc_102(void) { return made(calloc(6, 17)); }
-SITE void* realloc_103(void) { return made(realloc(NULL, 103)); }
-SITE void* reallocarray_104(void) { return made(reallocarray(NULL, 8, 13)); }
-SITE void* memalign_105(void) { return made(memalign(128, 105)); }
-SITE void* valloc_106(void) { return made(valloc(106)); }
-SITE void* aligned_alloc_192(void) { return made(aligned_alloc(64, 192)); }
+SITE void* realloc_103(void) { return filled(realloc(NULL, 103), 103); }
+SITE void* reallocarray_104(void) { return filled(reallocarray(NULL, 8, 13), 104); }
+SITE void* memalign_105(void) { return filled(memalign(128, 105), 105); }
+SITE void* valloc_106(void) { return filled(valloc(106), 106); }
+SITE void* aligned_alloc_192(void) { return filled(aligned_alloc(64, 192), 192); }
 SITE void* strdup_12(void) { return made(strdup("eleven long")); }
 
 SITE void* posix_memalign_107(void) {
   void* block = NULL;
-  return posix_memalign(&block, 256, 107) == 0 ? block : NULL;
+  return posix_memalign(&block, 256, 107) == 0 ? filled(block, 107) : NULL;
 }
 
-SITE void* seed_24(void) { return made(malloc(24)); }
-SITE void* regrown_5000(void) { return made(realloc(seed_24(), 5000)); }
+SITE void* seed_24(void) { return filled(malloc(24), 24); }
+SITE void* regrown_5000(void) { return filled(realloc(seed_24(), 5000), 5000); }
 
 SITE void* leaf_56(void) { return made(calloc(1, 56)); }
 SITE void* parent_72(void) {

@@ -16,6 +16,13 @@ static inline void* made(void* block) {
   return block;
 }
 
+// An allocator leaves its own links in a new block. Unless they are overwritten, as a real
+// program's data does, they count as pointers.
+static inline void* filled(void* block, size_t size) {
+  for (size_t i = 0; i < size; ++i) ((volatile char*)block)[i] = 0;
+  return made(block);
+}
+
 // One call of `make` serves all fates, so that its blocks share a site.
 __attribute__((unused)) static SITE void exercise(void* (*make)(void), void (*release)(void*)) {
   volatile int rounds = kFreed + kKept + kLost;

@@ -6,18 +6,22 @@
 constexpr std::align_val_t kAligned{64};
 
 extern "C" {
-SITE void* new_201() { return made(operator new(201)); }
-SITE void* new_202() { return made(operator new(202)); }
-SITE void* new_nothrow_203() { return made(operator new(203, std::nothrow)); }
-SITE void* new_aligned_204() { return made(operator new(204, kAligned)); }
-SITE void* new_aligned_205() { return made(operator new(205, kAligned)); }
-SITE void* new_aligned_nothrow_206() { return made(operator new(206, kAligned, std::nothrow)); }
-SITE void* array_211() { return made(operator new[](211)); }
-SITE void* array_212() { return made(operator new[](212)); }
-SITE void* array_nothrow_213() { return made(operator new[](213, std::nothrow)); }
-SITE void* array_aligned_214() { return made(operator new[](214, kAligned)); }
-SITE void* array_aligned_215() { return made(operator new[](215, kAligned)); }
-SITE void* array_aligned_nothrow_216() { return made(operator new[](216, kAligned, std::nothrow)); }
+SITE void* new_201() { return filled(operator new(201), 201); }
+SITE void* new_202() { return filled(operator new(202), 202); }
+SITE void* new_nothrow_203() { return filled(operator new(203, std::nothrow), 203); }
+SITE void* new_aligned_204() { return filled(operator new(204, kAligned), 204); }
+SITE void* new_aligned_205() { return filled(operator new(205, kAligned), 205); }
+SITE void* new_aligned_nothrow_206() {
+  return filled(operator new(206, kAligned, std::nothrow), 206);
+}
+SITE void* array_211() { return filled(operator new[](211), 211); }
+SITE void* array_212() { return filled(operator new[](212), 212); }
+SITE void* array_nothrow_213() { return filled(operator new[](213, std::nothrow), 213); }
+SITE void* array_aligned_214() { return filled(operator new[](214, kAligned), 214); }
+SITE void* array_aligned_215() { return filled(operator new[](215, kAligned), 215); }
+SITE void* array_aligned_nothrow_216() {
+  return filled(operator new[](216, kAligned, std::nothrow), 216);
+}
 }
 
 int main() {

@@ -1,4 +1,4 @@
-// An allocator's own functions, where variants.cmake defines which allocator that is.
+// An allocator's own functions, where a macro says which allocator that is.
 #include <stdlib.h>
 
 #include "allocators/fates.h"
@@ -13,7 +13,7 @@ void* JE(rallocx)(void* block, size_t size, int flags);
 void JE(dallocx)(void* block, int flags);
 void JE(sdallocx)(void* block, size_t size, int flags);
 #define ALLOCATE(size) JE(mallocx)(size, 0)
-#define RESIZE(size) JE(rallocx)(JE(malloc)(8), size, 0)
+#define RESIZE(size) JE(rallocx)(seed_24(), size, 0)
 #define RELEASE(block) JE(dallocx)(block, 0)
 #define RELEASE_SIZED(block, size) JE(sdallocx)(block, size, 0)
 #elif defined(TCMALLOC)
@@ -41,9 +41,12 @@ void mi_free_size(void* block, size_t size);
 #define RELEASE_SIZED(block, size) free(block)
 #endif
 
-SITE void* allocated_301(void) { return made(ALLOCATE(301)); }
-SITE void* resized_302(void) { return made(RESIZE(302)); }
-SITE void* malloc_303(void) { return made(malloc(303)); }
+#ifdef JEMALLOC
+SITE void* seed_24(void) { return filled(JE(malloc)(24), 24); }
+#endif
+SITE void* allocated_301(void) { return filled(ALLOCATE(301), 301); }
+SITE void* resized_302(void) { return filled(RESIZE(302), 302); }
+SITE void* malloc_303(void) { return filled(malloc(303), 303); }
 SITE void release(void* block) { RELEASE(block); }
 SITE void release_sized(void* block) { RELEASE_SIZED(block, 302); }
 

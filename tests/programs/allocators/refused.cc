@@ -5,13 +5,14 @@
 
 #include "allocators/fates.h"
 
-extern "C" SITE void* after_88() { return made(operator new(88)); }
+extern "C" SITE void* after_88() { return filled(operator new(88), 88); }
 
-int main() {
+// With an argument, only the forms that do not throw are tried.
+int main(int argc, char**) {
   constexpr std::align_val_t kAligned{64};
-  volatile size_t huge = PTRDIFF_MAX - 4096;
+  volatile size_t huge = SIZE_MAX - (1 << 20);
   int refusals = 0;
-  for (int form = 0; form < 8; ++form) {
+  for (int form = argc > 1 ? 4 : 0; form < 8; ++form) {
     try {
       void* block = form == 0   ? operator new(huge)
                     : form == 1 ? operator new[](huge)

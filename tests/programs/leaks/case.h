@@ -20,9 +20,10 @@ static int waits;
 static inline void keep(const void* value) { __asm__ volatile("" : : "r"(value) : "memory"); }
 
 // Wipes the copies of pointers that calls leave below the stack pointer and in scratch registers.
+// It calls nothing, because the loader's lazy binding would save those registers further down.
 static NOINLINE void scrub(void) {
-  char below[16384];
-  explicit_bzero(below, sizeof below);
+  volatile uintptr_t below[4096];
+  for (size_t i = 0; i < sizeof below / sizeof *below; ++i) below[i] = 0;
 #ifdef __x86_64__
   __asm__ volatile(
       ".irp r,rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11\n xor %%\\r, %%\\r\n .endr\n"

@@ -6,7 +6,11 @@ struct {
   void** table;
 } g_cache;
 
-static NOINLINE void* make_entry(void) { return calloc(1, 102); }
+static NOINLINE void* make_entry(void) {
+  void* entry = calloc(1, 102);
+  keep(entry);
+  return entry;
+}
 
 static void run(void) {
   g_cache.table = calloc(1, 101);

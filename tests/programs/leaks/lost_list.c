@@ -6,7 +6,11 @@ struct node {
   void* name;
 };
 
-static NOINLINE void* make_name(void) { return calloc(1, 232); }
+static NOINLINE void* make_name(void) {
+  void* name = calloc(1, 232);
+  keep(name);
+  return name;
+}
 
 static NOINLINE struct node* push(struct node* next) {
   struct node* node = calloc(1, 231);
