@@ -2,6 +2,8 @@
 //
 // A job is timed from the moment it is handed to a process that is already running and traced, so
 // that no tool is charged for starting up or for its report.
+//
+// usage: overhead_bench [ALLOCATIONS]
 
 #include <algorithm>
 #include <csignal>
@@ -10,6 +12,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "absl/strings/substitute.h"
 #include "base/clock.h"
 #include "tests/support/capture.h"
 #include "tests/support/servers.h"
@@ -17,7 +20,7 @@
 namespace mlbpf::test {
 namespace {
 
-constexpr int64_t kMinAllocations = 1'000'000;
+constexpr int64_t kAllocations = 1'000'000;
 constexpr double kTargetShare = 1.0 / 3;
 
 struct Job {
@@ -25,12 +28,14 @@ struct Job {
   Command command;
   std::string greeting;  // Makes it print "job-ready".
   std::string work;      // Makes it print "job-done" afterwards.
+  int64_t least_allocations;
 };
 
+constexpr int kAllocationsPerRow = 4;
 constexpr char kSql[] = R"(
 CREATE TABLE item(id INTEGER PRIMARY KEY, name TEXT, price REAL);
 INSERT INTO item SELECT value, printf('item-%d-%x', value, value * 7919 % 100003), value % 977
-  FROM generate_series(1, 150000);
+  FROM generate_series(1, $0);
 CREATE INDEX by_name ON item(name);
 SELECT count(DISTINCT upper(name) || price) FROM item;
 .print job-done
@@ -67,7 +72,8 @@ double UnderMlbpf(const Job& job, int64_t& allocations) {
   const double seconds = Under({Mlbpf(), "run", "--json", dir / "report", "--"}, job);
   const Json process = Json::parse(ReadFile(dir / "report").value())["processes"][0];
   allocations = process["totals"]["allocs"];
-  Require(allocations >= kMinAllocations, "too few allocations: " + std::to_string(allocations));
+  Require(allocations >= job.least_allocations,
+          "too few allocations: " + std::to_string(allocations));
   Require(process["dropped_events"] == 0, "mlbpf dropped events");
   for (const Json& site : process["sites"])
     Require(site["stack_truncated"] == false, "a stack was cut");
@@ -137,12 +143,19 @@ bool Measure(const Job& job) {
 }  // namespace
 }  // namespace mlbpf::test
 
-int main() try {
+int main(int argc, char** argv) try {
   namespace test = mlbpf::test;
-  const bool loop = test::Measure(
-      {"malloc and free in a loop", {test::Program("overhead/churn")}, "0\n", "1000000\n"});
-  const bool sqlite =
-      test::Measure({"SQLite", {"sqlite3", ":memory:"}, ".print job-ready\n", test::kSql});
+  const int64_t size = argc > 1 ? std::stoll(argv[1]) : test::kAllocations;
+  const bool loop = test::Measure({"malloc and free in a loop",
+                                   {test::Program("overhead/churn")},
+                                   "0\n",
+                                   std::to_string(size) + "\n",
+                                   size});
+  const bool sqlite = test::Measure({"SQLite",
+                                     {"sqlite3", ":memory:"},
+                                     ".print job-ready\n",
+                                     absl::Substitute(test::kSql, size / test::kAllocationsPerRow),
+                                     size});
   return loop && sqlite ? 0 : 1;
 } catch (const std::exception& error) {
   fprintf(stderr, "%s\n", error.what());

@@ -1,14 +1,19 @@
 // The time and memory of a scan of ten million blocks in 1 GiB, against just reading that memory.
+//
+// usage: scan_bench [BLOCKS]
 #include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
 #include "base/clock.h"
 #include "proc/maps.h"
 #include "session/leak_scanner.h"
+#include "session/session.h"
+#include "symbolizer/names/symbolizer.h"
 #include "tests/support/child.h"
 #include "tests/support/paths.h"
 
@@ -33,9 +38,10 @@ int64_t OwnBytes(const std::string& field) {
 class Target {
  public:
   // With no threshold the large table would be a mapping, which the walk below does not visit.
-  explicit Target(const std::string& shape)
+  Target(const std::string& shape, int64_t count)
       : child_({"env", "MALLOC_MMAP_MAX_=0", test::Program("leaks/big_heap"), shape,
-                std::to_string(kBlocks), "wait"}) {
+                std::to_string(count), "wait"}),
+        count_(count) {
     child_.Send("go\n");
     child_.AwaitOutput("done");
     const ProcessDir directory(child_.pid());
@@ -58,7 +64,7 @@ class Target {
   // From glibc's chunk headers, as the probes would report them. Nothing has been freed.
   std::vector<Block> Blocks() const {
     std::vector<Block> blocks;
-    blocks.reserve(kBlocks + 16);
+    blocks.reserve(count_ + 16);
     uint64_t header = heap_.start + 8;
     Read([&](uint64_t start, uint64_t end, const char* bytes) {
       for (uint64_t size = 0; header < end; header += size) {
@@ -72,12 +78,13 @@ class Target {
 
  private:
   test::Child child_;
+  int64_t count_;
   Fd memory_;
   AddressRange heap_;
 };
 
-bool Measure(LeakScanner& scanner, const std::string& shape) {
-  const Target target(shape);
+bool Measure(LeakScanner& scanner, const std::string& shape, int64_t count) {
+  const Target target(shape, count);
   const int64_t idle_bytes = OwnBytes("VmRSS");
   std::vector<Block> blocks = target.Blocks();
   bool holds = true;
@@ -108,7 +115,7 @@ bool Measure(LeakScanner& scanner, const std::string& shape) {
     const int64_t lost =
         process.scanned ? (*process.sites[0].verdicts)[Verdict::kDefinitelyLost].blocks : 0;
     // A stale word on the stack may hide one or two.
-    const bool right = lost <= kBlocks / 1000 && lost >= kBlocks / 1000 - 2;
+    const bool right = lost <= count / 1000 && lost >= count / 1000 - 2;
     const bool met = right && scan <= kMostTimes * read && bytes <= kMostBytesPerBlock;
     std::printf("%-9s %-8s %7.2f s %7.2f s %6.1f %12.1f %7ld  %s\n", shape.c_str(),
                 exiting ? "at exit" : "live", read, scan, scan / read, bytes, lost,
@@ -118,17 +125,64 @@ bool Measure(LeakScanner& scanner, const std::string& shape) {
   return holds;
 }
 
+// What the kernel charges for all the BPF maps that this process holds.
+int64_t MapBytes() {
+  int64_t bytes = 0;
+  for (const std::filesystem::path& fd : std::filesystem::directory_iterator("/proc/self/fdinfo")) {
+    const std::string info = ReadFile(fd).value_or("");
+    if (info.find("map_type:") == info.npos) continue;
+    bytes += std::stoll(info.substr(info.find(':', info.find("memlock")) + 1));
+  }
+  return bytes;
+}
+
+// Here the probes record the heap as it is built.
+bool MeasureMaps(Session& session, int64_t count) {
+  test::Child target({test::Program("leaks/big_heap"), "shuffled", std::to_string(count), "wait"});
+  target.AwaitOutput("ready");
+  ProbedProcess& process = *session.Add(target.pid()).value();
+  session.BeginProgram(target.pid(), /*from_first_instruction=*/false);
+  process.Discover(/*held=*/false);
+  const int64_t empty = MapBytes();
+  target.Send("go\n");
+  target.AwaitOutput("done");
+
+  std::vector<Block> blocks;
+  blocks.reserve(count);
+  const double drain = Seconds([&] {
+    session.instruments()
+        .tracer.records()
+        .ForEachBlock(process.program(),
+                      [&](const RawBlock& block) {
+                        blocks.push_back({block.address, block.size, block.born_ns});
+                      })
+        .IgnoreError();
+  });
+  const double sort = Seconds([&] { std::ranges::sort(blocks, {}, &Block::address); });
+  const bool whole = std::ssize(blocks) == count && process.dropped_events() == 0;
+  std::printf(
+      "BPF maps: %.1f MiB when empty, and %.1f bytes a block. Drain %.2f s, sort %.2f s: %s\n",
+      static_cast<double>(empty) / (1 << 20), static_cast<double>(MapBytes() - empty) / count,
+      drain, sort, whole ? "ok" : "BLOCKS ARE MISSING");
+  return whole;
+}
+
 }  // namespace
 }  // namespace mlbpf
 
-int main() {
+int main(int argc, char** argv) {
+  mlbpf::ServeIfSymbolizerChild(argc, argv);
+  const int64_t count = argc > 1 ? std::stoll(argv[1]) : mlbpf::kBlocks;
   // Freed arrays must leave the resident set, or one row would count another's.
   mallopt(M_MMAP_THRESHOLD, 128 << 10);
-  const std::unique_ptr<mlbpf::LeakScanner> scanner = mlbpf::LeakScanner::Create().value();
-  std::printf("Ten million blocks in 1 GiB, best of %d. Targets: %.0f times, %.0f bytes a block.\n",
-              mlbpf::kRepeats, mlbpf::kMostTimes, mlbpf::kMostBytesPerBlock);
+  const std::unique_ptr<mlbpf::Session> session = mlbpf::Session::Create({}).value();
+  std::printf("%ld blocks of 96 bytes, best of %d. Targets: %.0f times, %.0f bytes a block.\n",
+              count, mlbpf::kRepeats, mlbpf::kMostTimes, mlbpf::kMostBytesPerBlock);
   std::printf("shape     when          read      scan  times  bytes/block    lost\n");
   bool holds = true;
-  for (const char* shape : {"table", "tree", "shuffled"}) holds &= mlbpf::Measure(*scanner, shape);
+  for (const char* shape : {"table", "tree", "shuffled"}) {
+    holds &= mlbpf::Measure(*session->instruments().scanner.value(), shape, count);
+  }
+  holds &= mlbpf::MeasureMaps(*session, count);
   return holds ? 0 : 1;
 }

@@ -1,58 +1,15 @@
 // Scans of processes that keep running: nothing healthy is accused, and nothing is disturbed.
 #include <csignal>
-#include <fstream>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
+#include "tests/support/scans.h"
 #include "tests/support/servers.h"
 #include "tests/support/verdicts.h"
 
 namespace mlbpf::test {
 namespace {
-
-// Scans on demand, and keeps count.
-class Scans {
- public:
-  explicit Scans(const Command& targets)
-      : attachment_(targets + Command{"--json-lines", scratch_ / "lines"}),
-        lines_(scratch_ / "lines") {}
-
-  // The processes of a new snapshot. Blocks may be lost only in the function `leak`.
-  Json Next(const std::string& leak = "") {
-    attachment_.mlbpf().Signal(SIGUSR1);
-    std::string line;
-    Await("a snapshot", [&] {
-      std::string part;
-      lines_.clear();
-      std::getline(lines_, part);
-      line += part;
-      return !lines_.eof();
-    });
-    const Json processes = Json::parse(line)["processes"];
-    for (const Json& process : processes) {
-      ++made_;
-      judged_ += HasVerdicts(process) && process["scan_note"].is_null();
-      for (const Json& site : LeakingSites(process)) {
-        EXPECT_THAT(Functions(site["stack"]), ::testing::Contains(leak)) << site["verdicts"];
-      }
-    }
-    return processes;
-  }
-
-  void ExpectNineInTenJudged() const {
-    std::cout << judged_ << " of " << made_ << " scans gave verdicts\n";
-    EXPECT_GE(made_, 10);
-    EXPECT_GE(judged_ * 10, made_ * 9);
-  }
-
- private:
-  TempDir scratch_;
-  Attachment attachment_;
-  std::ifstream lines_;
-  int made_ = 0;
-  int judged_ = 0;
-};
 
 int64_t LostIn(const Json& process, const std::string& function) {
   const Json site = SiteIn(process, function);
@@ -125,39 +82,6 @@ TEST(LiveScan, AForkedChildKeepsSharingItsParentsPages) {
   EXPECT_EQ(LostIn(scans.Next("lose_control")[0], "lose_control"), 1);
   std::cout << "private memory: " << before << " KiB, then " << PrivateKiB(child) << " KiB\n";
   EXPECT_LT(PrivateKiB(child) - before, 1024);
-}
-
-// One key in ten comes from clients, whose buffers churn. The server makes the rest itself.
-void ScanRedisWhileItFills(const Command& launcher, const std::string& allocator, int keys) {
-  Redis redis({"--enable-debug-command", "yes"}, launcher);
-  Scans scans({std::to_string(redis.pid())});
-  constexpr int kSteps = 10;
-  const int part = keys / kSteps;
-  Json process;
-  for (int step = 0; step < kSteps; ++step) {
-    Child clients(redis.Load(
-        {"-t", "set", "-n", std::to_string(part / 10), "-r", "2000000000", "-P", "16", "-c", "8"}));
-    Child filler(redis.Load({"-n", "1", "-c", "1", "DEBUG", "POPULATE",
-                             std::to_string(part * 91 / 100), std::to_string(step)}));
-    const auto is_filling = [&] { return filler.out().find("per second") == std::string::npos; };
-    Await("the first keys", [&] { return !clients.out().empty() || !is_filling(); });
-    process = scans.Next()[0];
-    EXPECT_EQ(filler.Wait().status, 0);
-    EXPECT_EQ(clients.Wait().status, 0);
-  }
-  process = scans.Next()[0];
-  scans.ExpectNineInTenJudged();
-  EXPECT_GE(std::stoi(redis.Call({"DBSIZE"})), keys);
-  EXPECT_THAT(process["allocators"], ::testing::Contains(allocator));
-  EXPECT_GE(process["totals"]["live_blocks"], 3 * keys);
-}
-
-TEST(LiveScan, NothingIsLostWhileRedisTakesAMillionKeys) {
-  ScanRedisWhileItFills({"env", "LD_PRELOAD=libc.so.6"}, "glibc", 1'000'000);
-}
-
-TEST(LiveScan, NothingIsLostWhileRedisFillsJemalloc) {
-  ScanRedisWhileItFills({}, "jemalloc", 100'000);
 }
 
 TEST(LiveScan, NothingIsLostInNginxUnderLoad) {

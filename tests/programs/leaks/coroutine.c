@@ -12,6 +12,7 @@ static void on_second_stack(void) {
 
 static void run(void) {
   void* volatile block = calloc(1, 281);
+  scrub();  // A context keeps the scratch registers too.
   getcontext(&second);
   second.uc_stack = (stack_t){.ss_sp = calloc(1, 100000), .ss_size = 100000};
   makecontext(&second, on_second_stack, 0);
