@@ -7,10 +7,11 @@ mlbpf_folder(analysis mlbpf_model)
 mlbpf_folder(store mlbpf_analysis SQLite::SQLite3 ZLIB::ZLIB)
 mlbpf_folder(report mlbpf_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB)
 mlbpf_folder(session mlbpf_capture mlbpf_analysis mlbpf_names)
-mlbpf_folder(cli mlbpf_session mlbpf_store mlbpf_report)
+mlbpf_folder(server mlbpf_store mlbpf_report PkgConfig::httplib)
+mlbpf_folder(cli mlbpf_session mlbpf_server PkgConfig::systemd PkgConfig::toml)
+target_compile_definitions(mlbpf_cli PUBLIC MLBPF_VERSION="${PROJECT_VERSION}")
 
 add_executable(mlbpf cli/main.cc)
-target_compile_definitions(mlbpf PRIVATE MLBPF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mlbpf PRIVATE mlbpf_cli)
 set_target_properties(mlbpf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

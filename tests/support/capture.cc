@@ -1,5 +1,7 @@
 #include "tests/support/capture.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <stdexcept>
@@ -37,12 +39,31 @@ Attachment::Attachment(const Command& arguments)
   mlbpf_.AwaitOutput("Tracing");
 }
 
+Command ServiceIn(const TempDir& directory) {
+  if (getpid() != 1) throw std::runtime_error("--all-pids needs a PID namespace of its own");
+  OpenFile(directory / "mlbpf.toml", O_WRONLY | O_CREAT).value();
+  return {Mlbpf(),    "--all-pids",
+          "--config", directory / "mlbpf.toml",
+          "--socket", directory / "mlbpf.sock",
+          "-o",       directory / "history.mlbpf"};
+}
+
 Attachment::Attachment(AllPids, const Command& options)
-    : mlbpf_(Command{Mlbpf(), "--all-pids", "--json", scratch_ / "report.json"} + options) {
-  mlbpf_.AwaitOutput("Tracing");
+    : mlbpf_(ServiceIn(scratch_) + Command{"--json", scratch_ / "report.json"} + options),
+      is_service_(true) {
+  mlbpf_.AwaitOutput("Watching every process");
+}
+
+Outcome Attachment::Ask(const Command& arguments) const {
+  return Execute(Command{Mlbpf()} + arguments + Command{"--connect", scratch_ / "mlbpf.sock"});
 }
 
 void Attachment::CatchUp() {
+  if (is_service_) {
+    const Outcome snapshot = Ask({"snapshot"});
+    if (snapshot.status != 0) throw std::runtime_error(snapshot.err + mlbpf_.err());
+    return;
+  }
   const size_t before = mlbpf_.out().size();
   mlbpf_.Signal(SIGUSR1);
   Await("a snapshot", [&] { return mlbpf_.out().size() > before; });

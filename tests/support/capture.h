@@ -26,14 +26,22 @@ struct Report : Outcome {
 // `mlbpf run OPTIONS -- COMMAND`.
 Report Trace(const Command& options, const Command& command);
 
+// `mlbpf --all-pids`, kept out of /etc, /run and /var: it has mlbpf.toml, mlbpf.sock and
+// history.mlbpf in `directory`. The config is made, empty, unless it exists. It throws outside
+// InOwnPidNamespace().
+Command ServiceIn(const TempDir& directory);
+
 // `mlbpf attach ARGUMENTS`, which is tracing once the constructor returns.
 class Attachment {
  public:
   explicit Attachment(const Command& arguments);
-  // With "--all-pids" in place of "attach".
+  // With "--all-pids" in place of "attach", and with a socket, history and config of its own.
   struct AllPids {};
   Attachment(AllPids, const Command& options);
   explicit Attachment(const Child& target, const Command& options = {});
+
+  // `mlbpf ARGUMENTS`, as a client of that --all-pids.
+  Outcome Ask(const Command& arguments) const;
 
   Child& mlbpf() { return mlbpf_; }
   // Takes a snapshot, and so returns when every fork, exec and dlopen so far has been dealt with.
@@ -46,6 +54,7 @@ class Attachment {
  private:
   TempDir scratch_;
   Child mlbpf_;
+  bool is_service_ = false;
 };
 
 // A stack's function names, innermost first; "?" for a frame without one.

@@ -1,27 +1,63 @@
 #include <unistd.h>
 
-#include "cli/capture.h"
+#include "absl/strings/str_cat.h"
 #include "cli/commands.h"
-#include "session/follower.h"
+#include "cli/leak_flags.h"
+#include "cli/log.h"
+#include "cli/service.h"
 
 namespace mlbpf {
 namespace {
 
-constexpr size_t kEndedProcessesKept = 1000;
-
 class AllPidsCommand : public Command {
-  void AddFlags(Flags& flags) override { AddCaptureFlags(flags, &flags_); }
-
-  absl::StatusOr<int> Run() override {
-    flags_.session.max_ended = kEndedProcessesKept;
-    ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, Capture::Start(flags_, STDOUT_FILENO));
-    ASSIGN_OR_RETURN(const std::unique_ptr<Follower> follower,
-                     Follower::Start(capture->session(), {.all = true}));
-    PrintNote("Tracing every process. Ctrl-C stops.");
-    return capture->Report(capture->Run(*follower));
+  void AddFlags(Flags& flags) override {
+    flags.Text("--config", "FILE",
+               absl::StrCat("Read the other options from this TOML file (", kDefaultConfig, ")"),
+               &command_line_.config_path);
+    flags.Switch("--check-config", "Only say whether the config is good", &check_config_);
+    AddServiceFlags(options_, &given_);
+    options_.Forward(flags);
   }
 
-  CaptureFlags flags_;
+  absl::StatusOr<int> Run() override {
+    command_line_.settings = options_.given();
+    LogTarget target =
+        given_.syslog && !check_config_ ? LogTarget::kSyslog : TargetOfStandardError();
+    SetLogTarget(target);
+    ASSIGN_OR_RETURN(const ServiceConfig config, LoadServiceConfig(command_line_));
+    if (check_config_) {
+      PrintNote(config.path.empty() ? "There is no config file." : config.path + " is good.");
+      return kExitClean;
+    }
+    if (config.syslog) SetLogTarget(target = LogTarget::kSyslog);
+    RETURN_IF_ERROR(CheckReportFlags(config.capture.recorder.report, STDOUT_FILENO));
+    ASSIGN_OR_RETURN(const std::unique_ptr<Service> service, Service::Start(command_line_, config));
+    const Snapshot last = service->Run();
+    // A daemon has logged its findings, and its supervisor would take them for its failure.
+    const bool daemon =
+        target != LogTarget::kStandardError && config.capture.recorder.report.json_path.empty();
+    const absl::StatusOr<int> status = daemon ? kExitClean : Report(last, config.capture);
+    if (status.value_or(kExitFailure) == kExitClean && !service->HasSaved()) return kExitFailure;
+    return status;
+  }
+
+  static absl::StatusOr<int> Report(const Snapshot& last, const CaptureFlags& flags) {
+    ReportFlags report = flags.recorder.report;
+    if (last.number != 0) {
+      report.options.source = absl::StrCat(flags.recorder.history_path, "@", last.number);
+    }
+    ASSIGN_OR_RETURN(const int status, PrintReport(last, report, STDOUT_FILENO));
+    if (flags.generate_suppressions) {
+      RETURN_IF_ERROR(WriteAll(report.json_path == "-" ? STDERR_FILENO : STDOUT_FILENO,
+                               SuggestSuppressions(last)));
+    }
+    return status == kExitClean && Summarize(last).dropped_events > 0 ? kExitFailure : status;
+  }
+
+  ServiceCommandLine command_line_;
+  bool check_config_ = false;
+  ServiceConfig given_;  // By the command line alone.
+  OptionTable options_;
 };
 
 }  // namespace

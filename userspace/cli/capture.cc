@@ -10,7 +10,7 @@
 
 namespace mlbpf {
 
-absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int text_fd) {
+absl::StatusOr<SessionOptions> SessionOptionsOf(const CaptureFlags& flags) {
   SessionOptions options = flags.session;
   if (options.capture.min_size > options.capture.max_size) {
     return absl::InvalidArgumentError("--min-size is above --max-size, which leaves no block");
@@ -20,8 +20,13 @@ absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int 
     return absl::InvalidArgumentError(
         "--why and --gen-suppressions need the scan that --no-scan turns off");
   }
-  options.on_scan_progress = ShowScanProgress(STDERR_FILENO);
   options.keep_blocks = flags.recorder.needs_blocks() || options.keep_freed;
+  return options;
+}
+
+absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int text_fd) {
+  ASSIGN_OR_RETURN(SessionOptions options, SessionOptionsOf(flags));
+  options.on_scan_progress = ShowScanProgress(STDERR_FILENO);
   options.on_finding = [](const Process& process, const Finding& finding) {
     WriteAll(STDERR_FILENO, RenderFinding(process, finding)).IgnoreError();
   };

@@ -1,4 +1,4 @@
-// What run, attach and --all-pids do alike: set up a session, run it, and print its reports.
+// What run and attach do alike: set up a session, run it, and print its reports.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,9 @@
 #include "cli/capture_flags.h"
 
 namespace mlbpf {
+
+// Refuses flags that do not go together.
+absl::StatusOr<SessionOptions> SessionOptionsOf(const CaptureFlags& flags);
 
 class Capture {
  public:

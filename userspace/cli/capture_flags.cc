@@ -45,11 +45,11 @@ absl::Status AddDebugDir(const std::string& path, SymbolizerOptions& options) {
 
 void AddHeapFlags(Flags& flags, SessionOptions* options) {
   CaptureOptions& capture = options->capture;
-  flags.Option("--heap", "mmap|fd", "Also trace this built-in heap; may be repeated",
-               [options](const std::string& name) { return AddBuiltInHeap(name, *options); });
-  flags.Option("--resource", "SPEC",
-               "Also trace a pair of functions, as in db:open=db_connect,close=db_close",
-               [&capture](const std::string& spec) { return AddResource(spec, capture); });
+  flags.Repeated("--heap", "mmap|fd", "Also trace this built-in heap; may be repeated",
+                 [options](const std::string& name) { return AddBuiltInHeap(name, *options); });
+  flags.Repeated("--resource", "SPEC",
+                 "Also trace a pair of functions, as in db:open=db_connect,close=db_close",
+                 [&capture](const std::string& spec) { return AddResource(spec, capture); });
   flags.Text("--obj", "FILE", "Probe only the allocator in this library or executable",
              &capture.object);
   flags.Text("--symbols-prefix", "PREFIX", "The allocator's names start so, as in je_",
@@ -89,7 +89,7 @@ void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
   AddLeakFlags(flags, &capture->session, &capture->generate_suppressions);
   AddRecorderFlags(flags, &capture->recorder);
   AddHeapFlags(flags, &capture->session);
-  flags.Option(
+  flags.Repeated(
       "--debug-dir", "DIR", "Also look for debug files here; may be repeated",
       [capture](const std::string& path) { return AddDebugDir(path, capture->session.symbols); });
   AddProbeFlags(flags, &capture->session.capture);

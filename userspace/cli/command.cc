@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/fd.h"
-#include "report/printable.h"
+#include "cli/log.h"
 
 namespace mlbpf {
 namespace {
@@ -108,7 +108,7 @@ void Flags::Text(Name names, Name value, Name help, std::string* target) {
 }
 
 void Flags::Texts(Name names, Name value, Name help, std::vector<std::string>* target) {
-  Option(names, value, help, [target](Name text) {
+  Repeated(names, value, help, [target](Name text) {
     target->push_back(text);
     return absl::OkStatus();
   });
@@ -153,13 +153,11 @@ absl::StatusOr<int> ParseAndRun(Command& command, const std::string& name,
 }
 
 void PrintError(const absl::Status& status) {
-  PrintNote(std::string(status.message()));
-  const std::string hint = HintOf(status);
-  if (!hint.empty()) WriteAll(STDERR_FILENO, "  hint: " + Printable(hint) + "\n").IgnoreError();
+  std::vector<std::string> lines = {std::string(status.message())};
+  if (const std::string hint = HintOf(status); !hint.empty()) lines.push_back("  hint: " + hint);
+  Log(Priority::kError, lines);
 }
 
-void PrintNote(std::string_view message) {
-  WriteAll(STDERR_FILENO, "mlbpf: " + Printable(message) + "\n").IgnoreError();
-}
+void PrintNote(std::string_view message) { Log(Priority::kNotice, {std::string(message)}); }
 
 }  // namespace mlbpf

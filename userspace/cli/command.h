@@ -39,6 +39,10 @@ class Flags {
 
   virtual void Switch(Name names, Name help, bool* target) = 0;
   virtual void Option(Name names, Name value, Name help, Parser parser) = 0;
+  // An option whose values add up. Only such a one takes a list in a config file.
+  virtual void Repeated(Name names, Name value, Name help, Parser parser) {
+    Option(names, value, help, std::move(parser));
+  }
   // Positional arguments. With `most` above 1 it must be the last.
   virtual void Arguments(Name name, Name help, int least, int most, Parser parser) = 0;
   // Everything after "--" or from the first positional argument, untouched. May stay empty.
@@ -104,9 +108,10 @@ class Command {
 absl::StatusOr<int> ParseAndRun(Command& command, const std::string& name,
                                 const std::string& summary, std::vector<std::string> arguments);
 
-// "mlbpf: MESSAGE" and the hint, on standard error. For failures that do not end the command.
+// "mlbpf: MESSAGE" and the hint, in the log. For failures that do not end the command.
 void PrintError(const absl::Status& status);
-// "mlbpf: MESSAGE" on standard error. Both make their text printable.
+// "mlbpf: MESSAGE" in the log, which is standard error but for the service. Both make their text
+// printable.
 void PrintNote(std::string_view message);
 
 }  // namespace mlbpf

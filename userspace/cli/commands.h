@@ -12,6 +12,10 @@ std::unique_ptr<Command> MakeAttachCommand();
 std::unique_ptr<Command> MakeAllPidsCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 
+std::unique_ptr<Command> MakeStatusCommand();
+std::unique_ptr<Command> MakeSnapshotCommand();
+std::unique_ptr<Command> MakeCtlCommand();
+
 std::unique_ptr<Command> MakeReportCommand();
 std::unique_ptr<Command> MakeDiffCommand();
 std::unique_ptr<Command> MakeHistoryCommand();

@@ -28,7 +28,7 @@ class HistoryCommand : public Command {
     if (snapshots.size() > 1) {
       absl::StrAppend(&text, "\nSee which sites changed with: mlbpf diff ",
                       ShellWord(source.Spelling(snapshots.front().number)), " ",
-                      ShellWord(source.Spelling(last.number)), "\n");
+                      ShellWord(source.Spelling(last.number)), source.extra_flags(), "\n");
     }
     RETURN_IF_ERROR(WriteOutputs(
         text, [&] { return RenderHistoryJson(snapshots); }, report_, STDOUT_FILENO));

@@ -42,9 +42,9 @@ class ProgressLine {
 void AddLeakFlags(Flags& flags, SessionOptions* session, bool* generate_suppressions) {
   flags.Switch("--why", "Show a chain of pointers from a root to each reachable site",
                &session->explain);
-  flags.Option("--suppressions", "FILE",
-               "Excuse the leaks that its leak:PATTERN rules match; may be repeated",
-               [session](const std::string& path) { return session->suppressions.Load(path); });
+  flags.Repeated("--suppressions", "FILE",
+                 "Excuse the leaks that its leak:PATTERN rules match; may be repeated",
+                 [session](const std::string& path) { return session->suppressions.Load(path); });
   flags.Switch("--gen-suppressions", "After the report, print rules that would excuse its leaks",
                generate_suppressions);
 }

@@ -21,7 +21,10 @@ constexpr char kAllPids[] = "--all-pids";
 const std::vector<CommandEntry> kCommands = {
     {"run", "Trace a command and its children from the first instruction", MakeRunCommand},
     {"attach", "Trace running processes and their children", MakeAttachCommand},
-    {kAllPids, "Watch every process, in the foreground", MakeAllPidsCommand},
+    {kAllPids, "Watch every process, in the foreground; the service runs this", MakeAllPidsCommand},
+    {"status", "Show the running service at a glance", MakeStatusCommand},
+    {"snapshot", "Ask the service for a snapshot now", MakeSnapshotCommand},
+    {"ctl", "Steer the service: add PID, remove PID or quit", MakeCtlCommand},
     {"report", "Print one snapshot of a history", MakeReportCommand},
     {"diff", "Say what changed between two snapshots, by process and by site", MakeDiffCommand},
     {"history", "List the snapshots of a history, with growth over time", MakeHistoryCommand},

@@ -14,7 +14,15 @@ namespace {
 // The empty tables take most of this.
 constexpr int64_t kSmallestKeep = 64 << 10;
 
-absl::Status CheckFlags(const RecorderFlags& flags) {
+absl::Status SetKeep(const std::string& text, RecorderFlags* recorder) {
+  ASSIGN_OR_RETURN(recorder->keep, ParseSize(text));
+  if (*recorder->keep >= kSmallestKeep) return absl::OkStatus();
+  return absl::InvalidArgumentError("it must be at least " + FormatSize(kSmallestKeep));
+}
+
+}  // namespace
+
+absl::Status CheckRecorderFlags(const RecorderFlags& flags) {
   if (flags.history_path.empty() && (flags.keep || !flags.label.empty())) {
     return absl::InvalidArgumentError("--keep and --label need a history: add -o FILE");
   }
@@ -26,44 +34,68 @@ absl::Status CheckFlags(const RecorderFlags& flags) {
     return WithHint(absl::InvalidArgumentError("--json-lines cannot go to standard output"),
                     "Name a file, a FIFO or a descriptor, as in: --json-lines /dev/fd/3");
   }
-  if (flags.keep && *flags.keep < kSmallestKeep) {
-    return absl::InvalidArgumentError("--keep must be at least " + FormatSize(kSmallestKeep));
-  }
-  return flags.label.empty() ? absl::OkStatus() : CheckSnapshotName(flags.label);
+  return absl::OkStatus();
 }
-
-}  // namespace
 
 void AddRecorderFlags(Flags& flags, RecorderFlags* recorder) {
   flags.Text("-o,--output", "FILE", "Add the snapshots to this history", &recorder->history_path);
-  flags.Size("--keep", "Thin old snapshots to keep the history this small", &recorder->keep);
-  flags.Text("--label", "NAME", "Name the final snapshot, so that it is never thinned",
-             &recorder->label);
+  flags.Option("--keep", "SIZE", "Thin old snapshots to keep the history this small",
+               [recorder](const std::string& text) { return SetKeep(text, recorder); });
+  flags.Option(
+      "--label", "NAME", "Name the final snapshot, so that it is never thinned",
+      [recorder](const std::string& name) { return CheckSnapshotName(recorder->label = name); });
   flags.Text("--json-lines", "FILE", "Add each snapshot to this file as one line of JSON",
              &recorder->lines_path);
   AddReportFlags(flags, &recorder->report);
 }
 
+void NoteLimits(const HistoryWriter::Stored& stored, bool& over_bound) {
+  if (stored.blocks_left_out) {
+    PrintNote("single blocks were not saved: they would take more than half of --keep");
+  }
+  if (stored.over_bound && !over_bound) {
+    PrintNote("the history is larger than --keep: only named snapshots and the newest are left");
+  }
+  over_bound = stored.over_bound;
+}
+
+absl::Status JsonLines::Open(const RecorderFlags& flags) {
+  path_ = flags.lines_path;
+  options_ = flags.report.options;
+  if (path_.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckIsNotHistory(path_, flags.history_path));
+  absl::StatusOr<Fd> file = OpenFile(path_, O_WRONLY | O_CREAT | O_APPEND);
+  if (!file.ok()) return absl::InvalidArgumentError(file.status().message());
+  file_ = *std::move(file);
+  return absl::OkStatus();
+}
+
+// After a failure the file may end within a line, so nothing more is added.
+void JsonLines::Write(const Snapshot& snapshot) {
+  if (!file_.valid() || failed_) return;
+  std::string line = RenderJson(snapshot, options_);
+  std::erase(line, '\n');
+  const absl::Status status = WriteAll(file_.get(), line + "\n");
+  failed_ = !status.ok();
+  if (failed_) PrintError(WithContext(status, path_ + " ends early"));
+}
+
 absl::StatusOr<Recorder> Recorder::Open(const RecorderFlags& flags, int text_fd) {
-  RETURN_IF_ERROR(CheckFlags(flags));
+  RETURN_IF_ERROR(CheckRecorderFlags(flags));
   RETURN_IF_ERROR(CheckReportFlags(flags.report, text_fd));
   Recorder recorder(flags, text_fd);
-  if (!flags.lines_path.empty()) {
-    absl::StatusOr<Fd> lines = OpenFile(flags.lines_path, O_WRONLY | O_CREAT | O_APPEND);
-    if (!lines.ok()) return absl::InvalidArgumentError(lines.status().message());
-    recorder.lines_ = *std::move(lines);
+  if (!flags.history_path.empty()) {
+    ASSIGN_OR_RETURN(recorder.history_, HistoryWriter::Open(flags.history_path, flags.keep));
+    RETURN_IF_ERROR(CheckIsNotHistory(flags.report.json_path, flags.history_path));
+    if (!flags.label.empty()) RETURN_IF_ERROR(recorder.history_->CheckName(flags.label));
   }
-  if (flags.history_path.empty()) return recorder;
-  ASSIGN_OR_RETURN(recorder.history_, HistoryWriter::Open(flags.history_path, flags.keep));
-  RETURN_IF_ERROR(CheckIsNotHistory(flags.report.json_path, flags.history_path));
-  RETURN_IF_ERROR(CheckIsNotHistory(flags.lines_path, flags.history_path));
-  if (!flags.label.empty()) RETURN_IF_ERROR(recorder.history_->CheckName(flags.label));
+  RETURN_IF_ERROR(recorder.lines_.Open(flags));
   return recorder;
 }
 
 void Recorder::Interval(Snapshot snapshot) {
   Keep(snapshot, /*final=*/false);
-  WriteLine(snapshot);
+  lines_.Write(snapshot);
   const Snapshot nothing;
   const Diff diff = DiffSnapshots(previous_ ? *previous_ : nothing, snapshot);
   Print(RenderDiff(diff, flags_.report.options) + "\n").IgnoreError();
@@ -76,22 +108,12 @@ absl::StatusOr<int> Recorder::Finish(Snapshot snapshot) {
   if (Keep(snapshot, /*final=*/true)) {
     flags_.report.options.source = absl::StrCat(flags_.history_path, "@", snapshot.number);
   }
-  WriteLine(snapshot);
+  lines_.Write(snapshot);
   ASSIGN_OR_RETURN(const int status, PrintReport(snapshot, flags_.report, text_fd_));
   if (not_kept_ != 0) {
     PrintNote(absl::StrCat(flags_.history_path, " lacks ", FormatCount(not_kept_, "snapshot")));
   }
-  return status == kExitClean && (not_kept_ != 0 || lines_failed_) ? kExitFailure : status;
-}
-
-// After a failure the file may end within a line, so nothing more is added.
-void Recorder::WriteLine(const Snapshot& snapshot) {
-  if (!lines_.valid() || lines_failed_) return;
-  std::string line = RenderJson(snapshot, flags_.report.options);
-  std::erase(line, '\n');
-  const absl::Status status = WriteAll(lines_.get(), line + "\n");
-  lines_failed_ = !status.ok();
-  if (lines_failed_) PrintError(WithContext(status, flags_.lines_path + " ends early"));
+  return status == kExitClean && (not_kept_ != 0 || lines_.failed()) ? kExitFailure : status;
 }
 
 absl::Status Recorder::Print(const std::string& text) const {
@@ -111,13 +133,7 @@ bool Recorder::Keep(Snapshot& snapshot, bool final) {
     PrintError(WithContext(stored.status(), "a snapshot was not saved"));
     return false;
   }
-  if (stored->blocks_left_out) {
-    PrintNote("single blocks were not saved: they would take more than half of --keep");
-  }
-  if (stored->over_bound && !over_bound_) {
-    PrintNote("the history is larger than --keep: only named snapshots and the newest are left");
-  }
-  over_bound_ = stored->over_bound;
+  NoteLimits(*stored, over_bound_);
   PrintNote(absl::StrCat("saved snapshot ", snapshot.number, " in ", flags_.history_path));
   return true;
 }

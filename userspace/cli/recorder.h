@@ -25,6 +25,27 @@ struct RecorderFlags {
 // The report's flags, -o, --keep, --label and --json-lines.
 void AddRecorderFlags(Flags& flags, RecorderFlags* recorder);
 
+// Refuses flags that do not go together.
+absl::Status CheckRecorderFlags(const RecorderFlags& flags);
+
+// Says what --keep cost a snapshot. `over_bound` is the caller's memory of the one before.
+void NoteLimits(const HistoryWriter::Stored& stored, bool& over_bound);
+
+// The file of --json-lines, if there is one.
+class JsonLines {
+ public:
+  // Call it once the history exists.
+  absl::Status Open(const RecorderFlags& flags);
+  void Write(const Snapshot& snapshot);
+  bool failed() const { return failed_; }
+
+ private:
+  std::string path_;
+  ReportOptions options_;
+  Fd file_;
+  bool failed_ = false;
+};
+
 class Recorder {
  public:
   // Refuses outputs that cannot be written.
@@ -41,13 +62,11 @@ class Recorder {
 
   // Numbers the snapshot, and says whether the history now holds it.
   bool Keep(Snapshot& snapshot, bool final);
-  void WriteLine(const Snapshot& snapshot);
 
   RecorderFlags flags_;
   int text_fd_;
   std::optional<HistoryWriter> history_;
-  Fd lines_;
-  bool lines_failed_ = false;
+  JsonLines lines_;
   std::optional<Snapshot> previous_;
   int64_t last_number_ = 0;
   int64_t not_kept_ = 0;

@@ -31,6 +31,7 @@ class ReportCommand : public Command {
       ASSIGN_OR_RETURN(snapshot, source.Load(/*with_blocks=*/true));
     }
     report_.options.source = source.Spelling(source.number());
+    report_.options.source_flags = source.extra_flags();
     return PrintReport(snapshot, report_, STDOUT_FILENO);
   }
 

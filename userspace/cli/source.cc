@@ -11,26 +11,18 @@
 namespace mlbpf {
 namespace {
 
-constexpr char kServiceHistory[] = "/var/lib/mlbpf/history.mlbpf";
-
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 struct FileAndWhen {
-  std::string path;
+  std::string path;  // Empty for the service.
   std::string when = "last";
 };
 
-absl::StatusOr<FileAndWhen> ParseSource(const std::string& text) {
-  FileAndWhen source{text};
+FileAndWhen ParseSource(const std::string& text) {
   // A file or its directory may have an @ in its name, as systemd's units do.
   const size_t at = text.rfind('@');
-  if (at != std::string::npos && !Exists(text)) source = {text.substr(0, at), text.substr(at + 1)};
-  if (!source.path.empty()) return source;
-  source.path = kServiceHistory;
-  if (Exists(source.path)) return source;
-  return WithHint(
-      absl::NotFoundError(absl::StrCat("no history was named, and there is no ", kServiceHistory)),
-      "Name a file that a capture made with -o FILE.");
+  if (at == std::string::npos || Exists(text)) return {text};
+  return {text.substr(0, at), text.substr(at + 1)};
 }
 
 }  // namespace
@@ -41,19 +33,44 @@ void AddSourceFlags(Flags& flags, SourceFlags* source, int least, int most) {
     return absl::OkStatus();
   };
   flags.Arguments("SOURCE",
-                  "FILE or FILE@WHEN. WHEN is first, last, a number, a name or an age such as -1h",
+                  "FILE, FILE@WHEN, or @WHEN for the service. WHEN is first, "
+                  "last, a number, a name or an age such as -1h",
                   least, most, add);
   flags.Integer("--pid", "Only this process", 1, INT32_MAX, &source->pid);
+  AddConnectFlags(flags, &source->connect);
+}
+
+absl::StatusOr<Source> Source::OfFile(const std::string& path) {
+  ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open(path));
+  return Source(path, std::move(history));
+}
+
+absl::StatusOr<Source> Source::OfService(const ConnectFlags& connect) {
+  ServiceClient service = ClientOf(connect);
+  const absl::StatusOr<std::string> path = service.HistoryPath();
+  if (absl::IsUnavailable(path.status()) && connect.address.empty()) {
+    if (!Exists(kDefaultHistory)) {
+      return WithHint(WithContext(path.status(), "no history was named"),
+                      "Name a file that a capture made with -o FILE, or start the service.");
+    }
+    PrintNote(absl::StrCat("the service is not running, so this comes from ", kDefaultHistory));
+    return OfFile(kDefaultHistory);
+  }
+  RETURN_IF_ERROR(path.status());
+  Source source(*path, std::move(service));
+  source.extra_flags_ = connect.Spelling();
+  return source;
 }
 
 absl::StatusOr<Source> Source::Open(const SourceFlags& flags, size_t index) {
-  ASSIGN_OR_RETURN(const FileAndWhen parts,
-                   ParseSource(index < flags.sources.size() ? flags.sources[index] : ""));
-  ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open(parts.path));
-  ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> all, history.List());
+  const FileAndWhen parts = ParseSource(index < flags.sources.size() ? flags.sources[index] : "");
+  ASSIGN_OR_RETURN(Source source,
+                   parts.path.empty() ? OfService(flags.connect) : OfFile(parts.path));
+  source.pid_ = flags.pid;
+  ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> all,
+                   std::visit([](auto& history) { return history.List(); }, source.history_));
   const absl::StatusOr<int64_t> number = ResolveWhen(parts.when, all);
-  RETURN_IF_ERROR(WithContext(number.status(), parts.path));
-  Source source(parts.path, flags.pid, std::move(history));
+  RETURN_IF_ERROR(WithContext(number.status(), source.path_));
   for (const SnapshotSummary& snapshot : all) {
     if (snapshot.number <= *number) source.snapshots_.push_back(snapshot);
     if (snapshot.has_blocks) source.newest_with_blocks_ = snapshot.number;
@@ -92,13 +109,16 @@ absl::StatusOr<std::vector<SnapshotSummary>> Source::List() {
 }
 
 absl::StatusOr<Snapshot> Source::LoadNumber(int64_t number, bool with_blocks) {
-  ASSIGN_OR_RETURN(Snapshot snapshot, history_.Load(number, with_blocks));
+  const auto load = [&](auto& history) { return history.Load(number, with_blocks); };
+  ASSIGN_OR_RETURN(Snapshot snapshot, std::visit(load, history_));
   std::erase_if(snapshot.processes,
                 [&](const Process& process) { return pid_ && process.key.pid != *pid_; });
   return snapshot;
 }
 
-std::string Source::Spelling(int64_t number) const { return absl::StrCat(path_, "@", number); }
+std::string Source::Spelling(int64_t number) const {
+  return absl::StrCat(std::holds_alternative<ServiceClient>(history_) ? "" : path_, "@", number);
+}
 
 absl::Status CheckIsNotHistory(const std::string& output, const std::string& history) {
   std::error_code missing;

@@ -1,10 +1,12 @@
-// A SOURCE names one snapshot of a history: FILE, FILE@WHEN, or @WHEN for the service's file.
+// A SOURCE names one snapshot of a history: FILE, FILE@WHEN, or @WHEN for the service's.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <variant>
 
 #include "cli/command.h"
+#include "cli/connect.h"
 #include "store/history_reader.h"
 
 namespace mlbpf {
@@ -12,9 +14,10 @@ namespace mlbpf {
 struct SourceFlags {
   std::vector<std::string> sources;
   std::optional<int32_t> pid;
+  ConnectFlags connect;
 };
 
-// --pid, and between `least` and `most` SOURCE arguments.
+// --pid, --connect, and between `least` and `most` SOURCE arguments.
 void AddSourceFlags(Flags& flags, SourceFlags* source, int least = 0, int most = 1);
 
 class Source {
@@ -32,18 +35,27 @@ class Source {
   // Any of those.
   absl::StatusOr<Snapshot> LoadNumber(int64_t number, bool with_blocks = false);
 
+  // Of the history, also where the service reads it.
   const std::string& path() const { return path_; }
-  // "FILE@NUMBER", which keeps its meaning as the history grows.
+  // "FILE@NUMBER" or "@NUMBER", which keeps its meaning as the history grows.
   std::string Spelling(int64_t number) const;
+  // What a command needs beside that to ask the same service: " --connect PATH", or nothing.
+  const std::string& extra_flags() const { return extra_flags_; }
   int64_t number() const { return snapshots_.back().number; }
 
  private:
-  Source(std::string path, std::optional<int32_t> pid, HistoryReader history)
-      : path_(std::move(path)), pid_(pid), history_(std::move(history)) {}
+  using History = std::variant<HistoryReader, ServiceClient>;
+
+  Source(std::string path, History history)
+      : path_(std::move(path)), history_(std::move(history)) {}
+
+  static absl::StatusOr<Source> OfFile(const std::string& path);
+  static absl::StatusOr<Source> OfService(const ConnectFlags& connect);
 
   std::string path_;
   std::optional<int32_t> pid_;
-  HistoryReader history_;
+  History history_;
+  std::string extra_flags_;
   std::vector<SnapshotSummary> snapshots_;  // Never empty.
   std::optional<int64_t> newest_with_blocks_;
 };

@@ -15,6 +15,7 @@ struct ReportOptions {
   bool show_allocs = false;  // List single blocks, where the snapshot has them.
   bool layout = false;       // Show how every heap lies in memory, not only a fragmented one.
   std::string source;        // The history that holds the snapshot, for the next command to type.
+  std::string source_flags;  // What that command needs beside it, each flag led by a space.
 
   size_t sites_shown() const { return top.value_or(all ? SIZE_MAX : 10); }
 };

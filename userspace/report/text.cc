@@ -236,7 +236,7 @@ class ProcessText {
 
   std::string Rerun(const std::string& flags) const {
     if (options_.source.empty()) return flags;
-    return StrCat("mlbpf report ", ShellWord(options_.source), " ", flags);
+    return StrCat("mlbpf report ", ShellWord(options_.source), options_.source_flags, " ", flags);
   }
 
   const Snapshot& snapshot_;

@@ -18,7 +18,8 @@ absl::Duration Uptime() { return absl::Nanoseconds(MonotonicNanos()); }
 
 Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
                     const Schedule& schedule, const std::function<void(Snapshot)>& on_snapshot) {
-  const absl::Duration interval = schedule.interval.value_or(absl::InfiniteDuration());
+  const auto scheduled = [&] { return schedule.interval.value_or(absl::InfiniteDuration()); };
+  absl::Duration interval = scheduled();
   absl::Duration end = Uptime() + schedule.duration.value_or(absl::InfiniteDuration());
   absl::Duration next_snapshot = Uptime() + interval;
   absl::Duration next_tending = Uptime() + kTendEvery;
@@ -27,9 +28,14 @@ Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
     if (signals.contains(SIGINT) || signals.contains(SIGTERM)) {
       end = std::min(end, Uptime() + driver.Grace());
     }
+    if (signals.contains(SIGHUP)) driver.Reload();
+    if (interval != scheduled()) next_snapshot = Uptime() + (interval = scheduled());
     session.HandleEvents();
     const bool busy = driver.Advance();
-    if (driver.Done() || Uptime() >= end) return session.Finish();
+    if (driver.Done() || Uptime() >= end) {
+      driver.Stopping();
+      return session.Finish();
+    }
 
     const bool wanted = driver.WantsSnapshot() || signals.contains(SIGUSR1);
     if (const absl::Duration start = Uptime(); start >= next_snapshot || wanted) {
@@ -42,7 +48,8 @@ Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
       driver.Tend();
       next_tending = start + kTendEvery;
     } else if (!busy && !session.HasChanges()) {
-      pollfd sources[] = {{self.signal_fd(), POLLIN}, {session.event_fd(), POLLIN}};
+      pollfd sources[] = {
+          {self.signal_fd(), POLLIN}, {session.event_fd(), POLLIN}, {driver.wake_fd(), POLLIN}};
       const absl::Duration wake =
           std::min({end, next_snapshot, next_tending, start + driver.Patience()});
       const timespec wait = absl::ToTimespec(std::max(wake - start, absl::ZeroDuration()));

@@ -24,7 +24,13 @@ class Driver {
   virtual bool WantsSnapshot() { return false; }
   // The longest that the loop may sleep before it calls Advance again.
   virtual absl::Duration Patience() const { return absl::InfiniteDuration(); }
+  // The loop also wakes while this is readable.
+  virtual int wake_fd() const { return -1; }
+  // On SIGHUP, where OwnProcess was told to catch it. It may change the schedule's interval.
+  virtual void Reload() {}
   virtual bool Done() const = 0;
+  // Just before the final snapshot.
+  virtual void Stopping() {}
   // Ctrl-C reaches a command that mlbpf started too. This is how long it has to end by it.
   virtual absl::Duration Grace() const { return absl::ZeroDuration(); }
 };

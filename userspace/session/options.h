@@ -20,7 +20,8 @@ struct SessionOptions {
   Suppressions suppressions;
   // The mmap heap may be traced only so that a scan knows the allocator's memory.
   bool report_mappings = false;
-  bool keep_blocks = false;  // For programs that end, and in the final snapshot.
+  bool keep_blocks = false;          // For programs that end, and in the final snapshot.
+  bool keep_blocks_of_ended = true;  // False limits that to the final snapshot.
   bool keep_freed = false;
   // Of the programs that have ended. Those with nothing to report are forgotten first.
   size_t max_ended = SIZE_MAX;

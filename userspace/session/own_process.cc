@@ -5,11 +5,12 @@
 
 namespace mlbpf {
 
-absl::StatusOr<OwnProcess> OwnProcess::Prepare() {
+absl::StatusOr<OwnProcess> OwnProcess::Prepare(bool reloads) {
   OwnProcess self;
   sigset_t handled;
   sigemptyset(&handled);
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD}) sigaddset(&handled, signal);
+  if (reloads) sigaddset(&handled, SIGHUP);
   sigprocmask(SIG_BLOCK, &handled, &self.mask_);
   // Were it ignored, the kernel would discard the command's exit status.
   self.on_child_ = std::signal(SIGCHLD, SIG_DFL);

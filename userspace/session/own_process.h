@@ -14,8 +14,8 @@ namespace mlbpf {
 class OwnProcess {
  public:
   // Turns SIGINT, SIGTERM, SIGUSR1 and SIGCHLD into reads, and lifts the limit on descriptors.
-  // Call it before the first thread is started.
-  static absl::StatusOr<OwnProcess> Prepare();
+  // With `reloads`, SIGHUP too. Call it before the first thread is started.
+  static absl::StatusOr<OwnProcess> Prepare(bool reloads = false);
 
   // Readable while signals are waiting.
   int signal_fd() const { return signals_.get(); }

@@ -56,7 +56,8 @@ void Session::BeginProgram(pid_t pid, bool from_first_instruction) {
 void Session::EndProgram(pid_t pid, const Moment& moment) {
   Traced& traced = traced_.at(pid);
   if (traced.program == nullptr) return;
-  Process process = traced.program->Describe(moment, options_.keep_blocks);
+  Process process =
+      traced.program->Describe(moment, options_.keep_blocks && options_.keep_blocks_of_ended);
   traced.process->Silence();
   NoteTrouble(process, traced.program->Trouble());
   by_program_.erase(traced.program->id());
@@ -145,7 +146,7 @@ void Session::Tend() {
   tracer_->records().Forget(std::exchange(to_forget_, {}));
 }
 
-Snapshot Session::TakeSnapshot() {
+Snapshot Session::TakeSnapshot(bool with_blocks) {
   std::map<uint64_t, Process> processes;
   for (auto& [order, ended] : ended_) {
     std::optional<std::vector<Block>> blocks = std::exchange(ended.blocks, std::nullopt);
@@ -153,7 +154,7 @@ Snapshot Session::TakeSnapshot() {
     ended.blocks = std::move(blocks);
   }
   for (const auto& [id, traced] : by_program_) {
-    processes.emplace(traced->order, traced->program->Describe({}, /*with_blocks=*/false));
+    processes.emplace(traced->order, traced->program->Describe({}, with_blocks));
   }
   return Assemble(std::move(processes));
 }

@@ -49,7 +49,7 @@ class Session {
   // Call it about once a second.
   void Tend();
 
-  Snapshot TakeSnapshot();
+  Snapshot TakeSnapshot(bool with_blocks = false);
   // The final snapshot. The probes are off when it returns.
   Snapshot Finish();
 

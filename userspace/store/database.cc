@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 
 namespace mlbpf {
 namespace {
@@ -51,9 +52,33 @@ void Database::Closer::operator()(sqlite3_stmt* statement) const { sqlite3_final
 
 absl::StatusOr<Database> Database::Open(const std::string& path) {
   // Names such as ":memory:" and "file:x" mean something else to SQLite.
-  const std::string plain_path = path.starts_with('/') ? path : "./" + path;
+  return Connect(path.starts_with('/') ? path : "./" + path);
+}
+
+absl::StatusOr<Database> Database::InMemory(std::string_view image) {
+  ASSIGN_OR_RETURN(Database database, Connect(":memory:"));
+  if (image.empty()) return database;
+  auto* copy = static_cast<unsigned char*>(sqlite3_malloc64(image.size()));
+  if (copy == nullptr) return absl::ResourceExhaustedError("there is no memory for the history");
+  std::ranges::copy(image, copy);
+  if (sqlite3_deserialize(database.connection_.get(), "main", copy, std::ssize(image),
+                          std::ssize(image), SQLITE_DESERIALIZE_FREEONCLOSE) != SQLITE_OK) {
+    return database.LastError();
+  }
+  return database;
+}
+
+absl::StatusOr<std::string> Database::Image() {
+  sqlite3_int64 size = 0;
+  unsigned char* bytes = sqlite3_serialize(connection_.get(), "main", &size, 0);
+  if (bytes == nullptr) return absl::ResourceExhaustedError("there is no memory for the history");
+  const absl::Cleanup release = [bytes] { sqlite3_free(bytes); };
+  return std::string(reinterpret_cast<const char*>(bytes), size);
+}
+
+absl::StatusOr<Database> Database::Connect(const std::string& name) {
   sqlite3* connection = nullptr;
-  const int result = sqlite3_open_v2(plain_path.c_str(), &connection,
+  const int result = sqlite3_open_v2(name.c_str(), &connection,
                                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
   Database database;
   database.connection_.reset(connection);
@@ -68,16 +93,20 @@ absl::StatusOr<Database> Database::Open(const std::string& path) {
   return database;
 }
 
+absl::StatusOr<sqlite3_stmt*> Database::Prepared(const std::string& sql) {
+  auto& prepared = statements_[sql];
+  if (prepared != nullptr) return prepared.get();
+  sqlite3_stmt* statement = nullptr;
+  if (sqlite3_prepare_v2(connection_.get(), sql.c_str(), -1, &statement, nullptr) != SQLITE_OK) {
+    return LastError();
+  }
+  prepared.reset(statement);
+  return statement;
+}
+
 absl::Status Database::Run(const std::string& sql, Values values,
                            const std::function<absl::Status(Row)>& on_row) {
-  auto& prepared = statements_[sql];
-  sqlite3_stmt* statement = prepared.get();
-  if (statement == nullptr) {
-    if (sqlite3_prepare_v2(connection_.get(), sql.c_str(), -1, &statement, nullptr) != SQLITE_OK) {
-      return LastError();
-    }
-    prepared.reset(statement);
-  }
+  ASSIGN_OR_RETURN(sqlite3_stmt * statement, Prepared(sql));
   const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
   int index = 0;
   for (const Value& value : values) {
@@ -102,6 +131,21 @@ absl::StatusOr<int64_t> Database::Integer(const std::string& sql, Values values)
 absl::Status Database::RunScript(const std::string& sql) {
   const int result = sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr);
   return result == SQLITE_OK ? absl::OkStatus() : LastError();
+}
+
+absl::Status Database::CopyRows(const char* table, const char* column, int64_t value,
+                                Database& to) {
+  return Run(absl::StrCat("SELECT * FROM ", table, " WHERE ", column, " = ?"), {value},
+             [&](Row row) -> absl::Status {
+               const int columns = sqlite3_column_count(row.statement_);
+               std::string sql = absl::StrCat("INSERT INTO ", table, " VALUES(?");
+               for (int i = 1; i < columns; ++i) sql += ", ?";
+               ASSIGN_OR_RETURN(sqlite3_stmt * insert, to.Prepared(sql += ")"));
+               for (int i = 0; i < columns; ++i) {
+                 sqlite3_bind_value(insert, i + 1, sqlite3_column_value(row.statement_, i));
+               }
+               return to.Run(sql);
+             });
 }
 
 absl::Status Database::Transaction(const std::function<absl::Status()>& body) {

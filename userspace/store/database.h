@@ -35,6 +35,7 @@ class Row {
   std::string_view Bytes(int column) const;
 
  private:
+  friend class Database;
   sqlite3_stmt* statement_;
 };
 
@@ -46,12 +47,19 @@ class Database {
   // Reads and changes nothing yet. A file that may not be written is opened for reading.
   static absl::StatusOr<Database> Open(const std::string& path);
 
+  // Empty, or a copy of the bytes of a file.
+  static absl::StatusOr<Database> InMemory(std::string_view image = {});
+  absl::StatusOr<std::string> Image();
+
   // Runs one statement, which stays prepared. `on_row` must not run the same one.
   absl::Status Run(const std::string& sql, Values values = {},
                    const std::function<absl::Status(Row)>& on_row = {});
   // The first column of the first row, or 0 if there is none.
   absl::StatusOr<int64_t> Integer(const std::string& sql, Values values = {});
   absl::Status RunScript(const std::string& sql);
+
+  // The rows of `table` that have `value` in `column`, into a table of the same shape.
+  absl::Status CopyRows(const char* table, const char* column, int64_t value, Database& to);
 
   // Commits if `body` succeeds, and otherwise leaves the file as it was.
   absl::Status Transaction(const std::function<absl::Status()>& body);
@@ -69,6 +77,8 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
 
+  static absl::StatusOr<Database> Connect(const std::string& name);
+  absl::StatusOr<sqlite3_stmt*> Prepared(const std::string& sql);
   absl::Status LastError() const;
 
   std::unique_ptr<sqlite3, Closer> connection_;

@@ -194,4 +194,13 @@ absl::Status KeepOnlyStacks(Database& database, const Ids& ids) {
   return absl::OkStatus();
 }
 
+absl::Status CopyStacks(Database& from, const Ids& ids, Database& to) {
+  Ids wanted = ids;
+  for (const char* table : {kStacksTable, kFramesTable, kModulesTable}) {
+    for (const int64_t id : wanted) RETURN_IF_ERROR(from.CopyRows(table, "id", id, to));
+    ASSIGN_OR_RETURN(wanted, KeepOnly(to, table, wanted, /*child_tag=*/1));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace mlbpf

@@ -132,6 +132,15 @@ absl::StatusOr<Database> OpenRolledBackCopy(const std::string& path) {
   return database;
 }
 
+// One transaction, so that the file is a history or stays empty.
+absl::Status MakeTables(Database& database) {
+  return database.Transaction([&] {
+    return database.RunScript(absl::StrCat("PRAGMA auto_vacuum = FULL;",
+                                           "PRAGMA application_id = ", kApplicationId, ";",
+                                           "PRAGMA user_version = ", kHistoryFormat, ";", kTables));
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<Database> OpenHistoryToRead(const std::string& path) {
@@ -153,14 +162,20 @@ absl::StatusOr<Database> OpenHistoryToWrite(const std::string& path) {
   RETURN_IF_ERROR(CheckSize(database));
   // The journal stays SQLite's default: with a write-ahead log, readers would need to write too.
   RETURN_IF_ERROR(database.RunScript("PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY"));
-  if (database.FileSize() == 0) {
-    // One transaction, so that the file is a history or stays empty.
-    RETURN_IF_ERROR(database.Transaction([&] {
-      return database.RunScript(
-          absl::StrCat("PRAGMA auto_vacuum = FULL;", "PRAGMA application_id = ", kApplicationId,
-                       ";", "PRAGMA user_version = ", kHistoryFormat, ";", kTables));
-    }));
-  }
+  if (database.FileSize() == 0) RETURN_IF_ERROR(MakeTables(database));
+  return database;
+}
+
+absl::StatusOr<Database> MakeHistoryInMemory() {
+  ASSIGN_OR_RETURN(Database database, Database::InMemory());
+  RETURN_IF_ERROR(MakeTables(database));
+  return database;
+}
+
+absl::StatusOr<Database> OpenHistoryImage(std::string_view image) {
+  if (image.empty()) return NotAHistory("it is empty");
+  ASSIGN_OR_RETURN(Database database, Database::InMemory(image));
+  RETURN_IF_ERROR(CheckKind(database));
   return database;
 }
 

@@ -14,4 +14,8 @@ absl::StatusOr<Database> OpenHistoryToRead(const std::string& path);
 // The file must exist. An empty one becomes a history.
 absl::StatusOr<Database> OpenHistoryToWrite(const std::string& path);
 
+// A new, empty history in memory, and the bytes of one opened again.
+absl::StatusOr<Database> MakeHistoryInMemory();
+absl::StatusOr<Database> OpenHistoryImage(std::string_view image);
+
 }  // namespace mlbpf

@@ -32,12 +32,41 @@ bool IsConsistent(const Process& process) {
   return good;
 }
 
+absl::Status CopySnapshot(Database& from, int64_t number, bool with_blocks, Database& to) {
+  RETURN_IF_ERROR(from.CopyRows("snapshots", "number", number, to));
+  RETURN_IF_ERROR(from.CopyRows("contents", "snapshot", number, to));
+  if (with_blocks) RETURN_IF_ERROR(from.CopyRows("blocks", "snapshot", number, to));
+  std::optional<std::string> packed;
+  RETURN_IF_ERROR(to.Run("SELECT stacks FROM contents", {}, [&](Row row) -> absl::Status {
+    ASSIGN_OR_RETURN(packed, Decompress(row.Bytes(0)));
+    return absl::OkStatus();
+  }));
+  if (!packed) return absl::NotFoundError("the snapshot is not in the history");
+  ASSIGN_OR_RETURN(const std::vector<uint64_t> stacks, UnpackNumbers(*packed));
+  return CopyStacks(from, {stacks.begin(), stacks.end()}, to);
+}
+
 }  // namespace
 
 absl::StatusOr<HistoryReader> HistoryReader::Open(const std::string& path) {
   absl::StatusOr<Database> database = OpenHistoryToRead(path);
   RETURN_IF_ERROR(WithContext(database.status(), path));
   return HistoryReader(path, *std::move(database));
+}
+
+absl::StatusOr<HistoryReader> HistoryReader::OpenExtract(std::string_view extract) {
+  ASSIGN_OR_RETURN(Database database, OpenHistoryImage(extract));
+  return HistoryReader("", std::move(database));
+}
+
+absl::StatusOr<std::string> HistoryReader::Extract(int64_t number, bool with_blocks) {
+  ASSIGN_OR_RETURN(Database extract, MakeHistoryInMemory());
+  const absl::Status status = database_.Transaction([&] {
+    return extract.Transaction(
+        [&] { return CopySnapshot(database_, number, with_blocks, extract); });
+  });
+  RETURN_IF_ERROR(WithContext(status, absl::StrCat(path_, "@", number)));
+  return extract.Image();
 }
 
 absl::StatusOr<std::vector<SnapshotSummary>> HistoryReader::List() {

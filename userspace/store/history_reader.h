@@ -18,10 +18,14 @@ namespace mlbpf {
 class HistoryReader {
  public:
   static absl::StatusOr<HistoryReader> Open(const std::string& path);
+  // From what Extract gave.
+  static absl::StatusOr<HistoryReader> OpenExtract(std::string_view extract);
 
   // By number.
   absl::StatusOr<std::vector<SnapshotSummary>> List();
   absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks);
+  // The bytes of a history file with only that snapshot. Nothing is decoded to make them.
+  absl::StatusOr<std::string> Extract(int64_t number, bool with_blocks);
 
  private:
   HistoryReader(std::string path, Database database)

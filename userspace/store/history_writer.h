@@ -26,6 +26,9 @@ class HistoryWriter {
   // Fails if `name` is malformed or taken.
   absl::Status CheckName(const std::string& name);
 
+  // From the next snapshot on.
+  void SetKeep(int64_t keep) { keep_ = keep; }
+
   // The history picks the number. Single blocks are stored only with a final or named snapshot.
   absl::StatusOr<Stored> Append(const Snapshot& snapshot, bool final);
 

@@ -35,6 +35,9 @@ absl::Status DecodeSnapshot(Database& database, std::string_view body, DecodedRo
 // Deletes every other stack, and the frames and modules that only those used.
 absl::Status KeepOnlyStacks(Database& database, const absl::flat_hash_set<int64_t>& ids);
 
+// Copies those stacks, with their frames and modules, into a history that has none yet.
+absl::Status CopyStacks(Database& from, const absl::flat_hash_set<int64_t>& ids, Database& to);
+
 // The table that holds a shared type.
 inline constexpr char kStacksTable[] = "stacks";
 inline constexpr char kFramesTable[] = "frames";

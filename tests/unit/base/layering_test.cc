@@ -13,9 +13,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // A folder may include only itself and those before it.
-const std::vector<std::string> kOrder = {"base",    "symbolizer/elf",   "model",    "proc",
-                                         "testing", "capture",          "analysis", "store",
-                                         "report",  "symbolizer/names", "session",  "cli"};
+const std::vector<std::string> kOrder = {
+    "base",   "symbolizer/elf",   "model",   "proc",   "testing", "capture", "analysis", "store",
+    "report", "symbolizer/names", "session", "server", "cli"};
 
 template <typename Visit>
 void ForEachInclude(Visit visit) {
@@ -54,6 +54,8 @@ TEST(Layering, EachHeavyLibraryHasOneUser) {
       EXPECT_EQ(folder, "symbolizer/names");
     } else if (header.starts_with("sqlite3.h")) {
       EXPECT_EQ(folder, "store");
+    } else if (header.starts_with("httplib.h")) {
+      EXPECT_EQ(folder, "server");
     }
   });
 }

@@ -1,0 +1,83 @@
+// The running service: a capture of every process, with its history, its log and its socket.
+//
+// The thread that calls Run owns the session. Clients' threads read the history file and a copy of
+// the status, and hand everything else to that thread through the mailbox.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "cli/service_config.h"
+#include "cli/supervisor.h"
+#include "server/api.h"
+#include "server/mailbox.h"
+#include "server/news.h"
+#include "server/service_history.h"
+
+namespace mlbpf {
+
+class Service final : private Driver, private ApiBackend {
+ public:
+  static absl::StatusOr<std::unique_ptr<Service>> Start(ServiceCommandLine command_line,
+                                                        ServiceConfig config);
+  ~Service() override;
+
+  // Until it is stopped. The result is the final snapshot.
+  Snapshot Run();
+  // Whether every output holds the latest snapshot.
+  bool HasSaved() const { return published_.history_error.empty() && !lines_.failed(); }
+
+ private:
+  Service(ServiceCommandLine command_line, ServiceConfig config, OwnProcess self);
+
+  absl::Status OpenFiles();
+  absl::Status StartCapture();
+
+  // Driver, around the one that picks the processes.
+  bool Advance() override;
+  void Tend() override { watch_->Tend(); }
+  bool WantsSnapshot() override { return watch_->WantsSnapshot(); }
+  absl::Duration Patience() const override;
+  int wake_fd() const override { return mailbox_.fd(); }
+  void Reload() override;
+  bool Done() const override { return quit_; }
+  void Stopping() override;
+
+  // ApiBackend, on clients' threads.
+  ServiceStatus Status() override;
+  absl::StatusOr<int64_t> TakeSnapshot(const std::string& name) override;
+  absl::Status Add(pid_t pid) override;
+  absl::Status Remove(pid_t pid) override;
+  absl::Status Quit() override;
+
+  // Numbers it, and logs what is new in it, whether or not it could be saved.
+  absl::Status Save(Snapshot& snapshot, bool final);
+  absl::StatusOr<int64_t> Record(Snapshot snapshot);
+  template <typename Change>
+  void Publish(Change change) {
+    const std::lock_guard lock(published_mutex_);
+    change(published_);
+  }
+
+  const ServiceCommandLine command_line_;
+  const ServiceConfig config_;  // As it was at the start.
+  Schedule schedule_;
+  const OwnProcess self_;
+  Supervisor supervisor_;
+  News news_;
+  Mailbox mailbox_;
+  // Given up last, so that the next service finds the history free.
+  std::unique_ptr<ControlSocket> socket_;
+  std::optional<ServiceHistory> history_;
+  JsonLines lines_;
+  std::unique_ptr<Session> session_;
+  std::unique_ptr<Driver> watch_;
+  bool quit_ = false;
+  bool over_bound_ = false;
+
+  std::mutex published_mutex_;
+  ServiceStatus published_;  // Only the session's thread writes it, so that one reads it freely.
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,44 @@
+// The service's options: its defaults, under its config file, under its command line.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/capture_flags.h"
+#include "cli/config_file.h"
+#include "server/protocol.h"
+
+namespace mlbpf {
+
+inline constexpr char kDefaultConfig[] = "/etc/mlbpf/mlbpf.toml";
+inline constexpr char kDefaultGroup[] = "mlbpf";
+
+struct ServiceConfig {
+  ServiceConfig();
+
+  CaptureFlags capture;  // Its interval, history and bound are always set.
+  std::string socket = kDefaultSocket;
+  std::string group = kDefaultGroup;
+  bool syslog = false;
+
+  std::string path;  // Of the file. Empty if there is none.
+  // What was set and how it was spelt, by key, so that two configs can be compared.
+  std::map<std::string, std::vector<std::string>> values;
+};
+
+void AddServiceFlags(Flags& flags, ServiceConfig* config);
+
+// What stays the same from one reload to the next.
+struct ServiceCommandLine {
+  std::string config_path;  // Empty for the default, which need not exist.
+  std::vector<Setting> settings;
+};
+
+absl::StatusOr<ServiceConfig> LoadServiceConfig(const ServiceCommandLine& command_line);
+
+// The keys that differ between the two, and that a running service cannot change.
+std::vector<std::string> KeysNeedingRestart(const ServiceConfig& running,
+                                            const ServiceConfig& next);
+
+}  // namespace mlbpf

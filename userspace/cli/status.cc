@@ -1,0 +1,43 @@
+#include "server/status.h"
+
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/report_flags.h"
+#include "cli/source.h"
+
+namespace mlbpf {
+namespace {
+
+class StatusCommand : public Command {
+  void AddFlags(Flags& flags) override {
+    AddConnectFlags(flags, &connect_);
+    AddJsonFlag(flags, &report_);
+  }
+
+  absl::StatusOr<int> Run() override {
+    RETURN_IF_ERROR(CheckReportFlags(report_, STDOUT_FILENO));
+    const ServiceClient service = ClientOf(connect_);
+    if (!report_.json_path.empty()) {
+      ASSIGN_OR_RETURN(const std::string history, service.HistoryPath());
+      RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, history));
+    }
+    ASSIGN_OR_RETURN(const std::string json, service.StatusJson());
+    ASSIGN_OR_RETURN(const std::string text, StatusText(json));
+    const std::string next =
+        "See the last snapshot with: mlbpf report" + connect_.Spelling() + "\n";
+    RETURN_IF_ERROR(WriteOutputs(
+        text + next, [&] { return json; }, report_, STDOUT_FILENO));
+    return kExitClean;
+  }
+
+  ConnectFlags connect_;
+  ReportFlags report_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeStatusCommand() { return std::make_unique<StatusCommand>(); }
+
+}  // namespace mlbpf

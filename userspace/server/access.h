@@ -1,0 +1,37 @@
+// Who may do what with the service. Root steers, one group reads, and nobody else gets anything.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+
+namespace mlbpf {
+
+enum class Access { kNone, kRead, kSteer };
+
+// The group that may read. Absent where there is none of that name.
+using Readers = std::optional<gid_t>;
+Readers FindReaders(const std::string& group_name);
+
+struct Peer {
+  uid_t user = 0;
+  std::vector<gid_t> groups;  // The primary one too.
+};
+
+// As the kernel recorded it when the other end of a Unix socket connected.
+absl::StatusOr<Peer> PeerOf(int connection);
+
+// The user who runs the service steers it as root does, since they could kill it anyway.
+Access AccessOf(const Peer& peer, uid_t service_user, Readers readers);
+
+// Gives a file to the readers with `mode`, or without readers to its owner alone.
+absl::Status ShareWith(Readers readers, const std::string& path, mode_t mode);
+
+// Makes the directory that will hold `path`, unless it exists.
+absl::Status MakeDirectoryOf(const std::string& path);
+
+}  // namespace mlbpf

@@ -1,0 +1,49 @@
+// The Unix socket of one service. Holding it is what makes that service the only one.
+//
+//   ASSIGN_OR_RETURN(auto socket, ControlSocket::Claim(path, readers));  // Clients now wait.
+//   socket->Start([&](int connection, Access access, int stop_fd) { ... });
+//
+// Each connection gets a thread, so that a slow client delays nobody else.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "base/fd.h"
+#include "server/access.h"
+
+namespace mlbpf {
+
+class ControlSocket {
+ public:
+  // For each kind of access, so that readers cannot crowd root out. Others are hung up on.
+  static constexpr int kMostConnections = 64;
+
+  // It must return soon after `stop_fd` becomes readable.
+  using Serve = std::function<void(int connection, Access access, int stop_fd)>;
+
+  // Starts no thread. It replaces a socket that a killed service left, and nothing else.
+  static absl::StatusOr<std::unique_ptr<ControlSocket>> Claim(const std::string& path,
+                                                              Readers readers);
+  ~ControlSocket();
+
+  void Start(Serve serve);
+  // Returns once no call of `serve` is left.
+  void Stop();
+
+ private:
+  ControlSocket(std::string path, Readers readers, Fd lock, Fd listener);
+
+  void Accept(const Serve& serve);
+
+  const std::string path_;
+  const Readers readers_;
+  const Fd lock_;
+  const Fd listener_;
+  const Fd stop_;
+  std::thread acceptor_;
+};
+
+}  // namespace mlbpf

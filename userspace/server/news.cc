@@ -1,0 +1,172 @@
+#include "server/news.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/stack_keys.h"
+#include "base/units.h"
+#include "model/words.h"
+#include "report/growth_text.h"
+#include "report/printable.h"
+#include "report/stack_text.h"
+#include "report/text.h"
+
+namespace mlbpf {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+
+constexpr size_t kLoggedFrames = 12;
+constexpr size_t kLoggedSites = 3;
+constexpr size_t kLoggedProcesses = 3;
+
+// The few of `all` with the highest measure above zero.
+template <typename T, typename Measure>
+std::vector<const T*> Foremost(const std::vector<T>& all, size_t most, Measure measure) {
+  std::vector<const T*> some;
+  for (const T& one : all) {
+    if (measure(one) > 0) some.push_back(&one);
+  }
+  std::ranges::stable_sort(some, std::greater(), [&](const T* one) { return measure(*one); });
+  some.resize(std::min(some.size(), most));
+  return some;
+}
+
+int64_t LiveBytesAt(const Site& site) { return CountsBytes(site.heap) ? site.live.bytes : 0; }
+
+std::string AmountAt(const Site& site, Amount amount, bool sign = false) {
+  return StrCat(site.estimated ? "about " : "", DescribeAmount(site.heap, amount, sign),
+                HeapSuffix(site.heap), " at ", Headline(*site.stack));
+}
+
+std::string FastestSites(const Process& process) {
+  std::string text;
+  const auto rate = [](const Site& site) { return site.growing ? site.growth_per_second : 0; };
+  for (const Site* site : Foremost(process.sites, kLoggedSites, rate)) {
+    StrAppend(&text, "  fastest  ", FormatSiteRate(*site), ", ", AmountAt(*site, site->live), "\n");
+  }
+  return text;
+}
+
+std::string CoverageLine(const Process& process) {
+  return StrCat("  coverage ", NameOf(process.coverage),
+                process.coverage_reason.empty() ? "" : ": ", Printable(process.coverage_reason),
+                "\n");
+}
+
+NewsItem LeakItem(const Process& process, const Site& site) {
+  std::string text = StrCat(ProcessTitle(process), ": LEAK  ", AmountAt(site, LostAt(site)),
+                            site.uncertain ? " (uncertain)" : "", "\n");
+  const std::vector<StackRow> rows = StackRows(*site.stack, /*every_frame=*/false);
+  for (const StackRow& row : std::span(rows).first(std::min(rows.size(), kLoggedFrames))) {
+    StrAppend(&text, "  ", row.function, "   ", row.place, "\n");
+  }
+  if (rows.size() > kLoggedFrames)
+    StrAppend(&text, "  and ", rows.size() - kLoggedFrames, " more\n");
+  return {Priority::kWarning, text};
+}
+
+NewsItem OutOfMemoryItem(const Process& process) {
+  const std::vector<const Site*> largest = Foremost(process.sites, kLoggedSites, LiveBytesAt);
+  std::string text = StrCat(ProcessTitle(process), ": OUT OF MEMORY  the kernel killed it");
+  if (process.os.rss_bytes > 0)
+    StrAppend(&text, " with ", FormatSize(process.os.rss_bytes), " resident");
+  if (!largest.empty()) StrAppend(&text, "; its largest site is ", Headline(*largest[0]->stack));
+  text += "\n";
+  for (const Site* site : largest)
+    StrAppend(&text, "  largest  ", AmountAt(*site, site->live), "\n");
+  return {Priority::kCritical, text + FastestSites(process) + CoverageLine(process)};
+}
+
+// True at the start of each stretch in which `now` holds.
+bool Begins(bool now, bool& before) { return !std::exchange(before, now) && now; }
+
+}  // namespace
+
+std::optional<NewsItem> News::Of(const Process& process, const Finding& error) {
+  std::string key = StrCat(NameOf(error.kind), " ", error.heap);
+  for (const StackRef& stack : {error.stack, error.alloc_stack, error.free_stack}) {
+    StrAppend(&key, " ", stack ? ExactKey(stack) : "");
+  }
+  if (!told_[process.key].errors.insert(key).second) return std::nullopt;
+  std::string text = RenderFinding(process, error);
+  text.insert(text.find('\n'), ", in " + Headline(*error.stack));
+  return NewsItem{Priority::kError, text};
+}
+
+void News::AddNewsOf(const Process& process, std::vector<NewsItem>& items) {
+  Told& told = told_[process.key];
+  for (const Finding& error : process.errors) {
+    if (std::optional<NewsItem> item = Of(process, error)) items.push_back(*std::move(item));
+  }
+  for (const Site* site : Foremost(process.sites, SIZE_MAX, [](const Site& one) {
+         return LostAt(one).blocks + LostAt(one).bytes;
+       })) {
+    if (told.leaks.insert(ExactKey(site->stack)).second) items.push_back(LeakItem(process, *site));
+  }
+  if (Begins(process.growth.growing(), told.growing)) {
+    items.push_back(
+        {Priority::kWarning, StrCat(ProcessTitle(process), ": ", RenderGrowth(process.growth),
+                                    FastestSites(process), CoverageLine(process))});
+  }
+  if (Begins(process.dropped_events > 0, told.dropping)) {
+    items.push_back({Priority::kWarning, StrCat(ProcessTitle(process), ": ",
+                                                FormatCount(process.dropped_events, "event"),
+                                                " dropped. Leaks and errors may be missing.\n")});
+  }
+  if (Begins(process.out_of_memory, told.out_of_memory)) items.push_back(OutOfMemoryItem(process));
+}
+
+std::vector<NewsItem> News::In(const Snapshot& snapshot) {
+  std::vector<NewsItem> items;
+  std::map<ProcessKey, Told> present;
+  for (const Process& process : snapshot.processes) {
+    AddNewsOf(process, items);
+    present.insert(told_.extract(process.key));
+  }
+  told_ = std::move(present);
+  if (Begins(snapshot.machine.growth.growing(), machine_growing_)) {
+    items.push_back({Priority::kWarning, "the machine: " + RenderGrowth(snapshot.machine.growth)});
+  }
+  return items;
+}
+
+NewsItem ShortDiff(const Snapshot* before, const Snapshot& after) {
+  const SnapshotSummary now = Summarize(after);
+  const auto running = [&](auto counts) {
+    return std::ranges::count_if(after.processes,
+                                 [&](const Process& one) { return !one.ended && counts(one); });
+  };
+  std::string text =
+      StrCat("snapshot ", after.number == 0 ? "(not saved)" : StrCat(after.number),
+             after.name.empty() ? "" : " (" + Printable(after.name) + ")", ": ",
+             FormatCount(running([](const Process&) { return true; }), "process"), ", ",
+             running([](const Process& one) { return one.coverage == Coverage::kCounters; }),
+             " not traced, ", now.growing, " growing");
+  if (now.lost_bytes.value_or(0) > 0) StrAppend(&text, ", ", FormatSize(*now.lost_bytes), " lost");
+  if (now.errors > 0) StrAppend(&text, ", ", FormatCount(now.errors, "error"));
+  if (now.dropped_events > 0)
+    StrAppend(&text, ", ", FormatCount(now.dropped_events, "event"), " dropped");
+  text += "\n";
+  if (before == nullptr) return {Priority::kInfo, text};
+
+  const Diff diff = DiffSnapshots(*before, after);
+  const auto gain = [&](const Process& change) {
+    // All that a new process has would count as a gain, and hide those that matter.
+    const bool old = diff.presence[&change - diff.change.processes.data()] == Presence::kBoth;
+    return old && !change.ended ? std::max(change.totals.live.bytes, change.os.anon_bytes) : 0;
+  };
+  for (const Process* change : Foremost(diff.change.processes, kLoggedProcesses, gain)) {
+    StrAppend(&text, "  ", ProcessTitle(*change), ": anonymous memory ",
+              FormatSizeChange(change->os.anon_bytes));
+    for (const Site* site : Foremost(change->sites, 1, LiveBytesAt)) {
+      StrAppend(&text, ", ", AmountAt(*site, site->live, /*sign=*/true));
+    }
+    text += "\n";
+  }
+  return {Priority::kInfo, text};
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,170 @@
+#include "server/status.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "analysis/summary.h"
+#include "base/units.h"
+#include "model/words.h"
+#include "report/growth_text.h"
+#include "report/printable.h"
+#include "report/stack_text.h"
+#include "server/json_text.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr size_t kTroubledShown = 10;
+
+// Null if nothing is wrong with it.
+ApiJson TroubleOf(const Process& process) {
+  int64_t lost_bytes = 0;
+  const Site* worst = nullptr;
+  const auto rank = [](const Site& site) {
+    return std::pair(LostAt(site).bytes, site.growth_per_second);
+  };
+  for (const Site& site : process.sites) {
+    lost_bytes += LostAt(site).bytes;
+    if (LostAt(site).blocks == 0 && !site.growing) continue;
+    if (worst == nullptr || rank(site) > rank(*worst)) worst = &site;
+  }
+  int64_t errors = 0;
+  for (const Finding& error : process.errors) errors += error.count;
+  if (lost_bytes == 0 && errors == 0 && !process.growth.growing() && !process.out_of_memory) {
+    return nullptr;
+  }
+  return {{"pid", process.key.pid},
+          {"command", process.command},
+          {"coverage", NameOf(process.coverage)},
+          {"ended", process.ended},
+          {"out_of_memory", process.out_of_memory},
+          {"lost_bytes", lost_bytes},
+          {"errors", errors},
+          {"growing", process.growth.growing()},
+          {"growth_bytes_per_second", process.growth.bytes_per_second},
+          {"site", worst == nullptr ? ApiJson() : ApiJson(Headline(*worst->stack))}};
+}
+
+ApiJson LatestJson(const Snapshot& snapshot) {
+  ApiJson coverage;
+  for (const char* name : kCoverageNames) coverage[name] = 0;
+  std::vector<ApiJson> troubled;
+  for (const Process& process : snapshot.processes) {
+    ApiJson& count = coverage[NameOf(process.coverage)];
+    if (!process.ended) count = count.get<int64_t>() + 1;
+    if (ApiJson trouble = TroubleOf(process); !trouble.is_null()) troubled.push_back(trouble);
+  }
+  std::ranges::stable_sort(troubled, std::greater(), [](const ApiJson& one) {
+    return std::tuple(one["out_of_memory"].get<bool>(), !one["ended"].get<bool>(),
+                      one["lost_bytes"].get<int64_t>(),
+                      one["growth_bytes_per_second"].get<double>());
+  });
+  return {{"snapshot", snapshot.number},
+          {"time", TimeJson(snapshot.time)},
+          {"coverage", coverage},
+          {"dropped_events", Summarize(snapshot).dropped_events},
+          {"troubled", troubled}};
+}
+
+std::string StatusRow(const char* label, const std::string& text) {
+  return absl::StrFormat("  %-11s%s\n", label, Printable(text));
+}
+
+std::string SinceText(const ApiJson& time) {
+  return FormatTimeSpan(std::max(absl::Now() - TimeFrom(time), absl::ZeroDuration()));
+}
+
+std::string TroubleLine(const ApiJson& one) {
+  std::vector<std::string> parts;
+  if (one.at("out_of_memory")) parts.emplace_back("killed for lack of memory");
+  if (one.at("lost_bytes") != 0) parts.push_back(FormatSize(one.at("lost_bytes")) + " lost");
+  if (one.at("errors") != 0) parts.push_back(FormatCount(one.at("errors"), "error"));
+  if (one.at("growing")) {
+    const double rate = one.at("growth_bytes_per_second");
+    parts.push_back(rate > 0 ? "growing " + FormatByteRate(rate) : "growing");
+  }
+  if (!one.at("site").is_null()) parts.push_back("most at " + TextOrEmpty(one.at("site")));
+  return Printable(absl::StrCat("  ", TextOrEmpty(one.at("command")), " (pid ",
+                                one.at("pid").get<int64_t>(), "), ",
+                                TextOrEmpty(one.at("coverage")), one.at("ended") ? ", ended" : "",
+                                ": ", absl::StrJoin(parts, ", "))) +
+         "\n";
+}
+
+std::string LatestText(const ApiJson& latest) {
+  int64_t running = 0;
+  std::vector<std::string> parts;
+  for (const auto& [name, count] : latest.at("coverage").items()) {
+    running += count.get<int64_t>();
+    if (count != 0) parts.push_back(FormatCount(count.get<int64_t>()) + " " + name);
+  }
+  std::string text =
+      StatusRow("processes", FormatCount(running) + ": " + absl::StrJoin(parts, ", "));
+  if (latest.at("dropped_events") != 0) {
+    text += StatusRow("WARNING", FormatCount(latest.at("dropped_events"), "event") +
+                                     " dropped, so findings may be missing");
+  }
+  const ApiJson& troubled = latest.at("troubled");
+  if (troubled.empty()) return text + "\nNo findings so far, as far as the coverage goes.\n";
+  text += "\n" + FormatCount(std::ssize(troubled), "process") + " with findings:\n";
+  for (size_t i = 0; i < std::min(troubled.size(), kTroubledShown); ++i) {
+    text += TroubleLine(troubled[i]);
+  }
+  if (troubled.size() > kTroubledShown) {
+    absl::StrAppend(&text, "  and ", troubled.size() - kTroubledShown, " more\n");
+  }
+  return text;
+}
+
+std::string WholeStatusText(const ApiJson& json) {
+  std::string text =
+      absl::StrCat("mlbpf ", Printable(TextOrEmpty(json.at("version"))), " has been running for ",
+                   SinceText(json.at("started")), ", as pid ", json.at("pid").get<int64_t>(), "\n");
+  const ApiJson& config = json.at("config");
+  text += StatusRow("config", config.at("path").is_null() ? "none" : TextOrEmpty(config["path"]));
+  if (!config.at("error").is_null()) {
+    text += StatusRow("WARNING", "the last reload was refused: " + TextOrEmpty(config["error"]));
+  }
+  const ApiJson& history = json.at("history");
+  text += StatusRow("history", absl::StrCat(TextOrEmpty(history.at("path")), ", ",
+                                            FormatSize(history.at("bytes")), " of ",
+                                            FormatSize(history.at("keep_bytes"))));
+  if (!history.at("error").is_null()) text += StatusRow("WARNING", TextOrEmpty(history["error"]));
+  const ApiJson& latest = json.at("latest");
+  const std::string every =
+      "every " + FormatTimeSpan(absl::Seconds(json.at("interval_seconds").get<double>()));
+  if (latest.is_null()) return text + StatusRow("snapshots", every + "; none yet");
+  text += StatusRow("snapshots", absl::StrCat(every, "; the last was taken ",
+                                              SinceText(latest.at("time")), " ago"));
+  return text + LatestText(latest);
+}
+
+}  // namespace
+
+std::string StatusJson(const ServiceStatus& status) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(status.history_path, error);
+  return JsonText(
+      {{"version", status.version},
+       {"pid", status.pid},
+       {"started", TimeJson(status.started)},
+       {"config",
+        {{"path", TextOrNull(status.config_path)}, {"error", TextOrNull(status.config_error)}}},
+       {"history",
+        {{"path", status.history_path},
+         {"bytes", error ? 0 : size},
+         {"keep_bytes", status.keep},
+         {"error", TextOrNull(status.history_error)}}},
+       {"interval_seconds", absl::ToDoubleSeconds(status.interval)},
+       {"latest", status.latest ? LatestJson(*status.latest) : ApiJson()}});
+}
+
+absl::StatusOr<std::string> StatusText(const std::string& json) {
+  return ReadAnswer(json, WholeStatusText);
+}
+
+}  // namespace mlbpf
