@@ -97,7 +97,6 @@ bool Measure(LeakScanner& scanner, const std::string& shape, int64_t count) {
         .exiting = exiting,
         .allocator_memory = {target.heap()},
         .drain = [&] {
-          // The drain is measured apart, and only the suspects in it matter.
           std::vector<Block> suspects;
           std::ranges::copy_if(blocks, std::back_inserter(suspects), [](const Block& block) {
             return block.verdict != Verdict::kReachable;

@@ -31,7 +31,7 @@ class ScanTarget {
   virtual absl::StatusOr<View> Look() = 0;
   // Whether every thread has slept since the last Look, which makes that pass a true snapshot.
   virtual absl::StatusOr<bool> StoodStill() = 0;
-  // The live blocks now, by address.
+  // The live blocks now, by address. It may leave out those that the first pass found reachable.
   virtual absl::StatusOr<std::vector<Block>> Drain() = 0;
   // Gives the threads time to move on, and returns a monotonic time in nanoseconds.
   virtual uint64_t Pause() = 0;

@@ -90,6 +90,15 @@ absl::Status RecordStore::ForEachBlock(ProgramId program,
   return absl::OkStatus();
 }
 
+std::optional<RawBlock> RecordStore::Find(ProgramId program, HeapId heap, uint64_t address) {
+  const abi::BlockKey key = {static_cast<uint32_t>(program), static_cast<uint32_t>(heap), address};
+  for (const int shard : UsedShards()) {
+    abi::Block block{};
+    if (bpf_map_lookup_elem(shard, &key, &block) == 0) return FromWire(key, block);
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<std::vector<RawSite>> RecordStore::Sites(ProgramId program) const {
   std::vector<RawSite> sites;
   const auto collect = [&](const abi::SiteKey& key, const abi::Site& site) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 #include <vector>
@@ -33,6 +34,7 @@ class RecordStore {
 
   // A block that stays allocated throughout is visited exactly once.
   absl::Status ForEachBlock(ProgramId program, const std::function<void(const RawBlock&)>& visit);
+  std::optional<RawBlock> Find(ProgramId program, HeapId heap, uint64_t address);
   absl::StatusOr<std::vector<RawSite>> Sites(ProgramId program) const;
   std::vector<RawFreedBlock> FreedBlocks(ProgramId program) const;
   // Frees the records of programs whose probes are off.

@@ -39,7 +39,8 @@ struct ScanRequest {
   // Blocks that the allocator's library made for itself.
   std::vector<SiteId> allocator_sites;
   // The malloc heap's live blocks as they are now, by address. A block stayed allocated if its
-  // address and born_ns are the same. Not called under `exiting`.
+  // address and born_ns are the same. Those that the first pass found reachable may be left out.
+  // Not called under `exiting`.
   std::function<absl::StatusOr<std::vector<Block>>()> drain;
   // "g_cache+8 in /usr/bin/billing", or empty. May be null.
   std::function<std::string(uint64_t address)> name_global;

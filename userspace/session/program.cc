@@ -181,15 +181,15 @@ void Program::Scan(const Moment& moment, pid_t thread, Census::Result& census, P
   };
   request.drain = [&]() -> absl::StatusOr<std::vector<Block>> {
     std::vector<Block> blocks;
-    blocks.reserve(census.malloc_blocks.capacity());
-    RETURN_IF_ERROR(instruments_.tracer.records().ForEachBlock(id_, [&](const RawBlock& block) {
-      if (block.heap != kMallocHeapId) return;
-      blocks.push_back({block.address, block.size, block.born_ns, kHiddenSite});
-    }));
+    for (const Block& then : census.malloc_blocks) {
+      if (then.verdict == Verdict::kReachable) continue;
+      if (const auto now = instruments_.tracer.records().Find(id_, kMallocHeapId, then.address)) {
+        blocks.push_back({now->address, now->size, now->born_ns, kHiddenSite});
+      }
+    }
     if (process_.ProgramIsOver() || process_.HasExited()) {
       return absl::AbortedError("it ended during the scan");
     }
-    std::ranges::sort(blocks, {}, &Block::address);
     return blocks;
   };
   (*instruments_.scanner)->Judge(request, census.malloc_blocks, process);
