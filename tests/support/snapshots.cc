@@ -25,8 +25,8 @@ StackRef OddStack() {
 }
 
 std::vector<Site> FullSites() {
-  Site leak = JudgedSite(StackOf({{"draft_invoice", 15}, {"main", 40}}), {2, 64},
-                         Verdict::kDefinitelyLost);
+  Site leak =
+      JudgedSite(StackOf({{"draft_invoice", 15}, {"main", 40}}), {2, 64}, Verdict::kDefinitelyLost);
   leak.allocs = 9;
   leak.frees = 7;
   leak.allocated_bytes = 288;
@@ -47,7 +47,7 @@ std::vector<Site> FullSites() {
 Process FullProcess() {
   Process process = ProcessOf(FullSites());
   process.key.generation = 1;
-  process.ended = true;
+  process.ended = process.out_of_memory = true;
   process.coverage = Coverage::kSampled;
   process.coverage_reason = "over its budget";
   process.dropped_events = 3;
@@ -56,7 +56,11 @@ Process FullProcess() {
   process.totals.peak_bytes = int64_t{1} << 40;
   process.os = Numbered(100, kProcessFields);
   process.cgroup = "/system.slice/billing.service";
-  process.growth = {Trend::kGrowing, 20.25, 600, 86400, Limit::kCgroup,
+  process.growth = {Trend::kGrowing,
+                    20.25,
+                    600,
+                    86400,
+                    Limit::kCgroup,
                     {{GrowthPlace::kLostBlocks, 18.5}, {GrowthPlace::kResource, 0, 0.5, "db"}}};
   process.layouts = {
       {kMallocHeap, {5, 4684}, 16384, 12288, 4000, {{32, {3, 88}}}, {{SiteId{0}, {2, 64}, 4096}}}};

@@ -190,7 +190,13 @@ Process DiffProcess(const Match<Process>& match) {
                  .scanned = true,
                  .scan_note = newest.scan_note,
                  .cgroup = newest.cgroup};
-  if (!match.after.empty()) change.growth = newest.growth;
+  if (!match.after.empty()) {
+    change.growth = newest.growth;
+    // A capture's later snapshots still hold the killed process, which is no news.
+    const bool known = match.paired() && match.before.front()->key == newest.key &&
+                       match.before.front()->out_of_memory;
+    change.out_of_memory = newest.out_of_memory && !known;
+  }
   int64_t most_dropped = 0;
   match.ForEach([&](const Process& process, int sign) {
     if (process.coverage >= change.coverage) {

@@ -18,7 +18,7 @@ struct Diff {
   SnapshotSummary after;
   // Each count and byte figure is the second snapshot's less the first's; a process or site that
   // one of them lacks counts as zero there. Names, stacks and trends are the second's. It has no
-  // single blocks, and only the errors whose count changed.
+  // single blocks, only the errors whose count changed, and `out_of_memory` only where it is new.
   Snapshot change;
   std::vector<Presence> presence;  // Of each process of `change`.
 };

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/report_flags.h"
@@ -51,6 +53,13 @@ class DiffCommand : public Command {
                              FormatCount(change.totals.live.bytes, "byte"),
                              ", and --max-growth is ", FormatCount(*max_growth_, "byte")));
     }
+    const auto note_those = [&](Coverage coverage, const char* remark) {
+      const int64_t count = std::ranges::count(diff.change.processes, coverage, &Process::coverage);
+      if (count > 0)
+        PrintNote(absl::StrCat("--max-growth: ", FormatCount(count, "process"), remark));
+    };
+    note_those(Coverage::kCounters, " not traced, and so not judged");
+    note_those(Coverage::kSampled, " judged only by estimates");
     if (exceeded) return report_.error_exitcode;
     if (!any_traced)
       return absl::FailedPreconditionError("--max-growth has no traced process to judge");

@@ -84,6 +84,9 @@ class ExportCommand : public Command {
                              " not traced, ", FormatCount(summary.dropped_events, "event"),
                              " dropped"));
     }
+    if (std::ranges::count(snapshot.processes, Coverage::kSampled, &Process::coverage) > 0) {
+      PrintNote("some processes were only sampled, so their figures are estimates");
+    }
     return absl::OkStatus();
   }
 

@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/report_flags.h"
 #include "cli/source.h"
-#include "report/diff_text.h"
+#include "report/history_text.h"
 #include "report/json.h"
 #include "report/printable.h"
 

@@ -98,7 +98,7 @@ void Recorder::Interval(Snapshot snapshot) {
   lines_.Write(snapshot);
   const Snapshot nothing;
   const Diff diff = DiffSnapshots(previous_ ? *previous_ : nothing, snapshot);
-  Print(RenderDiff(diff, flags_.report.options) + "\n").IgnoreError();
+  Print(RenderInterval(diff, flags_.report.options) + "\n").IgnoreError();
   for (Process& process : snapshot.processes) process.blocks.reset();
   previous_ = std::move(snapshot);
 }

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/growth_text.h"
+#include "report/history_text.h"
 #include "report/printable.h"
+#include "report/quiet_processes.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
 #include "report/text.h"
@@ -21,14 +21,17 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
+// Of a diff of many processes.
+constexpr size_t kProcessesShown = 10;
+constexpr size_t kBriefProcessesShown = 5;
+constexpr size_t kBriefLinesShown = 3;
+constexpr int64_t kNotableLive = 64 << 10;
+constexpr int64_t kNotableResident = 4 << 20;
+
 std::string Label(const SnapshotSummary& snapshot) {
   if (snapshot.number == 0) return " (not saved)";
   return StrCat(" ", snapshot.number,
                 snapshot.name.empty() ? "" : " (" + Printable(snapshot.name) + ")");
-}
-
-std::string LocalTime(absl::Time time) {
-  return absl::FormatTime("%Y-%m-%d %H:%M:%S", time, absl::LocalTimeZone());
 }
 
 std::string Heading(const Diff& diff) {
@@ -57,25 +60,31 @@ std::string FigureChanges(const ProcessFigures& os) {
   return absl::StrJoin(parts, ", ");
 }
 
-std::string SiteChange(const Site& site, const ReportOptions& options) {
+// "GREW  +1.0 KiB in +2 blocks"
+std::string SiteChange(const Process& change, const Site& site) {
   const Amount lost = LostAt(site);
   const int64_t direction = site.live.bytes != 0 ? site.live.bytes : site.live.blocks;
   const char* label = lost.blocks > 0 ? "LEAKED" : direction < 0 ? "SHRANK" : "GREW";
   if (lost.blocks < 0 && direction == 0) label = "MENDED";
   std::string text =
-      StrCat("\n", label, "  ", site.estimated ? "about " : "",
-             DescribeAmount(site.heap, site.live, /*sign=*/true), HeapSuffix(site.heap));
-  if (lost != Amount{}) StrAppend(&text, ", lost ", DescribeAmount(site.heap, lost, /*sign=*/true));
-  return StrCat(text, GrowthSuffix(site), site.uncertain ? " (uncertain)" : "", "\n",
-                RenderStack(*site.stack, "  ", options.all));
+      StrCat(label, "  ", About(change, site), DescribeAmount(site.heap, site.live, /*sign=*/true),
+             HeapSuffix(site.heap));
+  if (lost == site.live) {
+    text += ", all lost";
+  } else if (lost != Amount{}) {
+    StrAppend(&text, ", lost ", DescribeAmount(site.heap, lost, /*sign=*/true));
+  }
+  return StrCat(text, GrowthSuffix(site), site.uncertain ? " (uncertain)" : "");
 }
+
+bool Moved(const Site& site) { return site.live != Amount{} || LostAt(site) != Amount{}; }
 
 // Gains first and then losses, each from the largest, each heap apart.
 std::string SiteChanges(const Process& change, const ReportOptions& options) {
   std::map<std::pair<std::string, bool>, std::vector<const Site*>> lists;
   for (const Share& share : RankedSites(change, options.sort)) {
     const Site& site = change.site(share.site);
-    if (site.live == Amount{} && LostAt(site) == Amount{}) continue;
+    if (!Moved(site)) continue;
     const bool shrank = (options.sort == SortOrder::kSize ? site.live.bytes : site.live.blocks) < 0;
     lists[{site.heap == kMallocHeap ? "" : site.heap, shrank}].push_back(&site);
   }
@@ -83,112 +92,189 @@ std::string SiteChanges(const Process& change, const ReportOptions& options) {
   for (auto& [key, sites] : lists) {
     if (key.second) std::ranges::reverse(sites);
     const size_t shown = std::min(sites.size(), options.sites_shown());
-    for (const Site* site : std::span(sites).first(shown)) text += SiteChange(*site, options);
+    for (const Site* site : std::span(sites).first(shown)) {
+      StrAppend(&text, "\n", SiteChange(change, *site), "\n",
+                RenderStack(*site->stack, "  ", options.all));
+    }
     if (shown == sites.size()) continue;
     Amount rest;
     for (const Site* site : std::span(sites).subspan(shown)) rest += site->live;
-    StrAppend(&text, "\nAlso ", DescribeAmount(sites[0]->heap, rest, /*sign=*/true),
+    StrAppend(&text, "\nAlso ", About(change), DescribeAmount(sites[0]->heap, rest, /*sign=*/true),
               HeapSuffix(sites[0]->heap), " at ", FormatCount(sites.size() - shown, "more site"),
               ". See them with: --all\n");
   }
   return text;
 }
 
-// Empty if there is nothing to tell.
-std::string ProcessChange(const Process& change, Presence presence, const ReportOptions& options) {
-  const bool traced = change.coverage != Coverage::kCounters;
-  const std::string figures = FigureChanges(change.os);
-  std::string body = figures.empty() ? "" : "  " + figures + "\n";
-  if (change.growth.growing()) body += "\n" + RenderGrowth(change.growth);
-  for (const Finding& error : change.errors) {
-    if (error.count > 0) body += "\n" + RenderFinding(change, error);
-  }
-  if (traced) body += SiteChanges(change, options);
-  const bool doubtful = traced && !change.coverage_reason.empty();
-  if (body.empty() && presence == Presence::kBoth && !doubtful) return "";
+// One process of a diff.
+struct ProcessChange {
+  const Process& change;
+  Presence presence;
 
-  constexpr const char* kPresence[] = {"", ", new", ", gone"};
-  std::string text = StrCat(
-      "\n", ProcessTitle(change), ", ", NameOf(change.coverage),
-      kPresence[static_cast<int>(presence)], ": ",
-      traced ? "live " + DescribeAmount(kMallocHeap, change.totals.live, true) : "not traced",
-      "\n");
+  bool traced() const { return change.coverage != Coverage::kCounters; }
+  bool has_findings() const {
+    return std::ranges::any_of(change.errors, [](const Finding& one) { return one.count > 0; }) ||
+           std::ranges::any_of(change.sites,
+                               [](const Site& one) { return LostAt(one).blocks > 0; });
+  }
+  bool troubled() const {
+    return change.out_of_memory || has_findings() || change.growth.growing();
+  }
+  bool sites_moved() const { return traced() && std::ranges::any_of(change.sites, Moved); }
+  bool moved() const {
+    return troubled() || presence != Presence::kBoth || sites_moved() ||
+           !FigureChanges(change.os).empty();
+  }
+  bool gained_much() const {
+    return (traced() && change.totals.live.bytes >= kNotableLive) ||
+           change.os.rss_bytes >= kNotableResident;
+  }
+  // The higher comes first.
+  auto rank() const {
+    return std::tuple(change.out_of_memory, has_findings(), change.growth.growing(),
+                      traced() ? change.totals.live.bytes : change.os.rss_bytes);
+  }
+
+  std::string Title() const {
+    constexpr const char* kPresence[] = {"", ", new", ", gone"};
+    const std::string live =
+        StrCat("live ", About(change), DescribeAmount(kMallocHeap, change.totals.live, true));
+    return StrCat(ProcessTitle(change), ", ", NameOf(change.coverage),
+                  kPresence[static_cast<int>(presence)],
+                  change.ended && presence != Presence::kGone ? ", ended: " : ": ",
+                  change.out_of_memory ? "killed by the kernel for lack of memory; " : "",
+                  traced() ? live : "not traced");
+  }
+};
+
+std::string InFull(const ProcessChange& process, const ReportOptions& options) {
+  const Process& change = process.change;
+  std::string text = "\n" + process.Title() + "\n";
   if (!change.coverage_reason.empty()) {
     StrAppend(&text, "  Coverage: ", Printable(change.coverage_reason), "\n");
   }
-  return text + body;
+  const std::string figures = FigureChanges(change.os);
+  if (!figures.empty()) StrAppend(&text, "  ", figures, "\n");
+  if (change.growth.growing()) text += "\n" + RenderGrowth(change.growth);
+  for (const Finding& error : change.errors) {
+    if (error.count > 0) text += "\n" + RenderFinding(change, error);
+  }
+  return process.traced() ? text + SiteChanges(change, options) : text;
 }
 
-std::string Remarks(const SnapshotSummary& snapshot) {
-  std::vector<std::string> remarks;
-  if (!snapshot.name.empty()) remarks.push_back("@" + Printable(snapshot.name));
-  if (snapshot.final) remarks.emplace_back("final");
-  if (snapshot.errors > 0) remarks.push_back(FormatCount(snapshot.errors, "error"));
-  if (snapshot.growing > 0) remarks.push_back(FormatCount(snapshot.growing) + " growing");
-  if (snapshot.untraced > 0) remarks.push_back(FormatCount(snapshot.untraced) + " not traced");
-  if (snapshot.dropped_events > 0) {
-    remarks.push_back(FormatCount(snapshot.dropped_events, "event") + " dropped");
+// A line, and a few more for its new errors and the sites that gained most.
+std::string InBrief(const ProcessChange& process) {
+  const Process& change = process.change;
+  std::string text = process.Title();
+  if (change.os.rss_bytes != 0) text += ", resident " + FormatSizeChange(change.os.rss_bytes);
+  if (change.growth.growing()) text += "; " + SummarizeGrowth(change.growth);
+  if (change.dropped_events > 0)
+    text += "; " + FormatCount(change.dropped_events, "event") + " dropped";
+  std::vector<std::string> lines;
+  for (const Finding& error : change.errors) {
+    if (error.count <= 0) continue;
+    lines.push_back(StrCat(FindingLabel(error), "  ", FormatCount(error.count, "time"), ", in ",
+                           Headline(*error.stack), error.uncertain ? " (uncertain)" : ""));
   }
-  return absl::StrJoin(remarks, ", ");
+  std::vector<Share> sites = RankedSites(change, SortOrder::kSize);
+  const auto leaked = [&](const Share& share) {
+    return LostAt(change.site(share.site)).blocks > 0;
+  };
+  std::ranges::stable_partition(sites, leaked);
+  for (const Share& share : sites) {
+    if (!process.traced() || lines.size() >= kBriefLinesShown) break;
+    if (share.amount.bytes <= 0 && !leaked(share)) continue;
+    const Site& site = change.site(share.site);
+    lines.push_back(StrCat(SiteChange(change, site), ", from ", Headline(*site.stack)));
+  }
+  lines.resize(std::min(lines.size(), kBriefLinesShown));
+  for (const std::string& line : lines) StrAppend(&text, "\n  ", line);
+  return text + "\n";
+}
+
+// "12 processes (9 not traced, 2 new)"
+std::string CountProcesses(std::span<const ProcessChange> processes) {
+  std::vector<std::string> parts;
+  const auto add = [&](const char* state, auto applies) {
+    const int64_t count = std::ranges::count_if(processes, applies);
+    if (count > 0) parts.push_back(StrCat(FormatCount(count), " ", state));
+  };
+  add("with problems", &ProcessChange::troubled);
+  add("not traced", [](const ProcessChange& one) { return !one.traced(); });
+  add("only sampled",
+      [](const ProcessChange& one) { return one.change.coverage == Coverage::kSampled; });
+  add("with dropped events",
+      [](const ProcessChange& one) { return one.change.dropped_events != 0; });
+  add("new", [](const ProcessChange& one) { return one.presence == Presence::kNew; });
+  add("gone", [](const ProcessChange& one) { return one.presence == Presence::kGone; });
+  return FormatCount(std::ssize(processes), "process") +
+         (parts.empty() ? "" : " (" + absl::StrJoin(parts, ", ") + ")");
+}
+
+std::string OtherChanges(std::span<const ProcessChange> processes) {
+  int64_t live = 0;
+  int64_t resident = 0;
+  for (const ProcessChange& process : processes) {
+    if (process.traced()) live += process.change.totals.live.bytes;
+    resident += process.change.os.rss_bytes;
+  }
+  return StrCat("Other changes in ", CountProcesses(processes), ": ",
+                live != 0 ? "live " + FormatSizeChange(live) + ", " : "", "resident ",
+                FormatSizeChange(resident), ". See them with: --all\n");
+}
+
+std::string Changes(const Diff& diff, const ReportOptions& options, bool interval) {
+  std::vector<std::pair<decltype(std::declval<ProcessChange>().rank()), size_t>> order;
+  const auto at = [&](size_t i) {
+    return ProcessChange{diff.change.processes[i], diff.presence[i]};
+  };
+  for (size_t i = 0; i < diff.presence.size(); ++i) order.emplace_back(at(i).rank(), i);
+  std::ranges::stable_sort(order, std::greater(), [](const auto& entry) { return entry.first; });
+
+  const bool fold = order.size() > kFewProcesses && !options.all;
+  const bool brief = fold && interval;
+  std::string text = Heading(diff);
+  size_t shown = 0;
+  std::vector<ProcessChange> others, unchanged;
+  for (const auto& [rank, index] : order) {
+    const ProcessChange process = at(index);
+    // Where counts may be wrong, that none moved is not worth much.
+    const bool doubtful = process.traced() && !process.change.coverage_reason.empty();
+    const bool large = process.gained_much();
+    if (!process.moved() && (fold || !doubtful)) {
+      unchanged.push_back(process);
+    } else if (brief && shown < kBriefProcessesShown && (process.troubled() || large)) {
+      text += InBrief(process);
+      ++shown;
+    } else if (!brief && (!fold || process.troubled() ||
+                          (shown < kProcessesShown && (process.sites_moved() || large)))) {
+      text += InFull(process, options);
+      ++shown;
+    } else {
+      others.push_back(process);
+    }
+  }
+  if (!brief && shown < order.size()) text += "\n";
+  if (!others.empty()) text += OtherChanges(others);
+  if (!unchanged.empty()) StrAppend(&text, "No change in ", CountProcesses(unchanged), ".\n");
+  if (fold && diff.after.dropped_events > 0) {
+    StrAppend(&text, "WARNING: ", FormatCount(diff.after.dropped_events, "event"),
+              " dropped so far, so counts may be wrong.\n");
+  }
+  const Machine& machine = diff.change.machine;
+  if (!brief) return text + RenderMachineGrowth(machine);
+  if (!machine.growth.growing()) return text;
+  return StrCat(text, "The whole machine: ", SummarizeGrowth(machine.growth), "\n");
 }
 
 }  // namespace
 
 std::string RenderDiff(const Diff& diff, const ReportOptions& options) {
-  std::string text = Heading(diff);
-  const std::vector<Process>& processes = diff.change.processes;
-  std::vector<size_t> order(processes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
-    return std::pair(processes[i].totals.live.bytes, processes[i].os.rss_bytes);
-  });
-  int64_t unchanged = 0;
-  int64_t untraced = 0;
-  for (const size_t i : order) {
-    const std::string change = ProcessChange(processes[i], diff.presence[i], options);
-    text += change;
-    unchanged += change.empty();
-    untraced += change.empty() && processes[i].coverage == Coverage::kCounters;
-  }
-  if (unchanged > 0) {
-    StrAppend(&text, "\nNo change in ", FormatCount(unchanged, "process"),
-              untraced > 0 ? StrCat(" (", untraced, " not traced)") : "", ".\n");
-  }
-  return text + RenderMachineGrowth(diff.change.machine);
+  return Changes(diff, options, /*interval=*/false);
 }
 
-std::string RenderHistory(std::span<const SnapshotSummary> snapshots) {
-  const auto row = [](const auto&... cells) {
-    std::string line =
-        absl::StrFormat("%6s  %-19s  %9s  %11s  %12s  %11s  %11s  %11s  %s", cells...);
-    return line.erase(line.find_last_not_of(' ') + 1) + "\n";
-  };
-  std::string text =
-      row("number", "time", "processes", "live", "change", "blocks", "lost", "resident", "");
-  const SnapshotSummary* previous = nullptr;
-  for (const SnapshotSummary& snapshot : snapshots) {
-    text += row(StrCat(snapshot.number), LocalTime(snapshot.time), FormatCount(snapshot.processes),
-                FormatSize(snapshot.live.bytes),
-                previous ? FormatSizeChange(snapshot.live.bytes - previous->live.bytes) : "",
-                FormatCount(snapshot.live.blocks),
-                snapshot.lost_bytes ? FormatSize(*snapshot.lost_bytes) : "-",
-                FormatSize(snapshot.rss_bytes), Remarks(snapshot));
-    previous = &snapshot;
-  }
-  return text;
-}
-
-std::string RenderWhatGrows(const Snapshot& snapshot) {
-  std::string text;
-  for (const Process& process : snapshot.processes) {
-    if (!process.growth.growing()) continue;
-    StrAppend(&text, "\n", ProcessTitle(process), ":\n", RenderGrowth(process.growth));
-    for (const Share& share : RankedSites(process, SortOrder::kSize)) {
-      const Site& site = process.site(share.site);
-      if (site.growing) StrAppend(&text, "  ", Headline(*site.stack), GrowthSuffix(site), "\n");
-    }
-  }
-  return text + RenderMachineGrowth(snapshot.machine);
+std::string RenderInterval(const Diff& diff, const ReportOptions& options) {
+  return Changes(diff, options, /*interval=*/true);
 }
 
 }  // namespace mlbpf

@@ -1,7 +1,6 @@
 // What changed between snapshots, for people to read.
 #pragma once
 
-#include <span>
 #include <string>
 
 #include "analysis/diff.h"
@@ -9,13 +8,11 @@
 
 namespace mlbpf {
 
-// The processes that grew most come first. Those that did not change share one line.
+// Processes in trouble come first, then those that grew most. Those that did not change share one
+// line, and so do those of many that changed little.
 std::string RenderDiff(const Diff& diff, const ReportOptions& options = {});
 
-// A row for each snapshot, with its change from the row above.
-std::string RenderHistory(std::span<const SnapshotSummary> snapshots);
-
-// Each growing process with its growing sites, a line for each. Empty if nothing grows.
-std::string RenderWhatGrows(const Snapshot& snapshot);
+// The same for a log: of many processes it gives no stacks, and at most 25 lines.
+std::string RenderInterval(const Diff& diff, const ReportOptions& options = {});
 
 }  // namespace mlbpf

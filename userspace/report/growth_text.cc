@@ -83,7 +83,8 @@ std::string FormatSiteRate(const Site& site) {
 }
 
 std::string GrowthSuffix(const Site& site) {
-  return site.growing ? ", growing " + FormatSiteRate(site) : "";
+  if (!site.growing) return "";
+  return StrCat(", growing ", site.estimated ? "about " : "", FormatSiteRate(site));
 }
 
 std::string SummarizeGrowth(const Growth& growth) {

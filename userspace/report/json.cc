@@ -118,6 +118,7 @@ class ProcessJson {
     json["command"] = process_.command;
     json["exe"] = process_.exe;
     json["ended"] = process_.ended;
+    json["out_of_memory"] = process_.out_of_memory;
     json["coverage"] = NameOf(process_.coverage);
     json["coverage_reason"] = OrNull(process_.coverage_reason);
     json["dropped_events"] = process_.dropped_events;

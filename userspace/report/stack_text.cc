@@ -62,6 +62,10 @@ std::vector<StackRow> StackRows(const Stack& stack, bool every_frame) {
   if (!every_frame) {
     const auto main = std::ranges::find(rows.rbegin(), rows.rend(), "main", &StackRow::function);
     if (main != rows.rend()) rows.erase(main.base(), rows.end());
+    // Where main has no name, the C library's start-up code still tells where it is.
+    const auto start_up = std::ranges::find_if(
+        rows, [](const StackRow& row) { return row.function.starts_with("__libc_start_"); });
+    if (start_up != rows.begin()) rows.erase(start_up, rows.end());
     const auto first = std::ranges::find_if_not(rows, IsWrapper);
     if (first != rows.end()) rows.erase(rows.begin(), first);
     rows = FoldRepeats(rows);
@@ -108,6 +112,14 @@ std::string DescribeAmount(std::string_view heap, Amount amount, bool sign) {
   }
   return absl::StrCat(more_blocks, FormatCount(amount.blocks, "block"), " of total weight ",
                       more_bytes, FormatCount(amount.bytes));
+}
+
+const char* About(const Process& process) {
+  return process.coverage == Coverage::kSampled ? "about " : "";
+}
+
+const char* About(const Process& process, const Site& site) {
+  return site.estimated ? "about " : About(process);
 }
 
 std::string FormatSizeChange(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }

@@ -38,6 +38,10 @@ std::string HeapSuffix(std::string_view heap);
 // "+".
 std::string DescribeAmount(std::string_view heap, Amount amount, bool sign = false);
 
+// "about " for a figure that is an estimate, or empty.
+const char* About(const Process& process);
+const char* About(const Process& process, const Site& site);
+
 // "+18 KiB", "-72 bytes"
 std::string FormatSizeChange(int64_t bytes);
 

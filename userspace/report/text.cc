@@ -1,5 +1,6 @@
 #include "report/text.h"
 
+#include <set>
 #include <span>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +13,7 @@
 #include "report/growth_text.h"
 #include "report/layout_text.h"
 #include "report/printable.h"
+#include "report/quiet_processes.h"
 #include "report/site_lists.h"
 #include "report/stack_text.h"
 
@@ -24,9 +26,16 @@ using absl::StrCat;
 constexpr size_t kDescriptorsShown = 8;
 constexpr size_t kOwnedLossesShown = 5;
 constexpr size_t kLinksShown = 12;
+constexpr size_t kSuspectsShown = 5;
+constexpr size_t kUnscannedShown = 10;
+
+std::string HowToSeeAll(const ReportOptions& options) {
+  if (options.source.empty()) return "--all";
+  return StrCat("mlbpf report ", ShellWord(options.source), options.source_flags, " --all");
+}
 
 std::string FindingText(const Finding& finding, bool every_frame) {
-  std::string text = absl::AsciiStrToUpper(absl::StrReplaceAll(NameOf(finding.kind), {{"-", " "}}));
+  std::string text = FindingLabel(finding);
   if (finding.heap == kFdHeap) {
     StrAppend(&text, "  descriptor ", finding.address);
   } else if (finding.heap != kMallocHeap) {
@@ -61,11 +70,29 @@ class ProcessText {
     return lists_.leaks.size() + lists_.indirect.size() + process_.errors.size();
   }
 
+  bool troubled() const {
+    return problems() > 0 || process_.growth.growing() || process_.out_of_memory;
+  }
+
+  // Whether it has more to tell than its verdict and the unfreed blocks of malloc.
+  bool remarkable() const {
+    const auto notable = [](const Site& site) {
+      return site.growing || site.why ||
+             (site.live.blocks > 0 && (site.heap != kMallocHeap || !site.suppressed_by.empty()));
+    };
+    return troubled() || process_.dropped_events != 0 || !lists_.possible.empty() ||
+           (process_.scanned && !process_.scan_note.empty()) ||
+           std::ranges::any_of(process_.sites, notable) ||
+           !RenderLayouts(process_, options_).empty();
+  }
+
   std::string Build() {
     const std::string trend = SummarizeGrowth(process_.growth);
-    StrAppend(&text_, ProcessTitle(process_), ", ", NameOf(process_.coverage), ": ", Summary(),
+    StrAppend(&text_, ProcessTitle(process_), ", ", NameOf(process_.coverage), ": ",
+              process_.out_of_memory ? "killed for lack of memory; " : "", Summary(),
               trend.empty() ? "" : "; ", trend, "\n");
     AddCaveats();
+    if (process_.out_of_memory) AddOutOfMemory();
     if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
     AddList(lists_.leaks, "leaked", [&](const Share& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
@@ -88,12 +115,14 @@ class ProcessText {
     if (problems() > 0) parts.push_back(FormatCount(problems(), "problem"));
     if (process_.dropped_events != 0) parts.push_back("incomplete");
     if (!lists_.possible.empty()) {
-      parts.push_back(FormatSize(Sum(lists_.possible).bytes) + " possibly lost");
+      parts.push_back(About(process_) + FormatSize(Sum(lists_.possible).bytes) + " possibly lost");
     }
     for (const auto& [heap, shares] : lists_.unfreed) {
-      parts.push_back(StrCat(DescribeAmount(heap, Sum(shares)), " unfreed", HeapSuffix(heap)));
+      parts.push_back(
+          StrCat(About(process_), DescribeAmount(heap, Sum(shares)), " unfreed", HeapSuffix(heap)));
     }
     if (!parts.empty()) return absl::StrJoin(parts, ", ");
+    if (process_.coverage == Coverage::kSampled) return "nothing found in the samples";
     const char* extent = process_.coverage == Coverage::kExact ? "" : " among the blocks seen";
     return StrCat(process_.scanned ? "no leaks" : "nothing unfreed", " and no errors", extent);
   }
@@ -101,6 +130,9 @@ class ProcessText {
   void AddCaveats() {
     if (!process_.coverage_reason.empty()) {
       StrAppend(&text_, "  Coverage: ", Printable(process_.coverage_reason), "\n");
+    }
+    if (process_.coverage == Coverage::kSampled) {
+      text_ += "  Traced only in short windows: amounts are estimates, and leaks may be missing.\n";
     }
     if (process_.dropped_events != 0) {
       StrAppend(&text_, "  WARNING: ", FormatCount(process_.dropped_events, "event"),
@@ -113,16 +145,51 @@ class ProcessText {
     }
   }
 
-  // The first --top entries, and one line for the rest.
+  // Reachable blocks fill a machine as well as lost ones do, so verdicts play no part here.
+  void AddOutOfMemory() {
+    text_ += "\nOUT OF MEMORY  the kernel killed it for lack of memory";
+    const int64_t peak = process_.os.peak_rss_bytes;
+    StrAppend(&text_, peak > 0 ? ", after it reached " + FormatSize(peak) + " resident" : "", "\n");
+    std::vector<Share> sites = RankedSites(process_, SortOrder::kSize);
+    std::erase_if(sites, [&](const Share& share) {
+      return share.amount.blocks <= 0 || !CountsBytes(process_.site(share.site).heap);
+    });
+    Rank(sites, SortOrder::kSize);
+    AddSuspects("  Its largest sites:\n", sites);
+    std::erase_if(sites, [&](const Share& share) { return !process_.site(share.site).growing; });
+    std::ranges::stable_sort(sites, std::greater(), [&](const Share& share) {
+      return process_.site(share.site).growth_per_second;
+    });
+    AddSuspects("  Its fastest-growing sites:\n", sites);
+  }
+
+  void AddSuspects(const char* heading, std::span<const Share> shares) {
+    shares = shares.first(std::min(shares.size(), options_.top.value_or(kSuspectsShown)));
+    if (!shares.empty()) text_ += heading;
+    for (const Share& share : shares) {
+      const Site& site = process_.site(share.site);
+      suspects_.insert(share.site);
+      StrAppend(&text_, "    ", About(process_, site), DescribeAmount(site.heap, share.amount),
+                GrowthSuffix(site), ", from ", Headline(*site.stack), "\n");
+    }
+  }
+
+  // The first --top entries and the suspects, and one line for the rest.
   template <typename AddOne>
   void AddList(std::span<const Share> shares, const char* state, AddOne add_one) {
-    const size_t shown = std::min(shares.size(), options_.sites_shown());
-    for (const Share& share : shares.first(shown)) add_one(share);
-    if (shown == shares.size()) return;
-    StrAppend(&text_, "\nAlso ", state, ": ",
-              DescribeAmount(process_.site(shares[0].site).heap, Sum(shares.subspan(shown))),
-              " at ", FormatCount(shares.size() - shown, "more site"),
-              ". See them with: ", Rerun("--all"), "\n");
+    std::vector<Share> rest;
+    for (size_t i = 0; i < shares.size(); ++i) {
+      if (i < options_.sites_shown() || suspects_.contains(shares[i].site)) {
+        add_one(shares[i]);
+      } else {
+        rest.push_back(shares[i]);
+      }
+    }
+    if (rest.empty()) return;
+    StrAppend(&text_, "\nAlso ", state, ": ", About(process_),
+              DescribeAmount(process_.site(rest[0].site).heap, Sum(rest)), " at ",
+              FormatCount(rest.size(), "more site"), ". See them with: ", HowToSeeAll(options_),
+              "\n");
   }
 
   void AddSites(std::span<const Share> shares, const char* label, const char* state,
@@ -132,7 +199,7 @@ class ProcessText {
 
   void AddSite(const Share& share, const char* label, const char* reason) {
     const Site& site = process_.site(share.site);
-    StrAppend(&text_, "\n", label, "  ", site.estimated ? "about " : "",
+    StrAppend(&text_, "\n", label, "  ", About(process_, site),
               DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap), GrowthSuffix(site),
               reason, site.uncertain ? " (uncertain: a dropped event could explain it)" : "", "\n",
               RenderStack(*site.stack, "  ", options_.all));
@@ -149,11 +216,11 @@ class ProcessText {
     Rank(owned, options_.sort);
     const size_t shown = options_.all ? owned.size() : std::min(owned.size(), kOwnedLossesShown);
     for (const Share& share : std::span(owned).first(shown)) {
-      StrAppend(&text_, "  and so ", DescribeAmount(site.heap, share.amount), " from ",
-                SiteHeadline(share.site), "\n");
+      StrAppend(&text_, "  and so ", About(process_, site), DescribeAmount(site.heap, share.amount),
+                " from ", SiteHeadline(share.site), "\n");
     }
     if (shown < owned.size()) {
-      StrAppend(&text_, "  and so ",
+      StrAppend(&text_, "  and so ", About(process_, site),
                 DescribeAmount(site.heap, Sum(std::span(owned).subspan(shown))), " from ",
                 FormatCount(owned.size() - shown, "more site"), "\n");
     }
@@ -195,8 +262,9 @@ class ProcessText {
     if (malloc_heap != lists_.unfreed.end()) AddSites(malloc_heap->second, "UNFREED", "unfreed");
     for (const auto& [heap, shares] : lists_.unfreed) {
       if (heap == kMallocHeap) continue;
-      StrAppend(&text_, "\nHeap ", Printable(heap), ": ", DescribeAmount(heap, Sum(shares)), " at ",
-                FormatCount(shares.size(), "site"), "\n");
+      StrAppend(&text_, "\nHeap ", Printable(heap), ": ", About(process_),
+                DescribeAmount(heap, Sum(shares)), " at ", FormatCount(shares.size(), "site"),
+                "\n");
       AddSites(shares, "UNFREED", "unfreed");
     }
   }
@@ -207,25 +275,26 @@ class ProcessText {
     std::vector<Share> asked, unasked;
     for (const Share& share : lists_.reachable) {
       const Site& site = process_.site(share.site);
-      (listed || site.why || site.growing ? asked : unasked).push_back(share);
+      (listed || site.why || site.growing || suspects_.contains(share.site) ? asked : unasked)
+          .push_back(share);
     }
     AddList(asked, "reachable", [&](const Share& share) {
       AddSite(share, "REACHABLE", "");
       if (const auto& why = process_.site(share.site).why) AddChain(*why);
     });
-    if (listed) {
-      AddSites(lists_.unjudged, "LIVE", "live", ", not judged by the scan");
-      AddSites(lists_.suppressed, "SUPPRESSED", "suppressed");
-    }
+    const bool unjudged_listed = listed || process_.out_of_memory;
+    if (unjudged_listed) AddSites(lists_.unjudged, "LIVE", "live", ", not judged by the scan");
+    if (listed) AddSites(lists_.suppressed, "SUPPRESSED", "suppressed");
 
     std::string lines;
     const auto add_line = [&](const char* lead, std::span<const Share> shares) {
       if (shares.empty()) return;
-      StrAppend(&lines, lead, FormatSize(Sum(shares).bytes), " at ",
-                FormatCount(shares.size(), "site"), ". See them with: ", Rerun("--all"), "\n");
+      StrAppend(&lines, lead, About(process_), FormatSize(Sum(shares).bytes), " at ",
+                FormatCount(shares.size(), "site"), ". See them with: ", HowToSeeAll(options_),
+                "\n");
     };
     add_line("Also live and reachable: ", unasked);
-    if (!listed) add_line("Also live, but not judged by the scan: ", lists_.unjudged);
+    if (!unjudged_listed) add_line("Also live, but not judged by the scan: ", lists_.unjudged);
     for (const SuppressionUse& use : process_.suppressions) {
       if (use.amount.blocks == 0) continue;
       StrAppend(&lines, "Suppressed: ", DescribeAmount(kMallocHeap, use.amount), " by ",
@@ -234,39 +303,87 @@ class ProcessText {
     if (!lines.empty()) text_ += "\n" + lines;
   }
 
-  std::string Rerun(const std::string& flags) const {
-    if (options_.source.empty()) return flags;
-    return StrCat("mlbpf report ", ShellWord(options_.source), options_.source_flags, " ", flags);
-  }
-
   const Snapshot& snapshot_;
   const Process& process_;
   const ReportOptions& options_;
   const SiteLists lists_;
   std::vector<std::vector<const Block*>> blocks_;
+  std::set<SiteId> suspects_;  // Of running out of memory.
   std::string text_;
 };
+
+// Those that a report of many processes gives a paragraph. Without a scan, unfreed blocks are all
+// the evidence there is, so the largest holders count, unless an exec has released their heap.
+std::set<const Process*> WorthAParagraph(const Snapshot& snapshot,
+                                         std::span<const ProcessText> texts) {
+  std::set<ProcessKey> keys;
+  for (const Process& process : snapshot.processes) keys.insert(process.key);
+  std::set<const Process*> chosen;
+  std::vector<const Process*> holders;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const Process& process = snapshot.processes[i];
+    const bool replaced = keys.contains({process.key.pid, process.key.generation + 1});
+    if (texts[i].remarkable()) {
+      chosen.insert(&process);
+    } else if (LacksScan(process) && process.totals.live.blocks > 0 && !replaced) {
+      holders.push_back(&process);
+    }
+  }
+  std::ranges::stable_sort(holders, std::greater(),
+                           [](const Process* process) { return process->totals.live.bytes; });
+  holders.resize(std::min(holders.size(), kUnscannedShown));
+  chosen.insert(holders.begin(), holders.end());
+  return chosen;
+}
+
+std::string Overview(const Snapshot& snapshot, int64_t troubled) {
+  std::string text = StrCat(FormatCount(std::ssize(snapshot.processes), "process"), ", ",
+                            FormatCount(troubled), " with problems found");
+  const auto add = [&](const char* state, auto applies) {
+    const int64_t count = std::ranges::count_if(snapshot.processes, applies);
+    if (count > 0) StrAppend(&text, ", ", FormatCount(count), " ", state);
+  };
+  add("not traced", [](const Process& one) { return one.coverage == Coverage::kCounters; });
+  add("only sampled", [](const Process& one) { return one.coverage == Coverage::kSampled; });
+  add("not scanned", LacksScan);
+  add("incomplete", [](const Process& one) { return one.dropped_events != 0; });
+  return text + "\n";
+}
 
 }  // namespace
 
 std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
   if (snapshot.processes.empty()) return "No process was traced.\n";
-  std::vector<std::string> troubled, others;
-  for (const Process& process : snapshot.processes) {
-    ProcessText text(snapshot, process, options);
-    (text.problems() > 0 || process.growth.growing() ? troubled : others).push_back(text.Build());
+  std::vector<ProcessText> texts;
+  for (const Process& process : snapshot.processes) texts.emplace_back(snapshot, process, options);
+  const bool fold = texts.size() > kFewProcesses && !options.all && !options.show_allocs;
+  const std::set<const Process*> chosen = WorthAParagraph(snapshot, texts);
+  std::vector<std::string> paragraphs, others;
+  std::vector<const Process*> quiet;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    if (fold && !chosen.contains(&snapshot.processes[i])) {
+      quiet.push_back(&snapshot.processes[i]);
+    } else {
+      (texts[i].troubled() ? paragraphs : others).push_back(texts[i].Build());
+    }
   }
-  std::string text;
-  if (snapshot.processes.size() > 1) {
-    text = StrCat(FormatCount(snapshot.processes.size(), "process"), ", ", troubled.size(),
-                  " with problems found\n\n");
+  if (texts.size() > 1) {
+    paragraphs.insert(paragraphs.begin(), Overview(snapshot, std::ssize(paragraphs)));
   }
-  troubled.insert(troubled.end(), others.begin(), others.end());
-  return text + absl::StrJoin(troubled, "\n") + RenderMachineGrowth(snapshot.machine);
+  paragraphs.insert(paragraphs.end(), others.begin(), others.end());
+  if (!quiet.empty()) {
+    paragraphs.push_back(
+        StrCat(RenderQuietProcesses(quiet), "See each process with: ", HowToSeeAll(options), "\n"));
+  }
+  return absl::StrJoin(paragraphs, "\n") + RenderMachineGrowth(snapshot.machine);
 }
 
 std::string RenderFinding(const Process& process, const Finding& finding) {
   return StrCat(ProcessTitle(process), ": ", FindingText(finding, /*every_frame=*/false));
+}
+
+std::string FindingLabel(const Finding& finding) {
+  return absl::AsciiStrToUpper(absl::StrReplaceAll(NameOf(finding.kind), {{"-", " "}}));
 }
 
 std::string ProcessTitle(const Process& process) {

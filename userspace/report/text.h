@@ -14,6 +14,9 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options = 
 // command are used.
 std::string RenderFinding(const Process& process, const Finding& finding);
 
+// "DOUBLE FREE"
+std::string FindingLabel(const Finding& finding);
+
 // "billing (pid 4242)"
 std::string ProcessTitle(const Process& process);
 

@@ -196,6 +196,7 @@ void Fields(Is<Process> auto& m, auto& field) {
   field(19, m.layouts);
   field(20, m.freed_blocks);
   field(21, m.descriptor_targets);
+  field(22, m.out_of_memory);
 }
 
 void Fields(Is<Cgroup> auto& m, auto& field) {

@@ -6,6 +6,7 @@
 #include "report/block_text.h"
 #include "report/diff_text.h"
 #include "report/export.h"
+#include "report/history_text.h"
 #include "report/json.h"
 #include "report/printable.h"
 #include "tests/support/snapshots.h"
@@ -26,13 +27,15 @@ TEST(Text, LeadsWithTheVerdictAndEndsWithTheNextCommand) {
   Process process = ProcessOf(
       {JudgedSite(StackOf({{"remember"}}), {9, 3 << 20}, Verdict::kReachable),
        JudgedSite(StackOf({{"add_line", 9}}), {3, 300}, Verdict::kIndirectlyLost),
-       JudgedSite(StackOf({{"operator new(unsigned long)"}, {"draft()", 15}, {"main", 40}, {"_start"}}),
-                  {1000, 1152000}, Verdict::kDefinitelyLost)});
+       JudgedSite(
+           StackOf({{"operator new(unsigned long)"}, {"draft()", 15}, {"main", 40}, {"_start"}}),
+           {1000, 1152000}, Verdict::kDefinitelyLost)});
   process.sites[2].owned_losses = {{SiteId{1}, {3, 300}}};
   process.errors = {{FindingKind::kDoubleFree, kMallocHeap, 0x55d0, 1, false, 72, "",
                      StackOf({{"cancel_job", 31}}), StackOf({{"open_job", 9}}),
                      StackOf({{"finish_job", 22}})}};
-  EXPECT_EQ(TextOf(process, {.source = "my billing.mlbpf"}), R"(billing (pid 4242), exact: 2 problems
+  EXPECT_EQ(TextOf(process, {.source = "my billing.mlbpf"}),
+            R"(billing (pid 4242), exact: 2 problems
 
 LEAK  1.1 MiB in 1,000 blocks, nothing points to them
   draft()   billing.cc:15
@@ -73,8 +76,9 @@ TEST(Text, RanksEachHeapApartAndCountsWhatTopCuts) {
                                      SiteOf(StackOf({{"small"}}), {1, 8})});
   EXPECT_THAT(TextOf(process), ContainsRegex("  small.*Heap db.*  heavy.*  many"));
   EXPECT_THAT(TextOf(process, {.sort = SortOrder::kCount}), ContainsRegex("  many.*  heavy"));
-  EXPECT_THAT(TextOf(process, {.top = 1}),
-              AllOf(Not(HasSubstr("many")), HasSubstr("30 blocks of total weight 90 at 1 more site")));
+  EXPECT_THAT(
+      TextOf(process, {.top = 1}),
+      AllOf(Not(HasSubstr("many")), HasSubstr("30 blocks of total weight 90 at 1 more site")));
   const auto json = nlohmann::json::parse(RenderJson(SnapshotOf({process}), {.top = 1}));
   EXPECT_EQ(json["processes"][0]["sites"].size(), 3);
 }
@@ -92,7 +96,8 @@ TEST(Text, ShowsTargetsChainsSuppressionsAndCutStacks) {
 TEST(Json, SitesReferToEachOtherByTheirPlaceInTheList) {
   const auto sites = nlohmann::json::parse(RenderJson(FullSnapshot()))["processes"][0]["sites"];
   ASSERT_EQ(sites[2]["stack"][0]["function"], "draft_invoice");
-  EXPECT_EQ(sites[sites[2]["owned_losses"][0]["site"].get<int>()]["stack"][0]["function"], "add_line");
+  EXPECT_EQ(sites[sites[2]["owned_losses"][0]["site"].get<int>()]["stack"][0]["function"],
+            "add_line");
   EXPECT_EQ(sites[3]["stack"][3], nlohmann::json::parse(R"({"function": null, "file": null,
       "line": null, "inlined": false, "module": null, "build_id": null, "offset": "0x7f0000001000"})"));
   EXPECT_FALSE(sites[4].contains("verdicts"));
@@ -115,10 +120,10 @@ TEST(Printable, NoOutputPassesOnATargetsControlCharacters) {
   Snapshot snapshot = FullSnapshot();
   Process& process = snapshot.processes[0];
   for (std::string* text :
-       {&snapshot.name, &process.command, &process.exe, &process.coverage_reason, &process.scan_note,
-        &process.descriptor_targets[7], &process.suppressions[0].rule, &process.errors[1].heap,
-        &process.errors[1].detail, &process.sites[2].why->root, &process.growth.parts[1].name,
-        &process.layouts[0].heap}) {
+       {&snapshot.name, &process.command, &process.exe, &process.coverage_reason,
+        &process.scan_note, &process.descriptor_targets[7], &process.suppressions[0].rule,
+        &process.errors[1].heap, &process.errors[1].detail, &process.sites[2].why->root,
+        &process.growth.parts[1].name, &process.layouts[0].heap}) {
     *text = name;
   }
   for (Site& site : process.sites) site.stack = stack;
@@ -129,9 +134,9 @@ TEST(Printable, NoOutputPassesOnATargetsControlCharacters) {
   const std::vector<SnapshotSummary> summaries = {Summarize(snapshot)};
   for (const std::string& output :
        {RenderText(snapshot, options), RenderJson(snapshot, options), RenderAddress(snapshot, 7),
-        RenderDiff(DiffSnapshots({}, snapshot)), RenderHistory(summaries), RenderWhatGrows(snapshot),
-        RenderFolded(snapshot, {}), massif.Render()}) {
-    EXPECT_THAT(output, HasSubstr("]0;x"));
+        RenderDiff(DiffSnapshots({}, snapshot)), RenderHistory(summaries),
+        RenderWhatGrows(snapshot), RenderFolded(snapshot, {}), massif.Render()}) {
+    EXPECT_THAT(output, HasSubstr("x1b]0"));
     EXPECT_EQ(output.find_first_of("\x1b\a\r\xff\x9b"), std::string::npos) << output;
   }
   EXPECT_TRUE(nlohmann::json::accept(RenderJson(snapshot, options)));

@@ -1,0 +1,76 @@
+#include "report/quiet_processes.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/units.h"
+#include "report/printable.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr size_t kCommandsNamed = 5;
+constexpr size_t kReasonsNamed = 3;
+
+// "cat (12), sh (3), sort, 4 more": the commonest values of a field. Empty values are left out.
+std::string Commonest(std::span<const Process* const> processes, std::string Process::*field,
+                      size_t most, const char* separator) {
+  std::map<std::string, int64_t> counts;
+  for (const Process* process : processes) ++counts[process->*field];
+  counts.erase("");
+  std::vector<std::pair<std::string, int64_t>> ranked(counts.begin(), counts.end());
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) { return entry.second; });
+  std::vector<std::string> parts;
+  int64_t rest = 0;
+  for (const auto& [value, count] : ranked) {
+    if (parts.size() == most) {
+      rest += count;
+    } else {
+      parts.push_back(Printable(value) + (count > 1 ? " (" + FormatCount(count) + ")" : ""));
+    }
+  }
+  if (rest > 0) parts.push_back(FormatCount(rest) + " more");
+  return absl::StrJoin(parts, separator);
+}
+
+std::string QuietLine(const char* lead, std::span<const Process* const> processes,
+                      const std::string& figure = "", std::string Process::*reason = nullptr) {
+  if (processes.empty()) return "";
+  const std::string why = reason ? Commonest(processes, reason, kReasonsNamed, "; ") : "";
+  return absl::StrCat(lead, FormatCount(std::ssize(processes), "process"), figure, ": ",
+                      Commonest(processes, &Process::command, kCommandsNamed, ", "), "\n",
+                      why.empty() ? "" : "  Why: " + why + "\n");
+}
+
+}  // namespace
+
+bool LacksScan(const Process& process) {
+  return process.coverage != Coverage::kCounters && !process.scanned &&
+         (process.totals.live.blocks > 0 || !process.scan_note.empty());
+}
+
+std::string RenderQuietProcesses(std::span<const Process* const> processes) {
+  std::map<Coverage, std::vector<const Process*>> by_coverage;
+  std::vector<const Process*> unscanned;
+  int64_t unfreed = 0;
+  int64_t resident = 0;
+  for (const Process* process : processes) {
+    (LacksScan(*process) ? unscanned : by_coverage[process->coverage]).push_back(process);
+    if (LacksScan(*process)) unfreed += process->totals.live.bytes;
+    if (process->coverage == Coverage::kCounters) resident += process->os.rss_bytes;
+  }
+  return absl::StrCat(
+      QuietLine("Not traced, so leaks are unknown, in ", by_coverage[Coverage::kCounters],
+                " with " + FormatSize(resident) + " resident", &Process::coverage_reason),
+      QuietLine("Not scanned, so leaks are unknown, in ", unscanned,
+                " with " + FormatSize(unfreed) + " unfreed", &Process::scan_note),
+      QuietLine("Nothing found in short samples of ", by_coverage[Coverage::kSampled]),
+      QuietLine("No leaks and no errors among the blocks seen in ",
+                by_coverage[Coverage::kSinceAttach]),
+      QuietLine("No leaks and no errors in ", by_coverage[Coverage::kExact]));
+}
+
+}  // namespace mlbpf
