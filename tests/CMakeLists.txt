@@ -31,6 +31,9 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
+# Two snapshots are equal if their JSON reports are.
+target_link_libraries(store_unit PRIVATE mlbpf_report)
+
 # Each e2e/NAME_test.cc is a program that drives the built mlbpf.
 file(GLOB sources CONFIGURE_DEPENDS e2e/*_test.cc)
 foreach(source ${sources})

@@ -180,7 +180,7 @@ std::string InBrief(const ProcessChange& process) {
   const auto leaked = [&](const Share& share) {
     return LostAt(change.site(share.site)).blocks > 0;
   };
-  std::ranges::stable_partition(sites, leaked);
+  std::stable_partition(sites.begin(), sites.end(), leaked);
   for (const Share& share : sites) {
     if (!process.traced() || lines.size() >= kBriefLinesShown) break;
     if (share.amount.bytes <= 0 && !leaked(share)) continue;
