@@ -35,6 +35,7 @@ enum {
   kNoSlot = kMaxProcesses,
   kEverySlot = kMaxProcesses + 1,
   kMallocHeapId = 0,
+  kLimitPassed = 1,
 };
 
 enum UnwindMode { kUnwindTables, kUnwindFramePointers, kUnwindInUserSpace };
@@ -119,7 +120,7 @@ struct Process {
   __s64 dropped;
   __s64 open_calls;
   __u64 traps, stepped_traps;
-  __u64 trap_limit;  // If set, the trap that passes it advances the epoch. See `stepped_weight`.
+  __u64 trap_limit;  // If set, the trap that passes it advances the epoch and leaves kLimitPassed.
 };
 ABI_SIZE(Process, 128);
 

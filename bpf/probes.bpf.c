@@ -48,6 +48,8 @@ static __always_inline void count_trap(struct Process* process, const struct Gro
   const __u64 limit = process->trap_limit;
   if (!limit || process->traps + process->stepped_traps * stepped_weight <= limit) return;
   const __u32 epoch = group->epoch;
+  if (epoch != process->epoch) return;
+  process->trap_limit = kLimitPassed;
   if (__sync_val_compare_and_swap(&process->epoch, epoch, epoch + 1) != epoch) return;
   struct OverLimitEvent event = {{kEventOverLimit}, group->slot, epoch};
   send(&event, sizeof event);

@@ -112,6 +112,11 @@ void ProbedProcess::MoveAnchor(pid_t thread) {
 
 void ProbedProcess::Silence() { ++Shared(shared_.epoch); }
 
+void ProbedProcess::LimitTraps(uint64_t limit) {
+  __u64 old = Shared(shared_.trap_limit);
+  if (old != abi::kLimitPassed) Shared(shared_.trap_limit).compare_exchange_strong(old, limit);
+}
+
 void ProbedProcess::StopRecording() {
   Shared(shared_.releases_only) = true;
   probes_->KeepOnlyReleases();

@@ -74,7 +74,8 @@ class ProbedProcess {
   // For a budget. The probes fall silent and come off when the traps, each single-stepped one
   // counted with its weight, pass the limit. 0 is no limit.
   Traps traps() const { return {Shared(shared_.traps), Shared(shared_.stepped_traps)}; }
-  void LimitTraps(uint64_t limit) { Shared(shared_.trap_limit) = limit; }
+  void LimitTraps(uint64_t limit);
+  bool PassedLimit() const { return Shared(shared_.trap_limit) == abi::kLimitPassed; }
   // A window first records, then sees only releases, and then nothing. Say so before Discover.
   void ExpectWindow() { probes_->Split(); }
   void StopRecording();

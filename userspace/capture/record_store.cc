@@ -99,17 +99,26 @@ std::optional<RawBlock> RecordStore::Find(ProgramId program, HeapId heap, uint64
   return std::nullopt;
 }
 
-absl::StatusOr<std::vector<RawSite>> RecordStore::Sites(ProgramId program) const {
-  std::vector<RawSite> sites;
+void RecordStore::ShareOneReading(bool share) {
+  share_reading_ = share;
+  reading_.reset();
+}
+
+absl::StatusOr<std::vector<RawSite>> RecordStore::Sites(ProgramId program) {
+  if (reading_) return (*reading_)[program];
+  std::map<ProgramId, std::vector<RawSite>> sites;
   const auto collect = [&](const abi::SiteKey& key, const abi::Site& site) {
-    if (ProgramId{key.process} != program) return;
-    sites.push_back({HeapId{key.heap}, StackId{key.stack}, static_cast<int64_t>(site.allocs),
-                     static_cast<int64_t>(site.frees), static_cast<int64_t>(site.allocated_bytes),
-                     static_cast<int64_t>(site.freed_bytes)});
+    if (!share_reading_ && ProgramId{key.process} != program) return;
+    sites[ProgramId{key.process}].push_back(
+        {HeapId{key.heap}, StackId{key.stack}, static_cast<int64_t>(site.allocs),
+         static_cast<int64_t>(site.frees), static_cast<int64_t>(site.allocated_bytes),
+         static_cast<int64_t>(site.freed_bytes)});
   };
   const int map = bpf_map__fd(maps_.skeleton().maps.sites);
   RETURN_IF_ERROR((ForEachEntry<abi::SiteKey, abi::Site>(map, collect)));
-  return sites;
+  std::vector<RawSite> found = sites[program];
+  if (share_reading_) reading_ = std::move(sites);
+  return found;
 }
 
 std::vector<RawFreedBlock> RecordStore::FreedBlocks(ProgramId program) const {

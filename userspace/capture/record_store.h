@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -35,7 +36,9 @@ class RecordStore {
   // A block that stays allocated throughout is visited exactly once.
   absl::Status ForEachBlock(ProgramId program, const std::function<void(const RawBlock&)>& visit);
   std::optional<RawBlock> Find(ProgramId program, HeapId heap, uint64_t address);
-  absl::StatusOr<std::vector<RawSite>> Sites(ProgramId program) const;
+  absl::StatusOr<std::vector<RawSite>> Sites(ProgramId program);
+  // While set, Sites answers from one reading of the map. That serves programs that had ended.
+  void ShareOneReading(bool share);
   std::vector<RawFreedBlock> FreedBlocks(ProgramId program) const;
   // Frees the records of programs whose probes are off.
   void Forget(const std::set<ProgramId>& programs);
@@ -52,6 +55,8 @@ class RecordStore {
   std::mutex mutex_;  // For shards_.
   std::vector<Fd> shards_;
   uint32_t room_left_;
+  bool share_reading_ = false;
+  std::optional<std::map<ProgramId, std::vector<RawSite>>> reading_;
   // On its own thread, so that a long scan or a large debug file costs no block.
   std::jthread grower_;
 };

@@ -43,6 +43,14 @@ struct SuppressionUse {
   Amount amount;
 };
 
+// What a budget has spent on one process.
+struct Overhead {
+  uint64_t since_ns = 0;  // On the clock of Snapshot::monotonic_ns. 0 where there is no budget.
+  int64_t traps = 0;
+  int64_t cost_ns = 0;  // The traps times their measured cost.
+  int64_t windows = 0;
+};
+
 struct Process {
   ProcessKey key;
   std::string command;
@@ -58,6 +66,7 @@ struct Process {
   bool scanned = false;   // Sites of the malloc heap carry verdicts.
   std::string scan_note;  // Why they do not, or why they are uncertain.
 
+  Overhead overhead;
   Totals totals;
   ProcessFigures os;
   std::string cgroup;  // The path of one of Snapshot::cgroups, or empty.

@@ -61,7 +61,7 @@ absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(Session& session, Sele
   return follower;
 }
 
-bool Follower::IsOurs(pid_t pid) const { return pid == getpid() || ParentOf(pid) == getpid(); }
+bool IsMlbpfs(pid_t pid) { return pid == getpid() || ParentOf(pid) == getpid(); }
 
 absl::Status Follower::Adopt(pid_t pid) {
   ASSIGN_OR_RETURN(ProbedProcess * process, session_.Add(pid));
@@ -82,7 +82,7 @@ absl::Status Follower::Restart(ProbedProcess& process) {
 
 void Follower::TryToAdopt(pid_t pid, bool matched) {
   if (serials_.contains(pid) || refused_.contains(pid) || borrowing_.contains(pid)) return;
-  if (IsOurs(pid) || OldestLiveThread(pid) == 0) {
+  if (IsMlbpfs(pid) || OldestLiveThread(pid) == 0) {
     return lifecycle_->Unfollow(pid, lifecycle_->SerialOf(pid));
   }
   if (const absl::Status status = Adopt(pid); !status.ok()) {

@@ -15,6 +15,9 @@ namespace mlbpf {
 // Says why `pid` cannot be attached to. It needs no privilege.
 absl::Status CheckAttachable(pid_t pid);
 
+// Whether it is mlbpf or its ELF reader.
+bool IsMlbpfs(pid_t pid);
+
 class Follower : public Driver {
  public:
   // The processes that exist already are being traced when it returns.
@@ -34,7 +37,6 @@ class Follower : public Driver {
   Follower(Session& session, Selection selection, std::unique_ptr<Lifecycle> lifecycle)
       : session_(session), selection_(std::move(selection)), lifecycle_(std::move(lifecycle)) {}
 
-  bool IsOurs(pid_t pid) const;
   absl::Status Adopt(pid_t pid);
   void TryToAdopt(pid_t pid, bool matched);
   void AdoptMatches();

@@ -31,6 +31,7 @@ class LinuxProcess : public ScanTarget {
   }
 
   absl::StatusOr<View> Look() override {
+    if (looks_ == 2 && request_.after_two_passes) request_.after_two_passes();
     ASSIGN_OR_RETURN(threads_, reader_.Read(request_.pid, 0, NextFreshening()));
     if (threads_.empty()) return absl::AbortedError("the process ended during the scan");
     for (const ThreadState& killed : request_.killed_threads) {

@@ -28,33 +28,46 @@ std::string WhyNoAllocator(const CaptureOptions& options) {
   return "no allocator found: none of its files names a malloc and a free";
 }
 
+std::string WholeCommand(const std::string& name, const std::string& exe) {
+  const std::string file = std::filesystem::path(exe).filename();
+  return name.size() == kLongestThreadName && file.starts_with(name) ? file : name;
+}
+
 }  // namespace
 
-Program::Program(Instruments& instruments, ProbedProcess& process, uint32_t generation)
+bool ReadIdentity(const ProcessDir& thread, Process& process) {
+  const absl::StatusOr<std::string> name = ProcessDir(process.key.pid).Read("comm");
+  const absl::StatusOr<std::string> exe = thread.ReadLink("exe");
+  if (!name.ok() || !exe.ok()) return false;
+  process.exe = std::string(absl::StripSuffix(*exe, " (deleted)"));
+  process.command = WholeCommand(std::string(absl::StripSuffix(*name, "\n")), process.exe);
+  process.os = ReadProcessFigures(thread).value_or(process.os);
+  return true;
+}
+
+Program::Program(Instruments& instruments, ProbedProcess& process, ProcessKey key)
     : instruments_(instruments),
       process_(process),
       id_(process.program()),
       code_(instruments.tracer, process),
-      known_{.key = {process.pid(), generation}},
+      known_{.key = key},
       errors_(instruments.stacks) {
-  ReadIdentity(ProcessDir(process.anchor()));
+  Refresh(ProcessDir(process.anchor()));
   if (const std::optional<HeapId> heap = instruments.tracer.planner().FindHeap(kFdHeap)) {
     descriptors_.emplace(*heap).Inherit(ProcessDir(process.anchor()));
   }
 }
 
-void Program::ReadIdentity(const ProcessDir& thread) {
-  const absl::StatusOr<std::string> name = ProcessDir(process_.pid()).Read("comm");
-  const absl::StatusOr<std::string> exe = thread.ReadLink("exe");
-  const absl::StatusOr<ProcessFigures> figures = ReadProcessFigures(thread);
-  if (!name.ok() || !exe.ok() || process_.ProgramIsOver() || process_.HasExited()) return;
-  known_.exe = std::string(absl::StripSuffix(*exe, " (deleted)"));
-  known_.command = std::string(absl::StripSuffix(*name, "\n"));
-  const std::string file = std::filesystem::path(known_.exe).filename();
-  if (known_.command.size() == kLongestThreadName && file.starts_with(known_.command)) {
-    known_.command = file;
-  }
-  if (figures.ok()) known_.os = *figures;
+void Program::Refresh(const ProcessDir& thread) {
+  const auto is_over = [&] { return process_.ProgramIsOver() || process_.HasExited(); };
+  Process now = known_;
+  if (!is_over() && ReadIdentity(thread, now) && !is_over()) known_ = std::move(now);
+}
+
+void Program::NameIfUnknown(const std::string& command, const std::string& exe) {
+  if (!known_.exe.empty()) return;
+  known_.exe = exe;
+  known_.command = WholeCommand(command, exe);
 }
 
 void Program::Note(const BadRelease& release) {
@@ -63,12 +76,18 @@ void Program::Note(const BadRelease& release) {
       code_.IsOperatorNew(instruments_.stacks.Caller(known->block.stack))) {
     return;
   }
+  // A program that shares its probes is judged before it is known whether they covered its files.
+  if (!known && release.heap == kMallocHeapId && instruments_.options.capture.for_everyone &&
+      !process_.sight().every_block) {
+    return;
+  }
   // A block that was given out unseen looks as if it had stayed freed.
   const bool may_have_missed_a_call =
       process_.dropped_events() > 0 ||
       (release.kind == FindingKind::kDoubleFree && known_.os.threads > 1 &&
        !process_.sight().every_block &&
        known->freed_ns < process_.sight().armed_ns + kCallsInFlightNs);
+  if (may_have_missed_a_call && wants_certainty_) return;
   const Finding* finding = errors_.Add(
       release, instruments_.tracer.planner().HeapName(release.heap), may_have_missed_a_call);
   if (finding != nullptr && instruments_.options.on_finding) {
@@ -152,7 +171,23 @@ Census::Result Program::Count(Process& process, bool with_blocks, bool running) 
   return std::move(census).Finish(process);
 }
 
-void Program::Scan(const Moment& moment, pid_t thread, Census::Result& census, Process& process) {
+// What lies now at the address of each block that is not known to be reachable.
+absl::StatusOr<std::vector<Block>> Program::LookUp(const std::vector<Block>& judged) const {
+  std::vector<Block> blocks;
+  for (const Block& then : judged) {
+    if (then.verdict == Verdict::kReachable) continue;
+    if (const auto now = instruments_.tracer.records().Find(id_, kMallocHeapId, then.address)) {
+      blocks.push_back({now->address, now->size, now->born_ns, kHiddenSite});
+    }
+  }
+  if (process_.ProgramIsOver() || process_.HasExited()) {
+    return absl::AbortedError("it ended, or lost its probes, during the scan");
+  }
+  return blocks;
+}
+
+void Program::Scan(const Moment& moment, pid_t thread, Scanning scanning, Census::Result& census,
+                   Process& process) {
   if (!instruments_.scanner.ok()) {
     process.scan_note = std::string(instruments_.scanner.status().message());
     return;
@@ -179,19 +214,14 @@ void Program::Scan(const Moment& moment, pid_t thread, Census::Result& census, P
   request.name_global = [&](uint64_t address) {
     return code_.NameGlobal(address, instruments_.symbolizer);
   };
-  request.drain = [&]() -> absl::StatusOr<std::vector<Block>> {
-    std::vector<Block> blocks;
-    for (const Block& then : census.malloc_blocks) {
-      if (then.verdict == Verdict::kReachable) continue;
-      if (const auto now = instruments_.tracer.records().Find(id_, kMallocHeapId, then.address)) {
-        blocks.push_back({now->address, now->size, now->born_ns, kHiddenSite});
-      }
-    }
-    if (process_.ProgramIsOver() || process_.HasExited()) {
-      return absl::AbortedError("it ended during the scan");
-    }
-    return blocks;
-  };
+  std::optional<absl::StatusOr<std::vector<Block>>> at_detach;
+  request.drain = [&] { return at_detach ? *at_detach : LookUp(census.malloc_blocks); };
+  if (scanning == Scanning::kThenDetach) {
+    request.after_two_passes = [&] {
+      at_detach = LookUp(census.malloc_blocks);
+      process_.Detach();
+    };
+  }
   (*instruments_.scanner)->Judge(request, census.malloc_blocks, process);
   if (!process.scanned) return;
   lost_.clear();
@@ -215,19 +245,24 @@ void Program::RecallLosses(std::vector<Block>& blocks, Process& process) const {
   if (process.scanned) process.scan_note += "; the losses are those that an earlier scan proved";
 }
 
-Process Program::Describe(const Moment& moment, bool with_blocks) {
+Process Program::Describe(const Moment& moment, bool with_blocks, Scanning scanning) {
   using State = Moment::State;
   const SessionOptions& options = instruments_.options;
   const bool running = moment.state == State::kRunning;
   const pid_t thread = running ? OldestLiveThread(process_.pid()) : moment.last_thread;
   instruments_.handle_events();
-  if (thread != 0) ReadIdentity(ProcessDir(thread));
+  // Every moment of a window costs its target.
+  const bool in_haste = scanning == Scanning::kThenDetach;
+  if (thread != 0 && !in_haste) Refresh(ProcessDir(thread));
 
   Process process = known_;
   process.ended = !running;
+  process.out_of_memory = moment.out_of_memory;
   if (descriptors_) process.descriptor_targets = descriptors_->Reconcile(ProcessDir(thread));
-  const bool scan = options.scan && !process_.sight().allocators.empty();
-  Census::Result census = Count(process, with_blocks || scan, running);
+  const bool could_scan = options.scan && !process_.sight().allocators.empty();
+  const bool scan = could_scan && thread != 0 && scanning != Scanning::kNotNow;
+  Census::Result census =
+      Count(process, with_blocks || scan || !lost_.empty(), running && !in_haste);
   process.totals.peak_bytes = std::max(process_.peak_bytes(), process.totals.live.bytes);
   Settle(running ? MonotonicNanos() : UINT64_MAX);
   process.errors = errors_.findings();
@@ -236,12 +271,14 @@ Process Program::Describe(const Moment& moment, bool with_blocks) {
     site.uncertain = process.dropped_events > 0 && site.live.blocks > 0;
   }
 
-  if ((with_blocks || scan) && thread != 0) {
+  if ((with_blocks || scan) && thread != 0 && !in_haste) {
     AddLayouts(ProcessDir(thread), census.malloc_blocks, census.other_blocks, process);
   }
-  if (scan && thread != 0) {
-    Scan(moment, thread, census, process);
-  } else if (scan) {
+  if (scan) {
+    Scan(moment, thread, scanning, census, process);
+  } else if (could_scan && scanning == Scanning::kNotNow) {
+    process.scan_note = "the budget had no room for a scan";
+  } else if (could_scan) {
     process.scan_note = moment.state == State::kReplaced ? "it went on to run another program"
                                                          : "it ended before it could be scanned";
   }

@@ -38,14 +38,31 @@ struct Moment {
   State state = State::kRunning;
   pid_t last_thread = 0;
   std::vector<ThreadState> killed_threads;
+  bool out_of_memory = false;
 };
+
+enum class Scanning {
+  kIfAsked,
+  kNotNow,
+  // The probes on releases stay on for the first two passes. Later passes can only clear a block.
+  kThenDetach,
+};
+
+// Sets the command, executable and figures as `thread` shows them. False if it has gone.
+bool ReadIdentity(const ProcessDir& thread, Process& process);
 
 class Program {
  public:
   // The process must have begun this program, and must outlive it.
-  Program(Instruments& instruments, ProbedProcess& process, uint32_t generation);
+  Program(Instruments& instruments, ProbedProcess& process, ProcessKey key);
 
   ProgramId id() const { return id_; }
+
+  const std::string& exe() const { return known_.exe; }
+  // For a program that /proc no longer shows.
+  void NameIfUnknown(const std::string& command, const std::string& exe);
+  // Its errors are left out unless they are certain. Each new attach risks a doubtful one.
+  void WantCertainty() { wants_certainty_ = true; }
 
   void Note(const BadRelease& release);
   void Note(const FinishedCall& call);
@@ -53,15 +70,17 @@ class Program {
   void Settle(uint64_t now_ns);
 
   // Its frames get their names from the next StackBook::Name.
-  Process Describe(const Moment& moment, bool with_blocks);
+  Process Describe(const Moment& moment, bool with_blocks, Scanning scanning = Scanning::kIfAsked);
   // Why it is not traced as asked.
   absl::Status Trouble() const;
 
  private:
-  void ReadIdentity(const ProcessDir& thread);
+  void Refresh(const ProcessDir& thread);
   void SetCoverage(Process& process) const;
   Census::Result Count(Process& process, bool with_blocks, bool running);
-  void Scan(const Moment& moment, pid_t thread, Census::Result& census, Process& process);
+  absl::StatusOr<std::vector<Block>> LookUp(const std::vector<Block>& judged) const;
+  void Scan(const Moment& moment, pid_t thread, Scanning scanning, Census::Result& census,
+            Process& process);
   void RecallLosses(std::vector<Block>& blocks, Process& process) const;
 
   Instruments& instruments_;
@@ -70,6 +89,7 @@ class Program {
   const CodeFacts code_;
   Process known_;  // What /proc showed last.
   ErrorLog errors_;
+  bool wants_certainty_ = false;
   std::optional<MappingLedger> mappings_;
   std::optional<DescriptorLedger> descriptors_;
   std::vector<Block> lost_;  // What the last scan proved, by address.

@@ -11,13 +11,20 @@
 namespace mlbpf {
 namespace {
 
-bool HasFindings(const Process& process) {
-  return !process.errors.empty() || std::ranges::any_of(process.sites, [](const Site& site) {
-    return site.verdicts && (*site.verdicts)[Verdict::kDefinitelyLost].blocks > 0;
-  });
+std::vector<Process> InOrder(std::map<uint64_t, Process> processes) {
+  std::vector<Process> list;
+  for (auto& [order, process] : processes) list.push_back(std::move(process));
+  return list;
 }
 
 }  // namespace
+
+bool HasFindings(const Process& process) {
+  return process.out_of_memory || !process.errors.empty() ||
+         std::ranges::any_of(process.sites, [](const Site& site) {
+           return site.verdicts && (*site.verdicts)[Verdict::kDefinitelyLost].blocks > 0;
+         });
+}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options) {
   std::unique_ptr<Session> session(new Session(std::move(options)));
@@ -43,14 +50,30 @@ ProbedProcess* Session::Find(pid_t pid) {
   return traced == traced_.end() ? nullptr : traced->second.process.get();
 }
 
-void Session::BeginProgram(pid_t pid, bool from_first_instruction) {
+void Session::Claim(SharedProbes& probes, const ProcessChange& start) {
+  const auto parent = start.exe.empty() ? traced_.find(start.other) : traced_.end();
+  const bool inherits = parent != traced_.end() && parent->second.program != nullptr;
+  Traced& traced = traced_[start.pid];
+  traced.process = ProbedProcess::Claim(*tracer_, probes, start,
+                                        inherits ? parent->second.process.get() : nullptr);
+  StartProgram(traced, NewKey(start.pid))
+      .NameIfUnknown(start.name, inherits ? parent->second.program->exe() : start.exe);
+}
+
+Program& Session::BeginProgram(pid_t pid, bool from_first_instruction,
+                               std::optional<ProcessKey> key) {
   EndProgram(pid, {Moment::State::kReplaced});
   tracer_->records().Forget(std::exchange(to_forget_, {}));
   Traced& traced = traced_.at(pid);
   traced.process->BeginProgram(from_first_instruction);
-  traced.program = std::make_unique<Program>(*instruments_, *traced.process, generations_[pid]++);
+  return StartProgram(traced, key ? *key : NewKey(pid));
+}
+
+Program& Session::StartProgram(Traced& traced, ProcessKey key) {
+  traced.program = std::make_unique<Program>(*instruments_, *traced.process, key);
   traced.order = programs_begun_++;
   by_program_[traced.program->id()] = &traced;
+  return *traced.program;
 }
 
 void Session::EndProgram(pid_t pid, const Moment& moment) {
@@ -58,28 +81,34 @@ void Session::EndProgram(pid_t pid, const Moment& moment) {
   if (traced.program == nullptr) return;
   Process process =
       traced.program->Describe(moment, options_.keep_blocks && options_.keep_blocks_of_ended);
-  traced.process->Silence();
   NoteTrouble(process, traced.program->Trouble());
-  by_program_.erase(traced.program->id());
-  to_forget_.insert(traced.program->id());
-  traced.program.reset();
+  AbandonProgram(pid);
   // One that was over before /proc could show it never had a probe, or even a name.
   if (!process.exe.empty() || asked_.contains(pid)) Keep(traced.order, std::move(process));
 }
 
-void Session::Remove(pid_t pid) {
+void Session::AbandonProgram(pid_t pid) {
+  Traced& traced = traced_.at(pid);
+  if (traced.program == nullptr) return;
+  traced.process->Silence();
+  by_program_.erase(traced.program->id());
+  to_forget_.insert(traced.program->id());
+  traced.program.reset();
+}
+
+void Session::Remove(pid_t pid, const Moment& moment) {
   if (!traced_.contains(pid)) return;
-  EndProgram(pid, {Moment::State::kGone});
+  EndProgram(pid, moment);
   traced_.erase(pid);
   asked_.erase(pid);
 }
 
-void Session::AddUntraced(pid_t pid, const absl::Status& why) {
+void Session::AddUntraced(pid_t pid, const absl::Status& why, const std::string& name) {
   const ProcessDir directory(pid);
-  const absl::StatusOr<std::string> name = directory.Read("comm");
-  if (!name.ok()) return;
-  Keep(programs_begun_++, {.key = {pid, generations_[pid]++},
-                           .command = std::string(absl::StripSuffix(*name, "\n")),
+  const std::string command = name.empty() ? directory.Read("comm").value_or("") : name;
+  if (command.empty()) return;
+  Keep(programs_begun_++, {.key = NewKey(pid),
+                           .command = std::string(absl::StripSuffix(command, "\n")),
                            .exe = directory.ReadLink("exe").value_or(""),
                            .coverage = Coverage::kCounters,
                            .coverage_reason = std::string(why.message())});
@@ -108,7 +137,29 @@ absl::Status Session::Trouble() const {
 }
 
 void Session::HandleEvents() {
-  for (const Event& event : tracer_->events().Take()) Handle(event);
+  if (in_a_change_) return;
+  for (Event& event : tracer_->events().Take()) {
+    if (!held_back_.empty() ||
+        (holds_events_ && std::holds_alternative<ProcessChange>(event.what))) {
+      held_back_.push_back(std::move(event));
+    } else {
+      Handle(event);
+    }
+  }
+}
+
+void Session::HandleChanges(const std::function<void(const ProcessChange&)>& handle) {
+  in_a_change_ = true;
+  tracer_->records().ShareOneReading(true);
+  for (; !held_back_.empty(); held_back_.pop_front()) {
+    if (const auto* change = std::get_if<ProcessChange>(&held_back_.front().what)) {
+      handle(*change);
+    } else {
+      Handle(held_back_.front());
+    }
+  }
+  tracer_->records().ShareOneReading(false);
+  in_a_change_ = false;
 }
 
 void Session::Handle(const Event& event) {
@@ -147,6 +198,7 @@ void Session::Tend() {
 }
 
 Snapshot Session::TakeSnapshot(bool with_blocks) {
+  if (lister_) return Assemble(lister_(with_blocks));
   std::map<uint64_t, Process> processes;
   for (auto& [order, ended] : ended_) {
     std::optional<std::vector<Block>> blocks = std::exchange(ended.blocks, std::nullopt);
@@ -156,10 +208,16 @@ Snapshot Session::TakeSnapshot(bool with_blocks) {
   for (const auto& [id, traced] : by_program_) {
     processes.emplace(traced->order, traced->program->Describe({}, with_blocks));
   }
-  return Assemble(std::move(processes));
+  return Assemble(InOrder(std::move(processes)));
 }
 
 Snapshot Session::Finish() {
+  if (lister_) {
+    std::vector<Process> listed = lister_(options_.keep_blocks);
+    by_program_.clear();
+    traced_.clear();
+    return Assemble(std::move(listed));
+  }
   std::map<uint64_t, Process> processes = std::exchange(ended_, {});
   HandleEvents();
   for (const auto& [id, traced] : by_program_) {
@@ -170,13 +228,13 @@ Snapshot Session::Finish() {
   }
   by_program_.clear();
   traced_.clear();
-  return Assemble(std::move(processes));
+  return Assemble(InOrder(std::move(processes)));
 }
 
-Snapshot Session::Assemble(std::map<uint64_t, Process> processes) {
+Snapshot Session::Assemble(std::vector<Process> processes) {
   Snapshot snapshot = {
       .number = ++snapshots_, .time = absl::Now(), .monotonic_ns = MonotonicNanos()};
-  for (auto& [order, process] : processes) snapshot.processes.push_back(std::move(process));
+  snapshot.processes = std::move(processes);
   AddSurroundings(snapshot);
   growth_.Observe(snapshot);
   instruments_->stacks.Name();

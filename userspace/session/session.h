@@ -8,6 +8,7 @@
 // One thread uses it.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <set>
@@ -18,6 +19,8 @@
 
 namespace mlbpf {
 
+bool HasFindings(const Process& process);
+
 class Session {
  public:
   // Call it while this process has one thread.
@@ -27,13 +30,18 @@ class Session {
 
   absl::StatusOr<ProbedProcess*> Add(pid_t pid);
   ProbedProcess* Find(pid_t pid);
+  // For a program that shared probes have been recording since it started.
+  void Claim(SharedProbes& probes, const ProcessChange& start);
+  ProcessKey NewKey(pid_t pid) { return {pid, generations_[pid]++}; }
   // Ends the process's earlier program, if it had one.
-  void BeginProgram(pid_t pid, bool from_first_instruction);
+  Program& BeginProgram(pid_t pid, bool from_first_instruction, std::optional<ProcessKey> key = {});
   void EndProgram(pid_t pid, const Moment& moment);
+  // Ends it and keeps nothing of it.
+  void AbandonProgram(pid_t pid);
   // Ends its program too.
-  void Remove(pid_t pid);
+  void Remove(pid_t pid, const Moment& moment = {Moment::State::kGone});
   // Lists a process that cannot be traced, so that its absence is not taken for health.
-  void AddUntraced(pid_t pid, const absl::Status& why);
+  void AddUntraced(pid_t pid, const absl::Status& why, const std::string& name = "");
 
   // The user named this process, so it is a failure if it cannot be traced.
   void MarkAsked(pid_t pid) { asked_.insert(pid); }
@@ -45,9 +53,16 @@ class Session {
   void HandleEvents();
   // The forks, execs and exits that HandleEvents has met.
   std::vector<ProcessChange> TakeChanges() { return std::exchange(changes_, {}); }
-  bool HasChanges() const { return !changes_.empty(); }
+  bool HasChanges() const { return !changes_.empty() || !held_back_.empty(); }
+  // From now on, events behind a fork, exec or exit wait until HandleChanges has dealt with it.
+  void HoldEventsAtChanges() { holds_events_ = true; }
+  void HandleChanges(const std::function<void(const ProcessChange&)>& handle);
   // Call it about once a second.
   void Tend();
+
+  // From now on snapshots hold what `list` gives, and not the programs that are being traced.
+  using ProcessLister = std::function<std::vector<Process>(bool with_blocks)>;
+  void ListProcessesWith(ProcessLister list) { lister_ = std::move(list); }
 
   Snapshot TakeSnapshot(bool with_blocks = false);
   // The final snapshot. The probes are off when it returns.
@@ -63,10 +78,11 @@ class Session {
   explicit Session(SessionOptions options)
       : options_(std::move(options)), symbolizer_(options_.symbols) {}
 
+  Program& StartProgram(Traced& traced, ProcessKey key);
   void Handle(const Event& event);
   void NoteTrouble(const Process& process, const absl::Status& trouble);
   void Keep(uint64_t order, Process ended);
-  Snapshot Assemble(std::map<uint64_t, Process> processes);
+  Snapshot Assemble(std::vector<Process> processes);
 
   const SessionOptions options_;
   Symbolizer symbolizer_;
@@ -80,6 +96,10 @@ class Session {
   std::map<uint64_t, Process> ended_;  // In the order in which they began.
   std::set<ProgramId> to_forget_;
   std::vector<ProcessChange> changes_;
+  bool holds_events_ = false;
+  bool in_a_change_ = false;
+  std::deque<Event> held_back_;
+  ProcessLister lister_;
   std::set<pid_t> asked_;
   std::map<pid_t, absl::Status> troubles_;
   int64_t snapshots_ = 0;

@@ -1,0 +1,66 @@
+#include "analysis/carry.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+namespace mlbpf {
+namespace {
+
+constexpr Verdict kProven[] = {Verdict::kDefinitelyLost, Verdict::kIndirectlyLost};
+
+bool HasLosses(const Site& site) {
+  return site.verdicts &&
+         std::ranges::any_of(kProven, [&](Verdict lost) { return (*site.verdicts)[lost].blocks; });
+}
+
+void CarryLosses(const Site& from, Site& to, Totals& totals) {
+  if (!to.verdicts) to.verdicts.emplace();
+  for (const Verdict verdict : kProven) {
+    const Amount lost = (*from.verdicts)[verdict];
+    (*to.verdicts)[verdict] += lost;
+    to.live += lost;
+    to.allocs += lost.blocks;
+    to.allocated_bytes += lost.bytes;
+    totals.live += lost;
+    totals.allocs += lost.blocks;
+    totals.allocated_bytes += lost.bytes;
+  }
+  to.uncertain |= from.uncertain;
+  totals.peak_bytes = std::max(totals.peak_bytes, totals.live.bytes);
+}
+
+auto IdentityOf(const Finding& error) {
+  return std::tie(error.kind, error.heap, error.stack, error.alloc_stack, error.free_stack);
+}
+
+}  // namespace
+
+bool CarryFindings(const Process& earlier, Process& later) {
+  std::map<StackRef, size_t> positions;
+  size_t newly_lost = 0;
+  for (size_t i = 0; i < later.sites.size(); ++i) {
+    if (later.sites[i].heap == kMallocHeap) positions[later.sites[i].stack] = i;
+    newly_lost += HasLosses(later.sites[i]);
+  }
+  for (const Site& site : earlier.sites) {
+    if (!HasLosses(site)) continue;
+    const auto [position, is_new] = positions.try_emplace(site.stack, later.sites.size());
+    if (is_new) later.sites.push_back({.stack = site.stack, .estimated = true});
+    Site& same = later.sites[position->second];
+    newly_lost -= HasLosses(same);
+    CarryLosses(site, same, later.totals);
+    later.scanned = true;
+  }
+  for (const Finding& error : earlier.errors) {
+    const auto same = std::ranges::find(later.errors, IdentityOf(error), IdentityOf);
+    if (same == later.errors.end()) {
+      later.errors.push_back(error);
+    } else {
+      same->count += error.count;
+    }
+  }
+  return newly_lost > 0;
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,31 @@
+#include "proc/pulse.h"
+
+#include <unistd.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <ctime>
+
+namespace mlbpf {
+
+std::optional<uint64_t> ReadCpuTime(pid_t pid) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+    return std::nullopt;
+  return static_cast<uint64_t>(used.tv_sec) * 1'000'000'000 + used.tv_nsec;
+}
+
+absl::StatusOr<Footprint> ReadFootprint(const ProcessDir& thread) {
+  ASSIGN_OR_RETURN(const std::string text, thread.Read("statm"));
+  int64_t resident = 0;
+  int64_t shared = 0;
+  int64_t data = 0;
+  if (std::sscanf(text.c_str(), "%*d %" SCNd64 " %" SCNd64 " %*d %*d %" SCNd64, &resident, &shared,
+                  &data) != 3) {
+    return absl::DataLossError("unexpected text in " + thread.Path("statm"));
+  }
+  return Footprint{(resident - shared) * getpagesize(), data * getpagesize()};
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,22 @@
+// The cheapest signs of a process's life, for watching thousands of them every second.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "proc/process_dir.h"
+
+namespace mlbpf {
+
+// The processor time of all its threads, in nanoseconds. While it stands still, so does the
+// process.
+std::optional<uint64_t> ReadCpuTime(pid_t pid);
+
+struct Footprint {
+  int64_t anon_bytes = 0;  // Resident.
+  int64_t data_bytes = 0;  // Private writable mappings, whether touched or not.
+};
+
+absl::StatusOr<Footprint> ReadFootprint(const ProcessDir& thread);
+
+}  // namespace mlbpf

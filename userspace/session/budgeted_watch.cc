@@ -1,0 +1,328 @@
+#include "session/budgeted_watch.h"
+
+#include <sys/sysinfo.h>
+
+#include <deque>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "session/follower.h"
+#include "session/low_memory.h"
+#include "session/rationer.h"
+
+namespace mlbpf {
+namespace {
+
+constexpr size_t kEndedSubjectsKept = 200;
+constexpr absl::Duration kWindowPatience = absl::Milliseconds(2);
+// A forked child traps on its parent's breakpoints until it execs, and nothing counts that.
+constexpr double kTrapsPerFork = 500;
+// A process that has long been asleep has its pulse taken at every so many ticks.
+constexpr int kTicksBetweenIdlePulses = 8;
+constexpr double kIdleSeconds = 10;
+// The kernel swaps and shares the pages of a sleeping process, so its figures do change slowly.
+constexpr int kSnapshotsBetweenIdleFigures = 30;
+
+class BudgetedWatch : public Watch {
+ public:
+  BudgetedWatch(Session& session, Policy policy, std::unique_ptr<Lifecycle> lifecycle,
+                TrapCost cost)
+      : session_(session),
+        lifecycle_(std::move(lifecycle)),
+        policy_(std::move(policy)),
+        stints_(session, *lifecycle_, cost),
+        rationer_(stints_, subjects_, policy_,
+                  *session.instruments().tracer.options().link_method) {
+    session.ListProcessesWith([this](bool with_blocks) { return List(with_blocks); });
+    lifecycle_->AnnounceAll(policy_.pin.IsOpen());
+    Discover(/*min_age=*/0);
+    rationer_.Tend();
+  }
+
+  bool Advance() override {
+    for (const ProcessChange& change : session_.TakeChanges()) Handle(change);
+    return rationer_.Advance();
+  }
+
+  void Tend() override {
+    Advance();
+    Discover(absl::ToDoubleSeconds(policy_.min_age));
+    TakePulses();
+    rationer_.Tend();
+  }
+
+  bool WantsSnapshot() override { return std::exchange(urgent_, false) || stints_.TakeNews(); }
+  absl::Duration Patience() const override {
+    return rationer_.HasWindow() ? kWindowPatience : absl::InfiniteDuration();
+  }
+
+  void SetPolicy(Policy policy) override {
+    policy_ = std::move(policy);
+    lifecycle_->AnnounceAll(policy_.pin.IsOpen());
+    for (auto& [pid, subject] : subjects_) ApplyRules(subject);
+  }
+  absl::Status Add(pid_t pid) override { return TreatByHand(pid, Treatment::kPinned); }
+  absl::Status Remove(pid_t pid) override { return TreatByHand(pid, Treatment::kExcluded); }
+
+  WatchStatus Status() const override {
+    const TrapCost& cost = stints_.cost();
+    WatchStatus status = {
+        .budget = policy_.budget,
+        .trap_seconds = cost.seconds,
+        .stepped_trap_seconds = cost.seconds * (1 + cost.stepped_weight),
+        .share_used = stints_.spent() / (MonotonicSeconds() - started_) / get_nprocs(),
+        .max_probed = rationer_.max_probed()};
+    for (const auto& [pid, subject] : subjects_) {
+      ++(IsTraced(subject) ? status.traced : IsSampled(subject) ? status.sampled : status.counters);
+    }
+    return status;
+  }
+
+ private:
+  // A process that is no subject: too young, a kernel thread, or one of mlbpf's own.
+  struct Stranger {
+    double first_seen = 0;
+    int last_tick = 0;
+    bool ignored = false;
+    bool has_breakpoints = false;
+  };
+
+  static bool IsTraced(const Subject& subject) {
+    return subject.IsProbed() && !subject.stint->is_window;
+  }
+  static bool IsSampled(const Subject& subject) {
+    return subject.past && (subject.busy || HasFindings(*subject.past));
+  }
+
+  // Listing /proc costs less than hearing of every fork, and never meets most short processes.
+  void Discover(double min_age) {
+    ++tick_;
+    const double now = MonotonicSeconds();
+    for (const pid_t pid : ListProcesses().value_or(std::vector<pid_t>())) {
+      if (subjects_.contains(pid)) continue;
+      Stranger& stranger = strangers_.try_emplace(pid, Stranger{now}).first->second;
+      stranger.last_tick = tick_;
+      if (!stranger.ignored && now - stranger.first_seen >= min_age) stranger.ignored = !Adopt(pid);
+    }
+    absl::erase_if(strangers_, [&](const auto& entry) {
+      return entry.second.last_tick != tick_ || subjects_.contains(entry.first);
+    });
+  }
+
+  // The kernel is told first, so that no exec between here and the reading of /proc goes unseen.
+  Subject* Adopt(pid_t pid) {
+    const pid_t thread = OldestLiveThread(pid);
+    if (thread == 0 || IsMlbpfs(pid)) return nullptr;
+    const absl::StatusOr<uint64_t> serial = lifecycle_->Follow(pid, abi::kNoSlot, 0, false);
+    Subject subject = {.known = {.key = {pid}}, .serial = serial.value_or(0)};
+    subject.cpu_ns = subject.figures_cpu_ns = ReadCpuTime(pid).value_or(0);
+    if (!serial.ok() || !ReadIdentity(ProcessDir(thread), subject.known)) {
+      lifecycle_->Unfollow(pid, subject.serial);
+      return nullptr;
+    }
+    subject.known.key = session_.NewKey(pid);
+    subject.known.overhead.since_ns = MonotonicNanos();
+    subject.peak = ReadFootprint(ProcessDir(thread)).value_or(Footprint());
+    subject.treatment = policy_.TreatmentOf(ProcessDir(thread));
+    // One that was there before the service may have slept for months.
+    if (tick_ > 1) subject.last_ran = MonotonicSeconds();
+    subject.has_breakpoints = strangers_.contains(pid) && strangers_[pid].has_breakpoints;
+    return &(subjects_[pid] = std::move(subject));
+  }
+
+  void TakePulses() {
+    const double now = MonotonicSeconds();
+    std::vector<pid_t> growing;
+    std::vector<pid_t> gone;
+    for (auto& [pid, subject] : subjects_) {
+      const bool idle = now - subject.last_ran > kIdleSeconds && now - started_ > kIdleSeconds / 2;
+      if (idle && (tick_ + pid) % kTicksBetweenIdlePulses != 0) continue;
+      const std::optional<uint64_t> cpu_ns = ReadCpuTime(pid);
+      // The news of its end may have been dropped.
+      if (!cpu_ns || *cpu_ns < subject.cpu_ns) gone.push_back(pid);
+      if (!cpu_ns || *cpu_ns == std::exchange(subject.cpu_ns, *cpu_ns)) continue;
+      subject.last_ran = now;
+      Footprint size = ReadFootprint(ProcessDir(pid)).value_or(Footprint());
+      if (size.data_bytes == 0)
+        size = ReadFootprint(ProcessDir(OldestLiveThread(pid))).value_or(size);
+      if (size.anon_bytes <= subject.peak.anon_bytes &&
+          size.data_bytes <= subject.peak.data_bytes) {
+        continue;
+      }
+      subject.peak = {std::max(size.anon_bytes, subject.peak.anon_bytes),
+                      std::max(size.data_bytes, subject.peak.data_bytes)};
+      subject.last_grew = now;
+      growing.push_back(pid);
+    }
+    if (!gone.empty()) {
+      session_.HandleEvents();
+      for (const ProcessChange& change : session_.TakeChanges()) Handle(change);
+    }
+    for (const pid_t pid : gone) Retire(pid, {Moment::State::kGone});
+    urgent_ |= low_memory_.Rings(growing);
+  }
+
+  void Handle(const ProcessChange& change) {
+    using Kind = ProcessChange::Kind;
+    const pid_t pid = change.pid;
+    if (change.kind == Kind::kFork || change.kind == Kind::kVfork) {
+      if (const auto parent = subjects_.find(change.other);
+          change.serial != 0 && parent != subjects_.end()) {
+        stints_.Charge(parent->second, kTrapsPerFork * stints_.cost().seconds);
+        strangers_[pid] = {MonotonicSeconds(), tick_, false, change.kind == Kind::kFork};
+      }
+      return;
+    }
+    if (change.kind == Kind::kAnchorExit) return;
+    const auto subject = subjects_.find(pid);
+    const bool is_subject = subject != subjects_.end() && subject->second.serial == change.serial;
+    strangers_.erase(pid);
+    urgent_ |= change.out_of_memory;
+    if (change.kind != Kind::kExit) {
+      const std::optional<Treatment> by_hand = is_subject && subject->second.treated_by_hand
+                                                   ? std::optional(subject->second.treatment)
+                                                   : std::nullopt;
+      if (is_subject) Retire(pid, {Moment::State::kReplaced});
+      if (by_hand) {
+        TreatByHand(pid, *by_hand).IgnoreError();
+      } else if (!subjects_.contains(pid) && policy_.pin.Matches(ProcessDir(pid))) {
+        if (Subject* pinned = Adopt(pid)) rationer_.Begin(*pinned);
+      }
+    } else if (is_subject) {
+      Retire(pid, {.state = Moment::State::kGone, .out_of_memory = change.out_of_memory});
+    } else if (change.out_of_memory) {
+      Keep({.key = session_.NewKey(pid),
+            .command = change.name,
+            .ended = true,
+            .out_of_memory = true,
+            .coverage = Coverage::kCounters,
+            .coverage_reason = "it was killed before it was old enough to be watched"});
+    }
+  }
+
+  void Retire(pid_t pid, const Moment& moment) {
+    const auto entry = subjects_.find(pid);
+    if (entry == subjects_.end()) return;
+    Subject& subject = entry->second;
+    const bool was_traced = IsTraced(subject);
+    rationer_.Stop(subject, moment);
+    if (subject.stint) stints_.Release(subject);
+    subject.busy |= moment.out_of_memory;
+    Process process = was_traced ? *subject.past : Unprobed(subject);
+    // Its last stint ran to its end, so what that left is no estimate.
+    for (Site& site : process.sites) site.estimated &= !was_traced;
+    process.overhead = subject.known.overhead;
+    process.ended = true;
+    process.out_of_memory = moment.out_of_memory;
+    if (HasFindings(process)) Keep(std::move(process));
+    lifecycle_->Unfollow(pid, subject.serial);
+    subjects_.erase(entry);
+  }
+
+  void Keep(Process ended) {
+    ended_.push_back(std::move(ended));
+    if (ended_.size() > kEndedSubjectsKept) ended_.pop_front();
+  }
+
+  void Treat(Subject& subject, Treatment treatment) {
+    if (treatment == subject.treatment) return;
+    if (treatment == Treatment::kExcluded || (subject.stint && subject.stint->is_window)) {
+      rationer_.Stop(subject);
+    }
+    subject.treatment = treatment;
+    subject.busy = false;
+    subject.next_try = 0;
+    if (treatment != Treatment::kPinned) return;
+    if (subject.IsProbed()) return stints_.Allow(subject, std::nullopt);
+    if (subject.stint) stints_.Release(subject);
+    rationer_.Begin(subject);
+  }
+
+  void ApplyRules(Subject& subject) {
+    if (!subject.treated_by_hand) Treat(subject, policy_.TreatmentOf(ProcessDir(subject.pid())));
+  }
+
+  absl::Status TreatByHand(pid_t pid, Treatment treatment) {
+    RETURN_IF_ERROR(CheckAttachable(pid));
+    const auto known = subjects_.find(pid);
+    Subject* subject = known != subjects_.end() ? &known->second : Adopt(pid);
+    if (subject == nullptr)
+      return absl::NotFoundError(absl::StrCat("pid ", pid, " cannot be watched"));
+    subject->treated_by_hand = true;
+    Treat(*subject, treatment);
+    if (treatment != Treatment::kPinned || subject->untraceable.empty()) return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat("pid ", pid, ": ", subject->untraceable));
+  }
+
+  std::string WhyNotTraced(const Subject& subject) const {
+    if (subject.treatment == Treatment::kExcluded) {
+      return subject.treated_by_hand ? "removed with mlbpf ctl" : "excluded by a rule";
+    }
+    if (!subject.untraceable.empty()) return subject.untraceable;
+    if (subject.busy) {
+      return absl::StrCat("too busy to trace all the time; ",
+                          FormatCount(subject.known.overhead.windows, "window"), " so far");
+    }
+    return absl::StrCat("waiting for its turn: ", rationer_.max_probed(), " are traced at once");
+  }
+
+  Process Unprobed(const Subject& subject) const {
+    Process process = IsSampled(subject) ? *subject.past : subject.known;
+    process.command = subject.known.command;
+    process.exe = subject.known.exe;
+    process.os = subject.known.os;
+    process.coverage = IsSampled(subject) ? Coverage::kSampled : Coverage::kCounters;
+    process.coverage_reason = WhyNotTraced(subject);
+    return process;
+  }
+
+  std::vector<Process> List(bool with_blocks) {
+    rationer_.CloseWindow();
+    stints_.TakeNews();
+    ++snapshots_;
+    std::vector<Process> processes(ended_.begin(), ended_.end());
+    processes.reserve(ended_.size() + subjects_.size());
+    for (auto& [pid, subject] : subjects_) {
+      const uint64_t cpu_ns = ReadCpuTime(pid).value_or(0);
+      if (cpu_ns != std::exchange(subject.figures_cpu_ns, cpu_ns) ||
+          (snapshots_ + pid) % kSnapshotsBetweenIdleFigures == 0) {
+        ReadIdentity(ProcessDir(OldestLiveThread(pid)), subject.known);
+        ApplyRules(subject);
+      }
+      if (subject.stint) stints_.Account(subject);
+      processes.push_back(IsTraced(subject) ? rationer_.Describe(subject, with_blocks)
+                                            : Unprobed(subject));
+      processes.back().overhead = subject.known.overhead;
+      if (subject.past && !IsSampled(subject)) subject.past.reset();
+    }
+    return processes;
+  }
+
+  Session& session_;
+  const std::unique_ptr<Lifecycle> lifecycle_;
+  Policy policy_;
+  Subjects subjects_;
+  Stints stints_;
+  Rationer rationer_;
+  LowMemoryAlarm low_memory_;
+  absl::flat_hash_map<pid_t, Stranger> strangers_;
+  std::deque<Process> ended_;  // Those with findings.
+  const double started_ = MonotonicSeconds();
+  int tick_ = 0;
+  int snapshots_ = 0;
+  bool urgent_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Watch>> StartBudgetedWatch(Session& session, Policy policy) {
+  Tracer& tracer = session.instruments().tracer;
+  ASSIGN_OR_RETURN(const TrapCost cost, MeasureTrapCost(tracer));
+  ASSIGN_OR_RETURN(std::unique_ptr<Lifecycle> lifecycle,
+                   Lifecycle::Start(tracer.maps(), Lifecycle::Scope::kMachine));
+  return std::make_unique<BudgetedWatch>(session, std::move(policy), std::move(lifecycle), cost);
+}
+
+}  // namespace mlbpf

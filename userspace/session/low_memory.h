@@ -1,0 +1,20 @@
+// Says when a snapshot should be taken early, because the kernel may soon kill a process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+namespace mlbpf {
+
+class LowMemoryAlarm {
+ public:
+  // Looks at the machine, and at the cgroups of the processes that have just grown. It rings when
+  // less than a fifth is left, and again each time that what is left has halved.
+  bool Rings(const std::vector<pid_t>& growing);
+
+ private:
+  double rung_at_ = 1;  // The share that was left.
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,30 @@
+// How much watching the whole machine may cost, and which processes are treated specially.
+#pragma once
+
+#include <optional>
+
+#include "absl/time/time.h"
+#include "session/selection.h"
+
+namespace mlbpf {
+
+enum class Treatment { kBudgeted, kExcluded, kPinned };
+
+struct Policy {
+  double budget = 0.02;  // The share of a process's time that its traps may take.
+  absl::Duration min_age = absl::Seconds(1);
+  std::optional<int> max_probed;  // By default it follows from how probes are attached.
+  // Pinning beats excluding, which beats including. With nothing included, everything is.
+  Selection include;
+  Selection exclude;
+  Selection pin;
+
+  Treatment TreatmentOf(const ProcessDir& process) const {
+    if (pin.Matches(process)) return Treatment::kPinned;
+    const bool left_out =
+        exclude.Matches(process) || (include.IsOpen() && !include.Matches(process));
+    return left_out ? Treatment::kExcluded : Treatment::kBudgeted;
+  }
+};
+
+}  // namespace mlbpf

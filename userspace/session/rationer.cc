@@ -1,0 +1,280 @@
+#include "session/rationer.h"
+
+#include <thread>
+
+#include "base/clock.h"
+
+namespace mlbpf {
+namespace {
+
+// A trap costs a real program more than it costs the loop that measured it: caches are colder,
+// stacks deeper, and other processes' probes share the address. So only this much is spent.
+constexpr double kSpentShare = 2.0 / 3;
+constexpr double kBurstSeconds = 10;  // Of allowance that a quiet process can save up.
+
+// Every trap walks the probes of all processes at its address. A perf uprobe takes 100 ms to close,
+// one after another, and a process has about twenty.
+constexpr int kMaxProbedWithMulti = 32;
+constexpr int kMaxProbedWithPerf = 8;
+
+constexpr double kFirstPause = 60;  // Before a busy process is tried again. It doubles each time.
+constexpr double kLongestPause = 3600;
+constexpr double kSlowestDetach = 30;
+
+constexpr double kRecentGrowth = 600;
+constexpr double kShortestTurn = 300;
+constexpr double kRotationPause = 10;
+constexpr double kAttachingShare = 0.005;     // Of one processor.
+constexpr double kAttachingBurstTraps = 2e6;  // So that it scales with the machine's speed.
+
+constexpr double kLeastRecordingCost = 0.03;
+constexpr double kLongestRecording = 3;
+// Until a window has shown better: two passes at 1.5 GB/s, with traps taking half of that time.
+constexpr double kFirstScanCostPerByte = 1 / 1.5e9;
+
+// Growing processes first, then those that at least run, then those that have waited longest.
+auto Claim(const Subject& subject, double now) {
+  const bool grows = subject.last_grew > 0 && now - subject.last_grew < kRecentGrowth;
+  return std::tuple(subject.treatment == Treatment::kPinned, grows,
+                    subject.last_ran > 0 && now - subject.last_ran < kShortestTurn);
+}
+
+int64_t GrowthSinceWindow(const Subject& subject) {
+  return std::max(subject.peak.anon_bytes - subject.peak_at_window.anon_bytes,
+                  subject.peak.data_bytes - subject.peak_at_window.data_bytes);
+}
+
+double ScanCost(const Subject& subject) {
+  const bool measured = subject.known.overhead.windows > 0;
+  return subject.peak.anon_bytes * (measured ? subject.scan_cost_per_byte : kFirstScanCostPerByte);
+}
+
+double RecordingCost(const Subject& subject) {
+  return std::max(ScanCost(subject) / 2, kLeastRecordingCost);
+}
+
+}  // namespace
+
+Rationer::Rationer(Stints& stints, Subjects& subjects, const Policy& policy, LinkMethod method)
+    : stints_(stints),
+      subjects_(subjects),
+      policy_(policy),
+      method_(method),
+      processors_(std::max<int>(std::thread::hardware_concurrency(), 1)),
+      now_(MonotonicSeconds()),
+      machine_{Rate() * processors_ * kBurstSeconds},
+      scanning_{policy.budget * processors_ * kBurstSeconds},
+      attaching_{kAttachingBurstTraps * stints.cost().seconds} {}
+
+int Rationer::max_probed() const {
+  return policy_.max_probed.value_or(method_ == LinkMethod::kMulti ? kMaxProbedWithMulti
+                                                                   : kMaxProbedWithPerf);
+}
+
+double Rationer::Rate() const { return policy_.budget * kSpentShare; }
+
+double Rationer::WindowCost(const Subject& subject) const {
+  return RecordingCost(subject) + ScanCost(subject);
+}
+
+std::optional<double> Rationer::Limit(const Subject& subject) const {
+  if (subject.treatment == Treatment::kPinned) return std::nullopt;
+  return std::min(subject.allowance.credit, Rate() * kBurstSeconds);
+}
+
+void Rationer::Tend() {
+  const double before = std::exchange(now_, MonotonicSeconds());
+  const double elapsed = now_ - before;
+  std::vector<Subject*> waiting;
+  for (auto& [pid, subject] : subjects_) {
+    Settle(subject, elapsed);
+    if (subject.stint || now_ < subject.next_try) continue;
+    if (subject.treatment == Treatment::kPinned ||
+        (subject.treatment == Treatment::kBudgeted && subject.allowance.credit > 0)) {
+      waiting.push_back(&subject);
+    }
+  }
+
+  machine_.credit -= stints_.spent() - std::exchange(machine_spent_, stints_.spent());
+  machine_.Earn(elapsed * Rate() * processors_, Rate() * processors_ * kBurstSeconds);
+  scanning_.Earn(elapsed * policy_.budget * processors_,
+                 policy_.budget * processors_ * kBurstSeconds);
+  attaching_.Earn(elapsed * kAttachingShare, kAttachingBurstTraps * stints_.cost().seconds);
+  if (machine_.credit < 0) {
+    // The dearest goes, unless all that are left cost no more than their part.
+    const auto rate = [&](const Subject* subject) {
+      return Limit(*subject) ? subject->stint->cost / (now_ - subject->stint->began + 1) : 0;
+    };
+    const auto dearest = std::ranges::max_element(probed_, {}, rate);
+    if (dearest != probed_.end() && rate(*dearest) > Rate() * processors_ / probed_.size()) {
+      MakeBusy(**dearest);
+    }
+  }
+
+  std::ranges::sort(waiting, std::greater(), [&](const Subject* subject) {
+    return std::pair(Claim(*subject, now_), -subject->last_probed);
+  });
+  Rotate(waiting);
+  if (window_ == nullptr && machine_.credit >= 0 && scanning_.credit >= 0) OpenWindow();
+}
+
+void Rationer::Settle(Subject& subject, double elapsed) {
+  const double saving_for = subject.busy ? WindowCost(subject) : 0;
+  subject.allowance.Earn(elapsed * Rate(), std::max(Rate() * kBurstSeconds, saving_for));
+  // Taking probes off a process is the only way to be rid of breakpoints that it has inherited.
+  if (subject.has_breakpoints && !subject.stint && subject.last_ran > 0) {
+    stints_.Begin(subject, /*is_window=*/false, 0);
+    Stop(subject);
+    subject.past.reset();
+  }
+  if (!subject.stint) return;
+  const double cost_before = subject.stint->cost;
+  stints_.Account(subject);
+  if (subject.IsProbed()) {
+    if (&subject != window_) stints_.Allow(subject, Limit(subject));
+  } else if (subject.stint->cost == cost_before || now_ - subject.stint->ended > kSlowestDetach) {
+    stints_.Release(subject);
+  }
+}
+
+// Fills the free places, and now and then gives one to a subject with a better claim.
+void Rationer::Rotate(const std::vector<Subject*>& waiting) {
+  std::vector<Subject*> budgeted = probed_;
+  std::erase_if(budgeted,
+                [](const Subject* each) { return each->treatment == Treatment::kPinned; });
+  std::ranges::sort(budgeted, std::greater(), [&](const Subject* subject) {
+    return std::pair(Claim(*subject, now_), subject->stint->began);
+  });
+  int places = max_probed() - std::ssize(budgeted);
+  for (; places < 0; ++places, budgeted.pop_back()) Stop(*budgeted.back());
+
+  starting_.clear();
+  for (const Subject* subject : waiting) {
+    if (subject->treatment != Treatment::kPinned) {
+      if (machine_.credit < 0 || attaching_.credit < 0) break;
+      if (places == 0 && now_ >= next_rotation_ && !budgeted.empty()) {
+        Subject& weakest = *budgeted.back();
+        const auto claim = Claim(*subject, now_);
+        const bool has_had_its_turn = now_ - weakest.stint->began > kShortestTurn;
+        if (claim > Claim(weakest, now_) ||
+            (claim == Claim(weakest, now_) && std::get<2>(claim) && has_had_its_turn)) {
+          Stop(weakest);
+          ++places;
+          next_rotation_ = now_ + kRotationPause;
+        }
+      }
+      if (places-- == 0) break;
+    }
+    starting_.push_back(subject->pid());
+  }
+  std::ranges::reverse(starting_);
+}
+
+void Rationer::Begin(Subject& subject) {
+  const double start = ThreadCpuSeconds();
+  stints_.Begin(subject, /*is_window=*/false, Limit(subject));
+  attaching_.credit -= ThreadCpuSeconds() - start;
+  if (subject.IsProbed()) {
+    subject.busy = false;
+    probed_.push_back(&subject);
+    return;
+  }
+  subject.past.reset();
+  subject.try_pause = std::clamp(2 * subject.try_pause, kFirstPause, kLongestPause);
+  subject.next_try = now_ + subject.try_pause;
+}
+
+void Rationer::OpenWindow() {
+  Subject* best = nullptr;
+  for (auto& [pid, subject] : subjects_) {
+    if (subject.busy && !subject.stint && subject.treatment == Treatment::kBudgeted &&
+        GrowthSinceWindow(subject) > 0 && subject.allowance.credit >= WindowCost(subject) &&
+        std::ranges::count(starting_, pid) == 0 &&
+        (best == nullptr || subject.last_window < best->last_window)) {
+      best = &subject;
+    }
+  }
+  if (best == nullptr) return;
+  recording_plan_ = RecordingCost(*best);
+  // A scan that is cut off proves nothing, so it may overdraw. The next window then comes later.
+  stints_.Begin(*best, /*is_window=*/true, best->allowance.credit + 3 * WindowCost(*best));
+  if (!best->IsProbed()) return;
+  stints_.Account(*best);
+  recording_plan_ += best->stint->cost;
+  window_ = best;
+}
+
+void Rationer::CloseWindow() {
+  if (window_ == nullptr) return;
+  Subject& subject = *std::exchange(window_, nullptr);
+  stints_.Account(subject);
+  const double seconds = MonotonicSeconds() - subject.stint->began;
+  if (seconds >= kLongestRecording && subject.stint->cost < seconds * Rate() / 2) {
+    subject.next_try = 0;
+  }
+  const double start = ThreadCpuSeconds();
+  stints_.End(subject);
+  scanning_.credit -= ThreadCpuSeconds() - start;
+  subject.peak_at_window = subject.peak;
+  subject.last_window = subject.stint->began;
+}
+
+bool Rationer::Advance() {
+  for (Subject* subject : std::vector(probed_)) {
+    if (!subject->stint->process->ProgramIsOver()) continue;
+    if (subject->stint->process->PassedLimit()) {
+      MakeBusy(*subject);
+    } else if (OldestLiveThread(subject->pid()) != 0) {
+      Stop(*subject);
+    }
+  }
+  if (window_ != nullptr) {
+    stints_.Account(*window_);
+    const Stint& stint = *window_->stint;
+    if (stint.cost >= recording_plan_ || stint.process->ProgramIsOver() ||
+        MonotonicSeconds() - stint.began >= kLongestRecording) {
+      CloseWindow();
+    }
+    return false;
+  }
+  if (starting_.empty()) return false;
+  const auto next = subjects_.find(starting_.back());
+  starting_.pop_back();
+  if (next != subjects_.end() && !next->second.stint &&
+      next->second.treatment != Treatment::kExcluded) {
+    Begin(next->second);
+  }
+  return !starting_.empty();
+}
+
+void Rationer::MakeBusy(Subject& subject) {
+  const bool lasted = now_ - subject.stint->began > subject.try_pause;
+  subject.try_pause =
+      lasted ? kFirstPause : std::clamp(2 * subject.try_pause, kFirstPause, kLongestPause);
+  subject.next_try = now_ + subject.try_pause;
+  subject.busy = true;
+  subject.peak_at_window = subject.peak;
+  subject.last_window = now_;
+  Stop(subject);
+}
+
+void Rationer::Stop(Subject& subject, const Moment& moment) {
+  std::erase(probed_, &subject);
+  if (window_ == &subject) window_ = nullptr;
+  if (subject.IsProbed()) stints_.End(subject, moment);
+}
+
+Process Rationer::Describe(Subject& subject, bool with_blocks) {
+  Stint& stint = *subject.stint;
+  const bool scan = with_blocks || MonotonicSeconds() >= stint.next_scan;
+  const double start = ThreadCpuSeconds();
+  Process process =
+      stints_.Describe(subject, with_blocks, scan ? Scanning::kIfAsked : Scanning::kNotNow);
+  // Only a scan that is long by any measure is spaced out.
+  constexpr double kFreeScanTraps = 2e5;
+  const double seconds = ThreadCpuSeconds() - start - kFreeScanTraps * stints_.cost().seconds;
+  if (scan && Limit(subject)) stint.next_scan = MonotonicSeconds() + seconds / policy_.budget;
+  return process;
+}
+
+}  // namespace mlbpf
