@@ -5,6 +5,7 @@
 set -euo pipefail
 destination=$1 suite=$2
 shift 2
+here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "${destination%/*}"
 exec 9>"$destination.lock"
 flock 9
@@ -17,10 +18,10 @@ mkdir -p lists/partial files
 apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o APT::Sandbox::User=root
   -o Acquire::Retries=3)
 if [[ $suite ]]; then
-  # shellcheck disable=SC2016  # apt expands it
-  archive=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -v security | sed -n 1p)
+  archive=$("$here/debian_archive.sh")
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main" >other.list
-  apt+=(-o "Dir::Etc::SourceList=$work/other.list" -o Dir::Etc::SourceParts=-)
+  apt+=(-o "Dir::Etc::SourceList=$work/other.list" -o Dir::Etc::SourceParts=-
+    -o Dir::State::Status=/dev/null)
 fi
 "${apt[@]}" update
 "${apt[@]}" download "$@"

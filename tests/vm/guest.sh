@@ -1,72 +1,150 @@
 #!/usr/bin/env bash
-# Runs a command as root in a QEMU guest with Debian 12's Linux 6.1 and systemd, and passes on its
-# status. The guest is emulated in software and has no network. Its disk is made anew from this
-# machine's own programs; mlbpf and the tests' targets have the same paths as here.
+# Runs a command as root in a QEMU guest, and passes on its status. The guest is emulated in software
+# and has no network. Its disk is made anew, with mlbpf, mlbpf.deb and the tests' targets at the same
+# paths as here. After a command that succeeds, `--reboot COMMAND...` runs another on the same disk.
 #
-#   tests/vm/guest.sh build "$PWD/build/mlbpf" doctor
+#   sudo tests/vm/guest.sh debian 6.1 build "$PWD/build/mlbpf" doctor
+#
+# debian   systemd, Debian's essential packages and those that mlbpf.deb depends on
+# busybox  BusyBox's init and syslogd
 set -euo pipefail
-(($# >= 2)) || { echo "usage: $0 BUILD_DIR COMMAND..." >&2 && exit 2; }
-build=$(realpath "$1")
-shift
+usage() { echo "usage: $0 debian|busybox 6.1|6.12 BUILD_DIR COMMAND..." >&2 && exit 2; }
+(($# >= 4)) || usage
+system=$1 linux=$2 build=$(realpath "$3")
+shift 3
+here=$(cd "$(dirname "$0")" && pwd)
 PATH=$PATH:/usr/sbin
-kernel=$build/guest/vmlinuz
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+cache=$build/guest
+mkdir -p "$cache"
+work=$(mktemp -d "$cache/work.XXXXXX")
+trap 'rm -rf --one-file-system "$work"' EXIT
 root=$work/root
 
 # The cloud kernel has its disk and file system built in, so it needs no modules or initramfs.
 fetch_kernel() {
-  local package
-  package=$(apt-cache depends linux-image-cloud-amd64 | awk '$1 == "Depends:" { print $2; exit }')
-  (cd "$work" && apt-get download -qq -o APT::Sandbox::User=root "$package")
-  dpkg-deb --fsys-tarfile "$work"/*.deb | tar -xO --wildcards './boot/vmlinuz-*' >"$work/vmlinuz"
-  mkdir -p "${kernel%/*}"
-  mv "$work/vmlinuz" "$kernel"
+  [[ -f $cache/vmlinuz-$linux ]] && return
+  "$here/../support/unpack_packages.sh" "$work/kernel" "$1" \
+    '?name(^linux-image-[0-9])?reverse-depends(?exact-name(linux-image-cloud-amd64))'
+  mv "$work/kernel/boot/vmlinuz-$linux".* "$cache/vmlinuz-$linux"
 }
 
-# Copies files to their own paths in the guest, with the libraries that they load.
+# Copies files to their own paths in the guest, unless it has them.
 add() {
-  { printf '%s\n' "$@" && { ldd "$@" 2>/dev/null || true; } | grep -Po '\s\K/\S+(?= \(0x)'; } |
-    sed -E 's,^/(bin|lib[^/]*)/,/usr/\1/,' | sort -u | xargs -d '\n' cp -L --parents -t "$root"
+  sed -E 's,^/(bin|lib[^/]*)/,/usr/\1/,' | sort -u | xargs -d '\n' cp -nL --parents -t "$root"
 }
+libraries_of() { { ldd "$@" 2>/dev/null || true; } | grep -Po '\s\K/\S+(?= \(0x)' || true; }
 
-make_disk() {
-  local folder programs
-  mkdir -p "$root"/{dev,etc/systemd/system,proc,run,sys,tmp,var/tmp}
-  for folder in bin lib lib32 lib64; do ln -s "usr/$folder" "$root/$folder"; done
-  mapfile -t programs < <(find "$build/tests/programs"/{guest,heaps} -type f -executable)
-  add /usr/lib/systemd/systemd /usr/bin/{bash,cat,env,sh,sleep,stty,systemctl,true} /etc/os-release \
-    /usr/lib/x86_64-linux-gnu/libgcc_s.so.1 "$build/mlbpf" "${programs[@]}" "$(type -P "$1")"
-  echo 'root:x:0:0::/:/bin/sh' >"$root/etc/passwd"
-  # Tests that must never run on a real machine look for this file.
-  touch "$root/etc/mlbpf-guest"
-  cat >"$root/command" <<END
-${*@Q}
-echo "guest status \$?"
-stty sane <&1  # Waits until the console has sent everything.
-echo b >/proc/sysrq-trigger
-END
-  cat >"$root/etc/systemd/system/command.service" <<'END'
+make_debian() {
+  local packages image
+  packages=systemd-sysv,$(dpkg-deb -f "$build/mlbpf.deb" Depends | sed -E 's/ \([^)]*\)| //g')
+  image=$cache/debian-$(md5sum <<<"$packages" | cut -c 1-8).tar
+  if [[ ! -f $image ]]; then
+    TMPDIR=$work mmdebstrap --quiet --variant=essential "--include=$packages" \
+      --aptopt='Acquire::Retries "3"' --dpkgopt='path-exclude=/usr/share/doc/*' \
+      --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \
+      bookworm "$work/debian.tar" "deb $("$here/../support/debian_archive.sh") bookworm main"
+    mv "$work/debian.tar" "$image"
+  fi
+  tar -xf "$image" -C "$root" --exclude './dev/*' --exclude 99mmdebstrap
+  echo 0123456789abcdef0123456789abcdef >"$root/etc/machine-id"
+  ln -s /dev/null "$root/etc/tmpfiles.d/tmp.conf"  # The build may lie in /tmp.
+  local unit units=$root/etc/systemd/system
+  for unit in getty.target timers.target ldconfig.service modprobe@.service e2scrub_reap.service \
+    systemd-{binfmt,firstboot,journal-catalog-update,modules-load,pstore,random-seed}.service \
+    {dev-hugepages,dev-mqueue,sys-kernel-debug,sys-kernel-tracing}.mount; do
+    ln -sf /dev/null "$units/$unit"
+  done
+  cat >"$units/command.service" <<'END'
 [Unit]
-DefaultDependencies=no
+Requires=multi-user.target
+After=multi-user.target
+JobTimeoutSec=5min
+JobTimeoutAction=reboot-force
+SuccessAction=reboot
+FailureAction=reboot
 [Service]
-ExecStart=/usr/bin/bash /command
+ExecStart=/bin/sh /command
 StandardOutput=tty
+OOMPolicy=continue
 END
-  mke2fs -q -t ext4 -O ^has_journal -d "$root" "$work/disk" 2G >/dev/null
 }
 
-[[ -f $kernel ]] || fetch_kernel
-make_disk "$@"
-# Threaded emulation crashes when the kernel patches its code.
-timeout --foreground 850 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m 1024 \
-  -nodefaults -nic none -display none -serial stdio -no-reboot -kernel "$kernel" \
-  -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=0 \
-  -append "console=ttyS0 quiet panic=-1 oops=panic mitigations=off cryptomgr.notests rw rootwait \
-root=/dev/nvme0n1 init=/usr/lib/systemd/systemd systemd.unit=command.service systemd.show_status=0" \
-  </dev/null | sed -u 's/\r$//' | tee "$work/console"
+make_busybox() {
+  "$here/../support/unpack_packages.sh" "$cache/busybox" bookworm busybox-static
+  local name
+  mkdir -p "$root"/{dev,etc/init.d,proc,run,sys,usr/{bin,lib,lib64},var/log}
+  mkdir -m 1777 "$root/tmp"
+  for name in bin lib lib64; do ln -s "usr/$name" "$root/$name"; done
+  ln -s usr/bin "$root/sbin"
+  cp "$cache/busybox/bin/busybox" "$root/usr/bin"
+  for name in $("$root/bin/busybox" --list); do
+    [[ $name == busybox ]] || ln -s busybox "$root/usr/bin/$name"
+  done
+  libraries_of "$build/mlbpf" | add
+  echo 'root:x:0:0::/:/bin/sh' >"$root/etc/passwd"
+  echo 'root:x:0:' >"$root/etc/group"
+  cat >"$root/etc/inittab" <<'END'
+::sysinit:/bin/mount -t proc proc /proc
+::sysinit:/bin/mount -t sysfs sysfs /sys
+::sysinit:/bin/mount -t devtmpfs devtmpfs /dev
+::sysinit:/bin/mount -t tmpfs tmpfs /run
+::sysinit:/bin/syslogd
+::sysinit:/bin/run-parts -a start /etc/init.d
+::once:/bin/sh -c "sh /command; reboot"
+::shutdown:/bin/run-parts -a stop /etc/init.d
+::shutdown:/bin/umount -a -r
+END
+}
 
-# QEMU exits with 0 after a panic too.
-status=$(sed -n 's/^guest status //p' "$work/console")
-[[ $status ]] || echo "The guest stopped before its command had ended." >&2
-exit "${status:-125}"
+# Writes /command.N for each boot, and counts them in `boots`.
+add_commands() {
+  local word command=()
+  boots=0
+  for word in "$@" --reboot; do
+    [[ $word != --reboot ]] && command+=("$word") && continue
+    ((++boots))
+    echo "${command[*]@Q}" >"$root/command.$boots"
+    [[ ${command[0]} != /* ]] || { echo "${command[0]}" && libraries_of "${command[0]}"; } | add
+    command=()
+  done
+  cat >"$root/command" <<'END'
+sh "/command.$(sed 's/.*guest_boot=//' /proc/cmdline)"
+echo "guest status $?"
+stty sane <&1  # Waits until the console has sent everything.
+END
+}
+
+# Threaded emulation crashes when the kernel patches its code.
+boot() {
+  timeout --foreground 1500 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m 768 \
+    -nodefaults -nic none -display none -serial stdio -no-reboot -kernel "$cache/vmlinuz-$linux" \
+    -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=0 \
+    -append "console=ttyS0 quiet panic=-1 oops=panic mitigations=off cryptomgr.notests rw rootwait \
+root=/dev/nvme0n1 systemd.unit=command.service systemd.show_status=error guest_boot=$1" \
+    </dev/null | sed -u 's/\r$//' | tee "$work/console"
+  # QEMU exits with 0 after a panic too.
+  local status
+  status=$(sed -n 's/.*guest status //p' "$work/console")
+  [[ $status ]] || echo "The guest stopped before its command had ended." >&2
+  return "${status:-125}"
+}
+
+case $linux in
+  6.1) fetch_kernel bookworm ;;
+  6.12) fetch_kernel trixie ;;
+  *) usage ;;
+esac
+mkdir -m 755 "$root"
+case $system in
+  debian) make_debian ;;
+  busybox) make_busybox ;;
+  *) usage ;;
+esac
+find "$build"/mlbpf{,.deb} "$build/tests/programs"/{guest,heaps} -type f | add
+add_commands "$@"
+chmod -R a+rX "$root/$(cut -d / -f 2 <<<"$build")"
+# Tests that must never run on a real machine look for this file.
+echo "$linux" >"$root/etc/mlbpf-guest"
+mke2fs -q -t ext4 -O ^has_journal -d "$root" "$work/disk" 2G >/dev/null
+rm -rf "$root"
+for ((number = 1; number <= boots; ++number)); do boot $number; done
