@@ -42,23 +42,29 @@ enum { kMapIsFull = -7 };  // -E2BIG
 
 // Copies the block with record->key into the record. With `remove`, only one of two racing
 // releases gets it.
+//
+// Linux 6.1 takes no map key or value from memory that a function was passed, so here and in
+// store_block they are copied to the stack.
 __noinline int find_block(struct FreedBlock* record, bool remove) {
   if (!record) return false;
+  const struct BlockKey key = record->key;
   const __u32 newest = filling_shard;
   for (__u32 age = 0; age < kMaxShards && age <= newest; ++age) {
     const __u32 index = newest - age;
     void* shard = bpf_map_lookup_elem(&shards, &index);
-    const struct Block* block = shard ? bpf_map_lookup_elem(shard, &record->key) : NULL;
+    const struct Block* block = shard ? bpf_map_lookup_elem(shard, &key) : NULL;
     if (!block) continue;
     record->block = *block;
-    return !remove || bpf_map_delete_elem(shard, &record->key) == 0;
+    return !remove || bpf_map_delete_elem(shard, &key) == 0;
   }
   return false;
 }
 
 static __always_inline long insert_into(__u32 index, const struct FreedBlock* record) {
   void* shard = bpf_map_lookup_elem(&shards, &index);
-  return shard ? bpf_map_update_elem(shard, &record->key, &record->block, BPF_ANY) : kMapIsFull;
+  const struct BlockKey key = record->key;
+  const struct Block block = record->block;
+  return shard ? bpf_map_update_elem(shard, &key, &block, BPF_ANY) : kMapIsFull;
 }
 
 __noinline int store_block(struct FreedBlock* record) {

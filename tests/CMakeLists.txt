@@ -47,9 +47,9 @@ file(GLOB sources CONFIGURE_DEPENDS vm/*.cc)
 add_executable(guest_checks ${sources})
 target_compile_options(guest_checks PRIVATE -O0)
 target_link_libraries(guest_checks PRIVATE mlbpf_test_main mlbpf_support)
-add_dependencies(guest_checks mlbpf test_programs)
+add_dependencies(guest_checks deb test_programs)
 add_test(NAME Guest
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh ${PROJECT_BINARY_DIR} $<TARGET_FILE:guest_checks>)
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh debian 6.1 ${PROJECT_BINARY_DIR} $<TARGET_FILE:guest_checks>)
 set_tests_properties(Guest PROPERTIES LABELS vm TIMEOUT 900)
 
 # Each bench/NAME_bench.cc is a program with its own main, run by `./dev bench NAME`.

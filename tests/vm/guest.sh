@@ -92,7 +92,6 @@ make_busybox() {
 ::sysinit:/bin/run-parts -a start /etc/init.d
 ::once:/bin/sh -c "sh /command; reboot"
 ::shutdown:/bin/run-parts -a stop /etc/init.d
-::shutdown:/bin/umount -a -r
 END
 }
 
