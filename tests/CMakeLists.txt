@@ -42,6 +42,8 @@ foreach(source ${sources})
   add_dependencies(${name} mlbpf test_programs)
 endforeach()
 
+target_link_libraries(service_test PRIVATE mlbpf_store)
+
 # One boot of the guest serves all the tests in vm/.
 file(GLOB sources CONFIGURE_DEPENDS vm/*.cc)
 add_executable(guest_checks ${sources})

@@ -5,6 +5,7 @@
 #include "cli/leak_flags.h"
 #include "cli/log.h"
 #include "cli/service.h"
+#include "report/printable.h"
 
 namespace mlbpf {
 namespace {
@@ -14,22 +15,40 @@ class AllPidsCommand : public Command {
     flags.Text("--config", "FILE",
                absl::StrCat("Read the other options from this TOML file (", kDefaultConfig, ")"),
                &command_line_.config_path);
-    flags.Switch("--check-config", "Only say whether the config is good", &check_config_);
+    flags.Switch("--check-config", "Only check the config, and list what it sets", &check_config_);
     AddServiceFlags(options_, &given_);
     options_.Forward(flags);
   }
 
   absl::StatusOr<int> Run() override {
     command_line_.settings = options_.given();
-    LogTarget target =
-        given_.syslog && !check_config_ ? LogTarget::kSyslog : TargetOfStandardError();
-    SetLogTarget(target);
-    ASSIGN_OR_RETURN(const ServiceConfig config, LoadServiceConfig(command_line_));
-    if (check_config_) {
-      PrintNote(config.path.empty() ? "There is no config file." : config.path + " is good.");
-      return kExitClean;
+    if (check_config_) return CheckConfig();
+    const absl::StatusOr<int> status = Serve();
+    if (!status.ok() && syslog_) {
+      PrintError(status.status());
+      SetLogTarget(TargetOfStandardError());  // Someone may be watching the start too.
     }
-    if (config.syslog) SetLogTarget(target = LogTarget::kSyslog);
+    return status;
+  }
+
+  absl::StatusOr<int> CheckConfig() const {
+    ASSIGN_OR_RETURN(const ServiceConfig config, LoadServiceConfig(command_line_));
+    std::string text =
+        config.path.empty() ? "There is no config file.\n" : Printable(config.path) + " is good.\n";
+    for (const auto& [key, values] : config.values) {
+      for (const std::string& value : values)
+        absl::StrAppend(&text, "  ", key, ": ", Printable(value), "\n");
+    }
+    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
+    return kExitClean;
+  }
+
+  absl::StatusOr<int> Serve() {
+    const absl::StatusOr<ServiceConfig> loaded = LoadServiceConfig(command_line_);
+    syslog_ = loaded.ok() ? loaded->syslog : given_.syslog;
+    const LogTarget target = syslog_ ? LogTarget::kSyslog : TargetOfStandardError();
+    SetLogTarget(target);
+    ASSIGN_OR_RETURN(const ServiceConfig config, loaded);
     RETURN_IF_ERROR(CheckReportFlags(config.capture.recorder.report, STDOUT_FILENO));
     ASSIGN_OR_RETURN(const std::unique_ptr<Service> service, Service::Start(command_line_, config));
     const Snapshot last = service->Run();
@@ -56,6 +75,7 @@ class AllPidsCommand : public Command {
 
   ServiceCommandLine command_line_;
   bool check_config_ = false;
+  bool syslog_ = false;
   ServiceConfig given_;  // By the command line alone.
   OptionTable options_;
 };

@@ -108,10 +108,9 @@ void OptionTable::Add(Entry entry) {
 }
 
 absl::Status OptionTable::Apply(const std::vector<Setting>& settings) const {
-  for (const auto& [key, value, origin] : settings) {
-    const absl::Status status = entries_.at(key).parser(value);
-    if (status.ok()) continue;
-    return AsUsageError(status, absl::StrCat(origin.empty() ? "--" : origin + ": ", key, ": "));
+  for (const Setting& setting : settings) {
+    const absl::Status status = entries_.at(setting.key).parser(setting.value);
+    if (!status.ok()) return AsUsageError(status, setting.Name() + ": ");
   }
   return absl::OkStatus();
 }

@@ -19,6 +19,9 @@ struct Setting {
   std::string key;
   std::string value;
   std::string origin;  // Such as "mlbpf.toml, line 7". Empty for the command line.
+
+  // For an error: "--keep", or "mlbpf.toml, line 7: keep".
+  std::string Name() const { return (origin.empty() ? "--" : origin + ": ") + key; }
 };
 
 // Keeps the options that are declared to it, so that they can be set by name.

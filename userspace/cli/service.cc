@@ -1,5 +1,6 @@
 #include "cli/service.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -10,7 +11,6 @@
 #include "cli/capture.h"
 #include "cli/log.h"
 #include "cli/source.h"
-#include "session/follower.h"
 
 namespace mlbpf {
 
@@ -19,7 +19,10 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(ServiceCommandLine comma
   ASSIGN_OR_RETURN(OwnProcess self, OwnProcess::Prepare(/*reloads=*/true));
   std::unique_ptr<Service> service(
       new Service(std::move(command_line), std::move(config), std::move(self)));
-  RETURN_IF_ERROR(service->OpenFiles());
+  if (const absl::Status opened = service->OpenFiles(); !opened.ok()) {
+    const bool needs_root = absl::IsPermissionDenied(opened) && geteuid() != 0;
+    return WithHint(opened, needs_root ? "Run it as root." : "");
+  }
   RETURN_IF_ERROR(service->StartCapture());
   service->socket_->Start(ServeApi(*service));
   return service;
@@ -64,7 +67,8 @@ absl::Status Service::StartCapture() {
     if (const std::optional<NewsItem> item = news_.Of(process, error)) Log(*item);
   };
   ASSIGN_OR_RETURN(session_, Session::Create(std::move(options)));
-  ASSIGN_OR_RETURN(watch_, Follower::Start(*session_, {.all = true}));
+  ASSIGN_OR_RETURN(watch_, Watch::Start(*session_, config_.policy));
+  PublishWatch();
   return absl::OkStatus();
 }
 
@@ -95,6 +99,16 @@ bool Service::Advance() {
   return busy || !letters.empty();
 }
 
+void Service::Tend() {
+  watch_->Tend();
+  PublishWatch();
+}
+
+void Service::PublishWatch() {
+  const WatchStatus now = watch_->Status();
+  Publish([&](ServiceStatus& status) { status.watch = now; });
+}
+
 absl::Duration Service::Patience() const {
   return std::min(watch_->Patience(), supervisor_.period());
 }
@@ -115,6 +129,9 @@ void Service::Reload() {
   }
   schedule_.interval = published_.interval;
   history_->SetKeep(published_.keep);
+  // Its defaults are not what someone who asks for `exact` means.
+  if (!next->capture.exact) watch_->SetPolicy(next->policy);
+  PublishWatch();
   if (const std::vector<std::string> keys = KeysNeedingRestart(config_, *next); !keys.empty()) {
     Log(Priority::kWarning,
         {"These keys take effect only at a restart: " + absl::StrJoin(keys, ", ")});
@@ -155,6 +172,7 @@ absl::StatusOr<int64_t> Service::Record(Snapshot snapshot) {
   }
   const auto latest = std::make_shared<const Snapshot>(std::move(snapshot));
   Publish([&](ServiceStatus& status) { status.latest = latest; });
+  malloc_trim(0);  // A scan or a client may have needed much memory for a moment.
   RETURN_IF_ERROR(saved);
   return latest->number;
 }
@@ -176,9 +194,24 @@ absl::StatusOr<int64_t> Service::TakeSnapshot(const std::string& name) {
   return number;
 }
 
-absl::Status Service::Add(pid_t) { return absl::UnimplementedError("there is no budget yet"); }
+absl::Status Service::Steer(const std::function<absl::Status()>& change, const std::string& news) {
+  return mailbox_.Call([&] {
+    RETURN_IF_ERROR(change());
+    Log(Priority::kNotice, {news});
+    PublishWatch();
+    return absl::OkStatus();
+  });
+}
 
-absl::Status Service::Remove(pid_t) { return absl::UnimplementedError("there is no budget yet"); }
+absl::Status Service::Add(pid_t pid) {
+  return Steer([&] { return watch_->Add(pid); },
+               absl::StrCat("As asked, pid ", pid, " is traced all the time."));
+}
+
+absl::Status Service::Remove(pid_t pid) {
+  return Steer([&] { return watch_->Remove(pid); },
+               absl::StrCat("As asked, pid ", pid, " is not probed."));
+}
 
 absl::Status Service::Quit() {
   return mailbox_.Call([this] {

@@ -14,6 +14,7 @@
 #include "server/mailbox.h"
 #include "server/news.h"
 #include "server/service_history.h"
+#include "session/watch.h"
 
 namespace mlbpf {
 
@@ -36,7 +37,7 @@ class Service final : private Driver, private ApiBackend {
 
   // Driver, around the one that picks the processes.
   bool Advance() override;
-  void Tend() override { watch_->Tend(); }
+  void Tend() override;
   bool WantsSnapshot() override { return watch_->WantsSnapshot(); }
   absl::Duration Patience() const override;
   int wake_fd() const override { return mailbox_.fd(); }
@@ -54,6 +55,9 @@ class Service final : private Driver, private ApiBackend {
   // Numbers it, and logs what is new in it, whether or not it could be saved.
   absl::Status Save(Snapshot& snapshot, bool final);
   absl::StatusOr<int64_t> Record(Snapshot snapshot);
+  // Runs a change of the watch on the session's thread, and logs it.
+  absl::Status Steer(const std::function<absl::Status()>& change, const std::string& news);
+  void PublishWatch();
   template <typename Change>
   void Publish(Change change) {
     const std::lock_guard lock(published_mutex_);
@@ -72,7 +76,7 @@ class Service final : private Driver, private ApiBackend {
   std::optional<ServiceHistory> history_;
   JsonLines lines_;
   std::unique_ptr<Session> session_;
-  std::unique_ptr<Driver> watch_;
+  std::unique_ptr<Watch> watch_;
   bool quit_ = false;
   bool over_bound_ = false;
 

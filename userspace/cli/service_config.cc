@@ -6,15 +6,48 @@
 #include <set>
 
 #include "cli/capture.h"
+#include "cli/policy_flags.h"
 #include "server/access.h"
 
 namespace mlbpf {
 namespace {
 
-constexpr size_t kEndedProcessesKept = 1000;
 constexpr int64_t kDefaultKeep = 256 << 20;
+constexpr size_t kEndedProcessesKept = 1000;
+// With --exact they come and go much faster.
+constexpr size_t kEndedProcessesKeptIfExact = 4096;
 
-std::set<std::string> ReloadedKeys() { return {"interval", "keep"}; }
+std::set<std::string> PolicyKeys() {
+  Policy policy;
+  OptionTable options;
+  AddPolicyFlags(options, &policy);
+  std::set<std::string> keys;
+  for (const auto& [key, entry] : options.entries()) keys.insert(key);
+  return keys;
+}
+
+// Sets `exact` against the budget and its rules. The command line wins here too.
+absl::Status SettleExact(std::vector<Setting>& settings) {
+  const std::set<std::string> policy_keys = PolicyKeys();
+  const auto is_policy = [&](const Setting& one) { return policy_keys.contains(one.key); };
+  const auto is_exact = [](const Setting& one) {
+    return one.key == "exact" && one.value == "true";
+  };
+  const auto given = [&](auto is) {
+    return std::ranges::any_of(settings,
+                               [&](const Setting& one) { return one.origin.empty() && is(one); });
+  };
+  const bool policy_given = given(is_policy);
+  const bool exact_given = given(is_exact);
+  std::erase_if(settings, [&](const Setting& one) {
+    return !one.origin.empty() &&
+           ((exact_given && is_policy(one)) || (policy_given && is_exact(one)));
+  });
+  const auto limit = std::ranges::find_if(settings, is_policy);
+  if (limit == settings.end() || std::ranges::none_of(settings, is_exact)) return absl::OkStatus();
+  return absl::InvalidArgumentError(limit->Name() +
+                                    ": it does not go with --exact, which traces every process");
+}
 
 }  // namespace
 
@@ -22,7 +55,6 @@ ServiceConfig::ServiceConfig() {
   capture.schedule.interval = absl::Minutes(1);
   capture.recorder.history_path = kDefaultHistory;
   capture.recorder.keep = kDefaultKeep;
-  capture.session.max_ended = kEndedProcessesKept;
 }
 
 void AddServiceFlags(Flags& flags, ServiceConfig* config) {
@@ -38,6 +70,7 @@ void AddServiceFlags(Flags& flags, ServiceConfig* config) {
                  return absl::InvalidArgumentError("there is no group '" + name + "'");
                });
   flags.Switch("--syslog", "Log to syslog in place of standard error", &config->syslog);
+  AddPolicyFlags(flags, &config->policy);
   AddCaptureFlags(flags, &config->capture);
 }
 
@@ -51,22 +84,25 @@ absl::StatusOr<ServiceConfig> LoadServiceConfig(const ServiceCommandLine& comman
     config.path = kDefaultConfig;
   }
 
-  std::vector<Setting> settings, overridden;
+  std::vector<Setting> in_file;
   if (!config.path.empty()) {
-    ASSIGN_OR_RETURN(const std::vector<Setting> in_file, ReadConfig(config.path, options));
-    for (const Setting& setting : in_file) {
-      const bool given = std::ranges::count(command_line.settings, setting.key, &Setting::key) > 0;
-      (given ? overridden : settings).push_back(setting);
-    }
+    ASSIGN_OR_RETURN(in_file, ReadConfig(config.path, options));
   }
   // A mistake must not lie in wait for the day on which the command line changes.
   ServiceConfig unused;
   OptionTable unused_options;
   AddServiceFlags(unused_options, &unused);
-  RETURN_IF_ERROR(unused_options.Apply(overridden));
+  RETURN_IF_ERROR(unused_options.Apply(in_file));
 
-  settings.insert(settings.end(), command_line.settings.begin(), command_line.settings.end());
+  std::vector<Setting> settings = command_line.settings;
+  std::ranges::copy_if(in_file, std::back_inserter(settings), [&](const Setting& setting) {
+    return std::ranges::count(command_line.settings, setting.key, &Setting::key) == 0;
+  });
+  RETURN_IF_ERROR(SettleExact(settings));
   RETURN_IF_ERROR(options.Apply(settings));
+  SessionOptions& session = config.capture.session;
+  session.capture.for_everyone = config.capture.exact;
+  session.max_ended = config.capture.exact ? kEndedProcessesKeptIfExact : kEndedProcessesKept;
   for (const Setting& setting : settings) {
     // A switch that is off is the same as one that is left out.
     const bool* is_on = options.entries().at(setting.key).is_on;
@@ -85,7 +121,10 @@ std::vector<std::string> KeysNeedingRestart(const ServiceConfig& running,
                                         std::back_inserter(differences));
   std::set<std::string> keys;
   for (const auto& [key, values] : differences) keys.insert(key);
-  for (const std::string& key : ReloadedKeys()) keys.erase(key);
+  for (const char* key : {"interval", "keep"}) keys.erase(key);
+  if (!running.capture.exact) {
+    for (const std::string& key : PolicyKeys()) keys.erase(key);
+  }
   return {keys.begin(), keys.end()};
 }
 

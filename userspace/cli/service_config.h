@@ -8,6 +8,7 @@
 #include "cli/capture_flags.h"
 #include "cli/config_file.h"
 #include "server/protocol.h"
+#include "session/policy.h"
 
 namespace mlbpf {
 
@@ -18,6 +19,7 @@ struct ServiceConfig {
   ServiceConfig();
 
   CaptureFlags capture;  // Its interval, history and bound are always set.
+  Policy policy;
   std::string socket = kDefaultSocket;
   std::string group = kDefaultGroup;
   bool syslog = false;

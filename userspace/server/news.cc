@@ -4,6 +4,7 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "analysis/stack_keys.h"
 #include "base/units.h"
 #include "model/words.h"
@@ -159,12 +160,14 @@ NewsItem ShortDiff(const Snapshot* before, const Snapshot& after) {
     return old && !change.ended ? std::max(change.totals.live.bytes, change.os.anon_bytes) : 0;
   };
   for (const Process* change : Foremost(diff.change.processes, kLoggedProcesses, gain)) {
-    StrAppend(&text, "  ", ProcessTitle(*change), ": anonymous memory ",
-              FormatSizeChange(change->os.anon_bytes));
-    for (const Site* site : Foremost(change->sites, 1, LiveBytesAt)) {
-      StrAppend(&text, ", ", AmountAt(*site, site->live, /*sign=*/true));
+    std::vector<std::string> parts;
+    if (const int64_t bytes = change->os.anon_bytes; bytes != 0) {
+      parts.push_back("anonymous memory " + FormatSizeChange(bytes));
     }
-    text += "\n";
+    for (const Site* site : Foremost(change->sites, 1, LiveBytesAt)) {
+      parts.push_back(AmountAt(*site, site->live, /*sign=*/true));
+    }
+    StrAppend(&text, "  ", ProcessTitle(*change), ": ", absl::StrJoin(parts, ", "), "\n");
   }
   return {Priority::kInfo, text};
 }

@@ -44,6 +44,7 @@ absl::Status ErrorFromAnswer(int http_status, const std::string& body) {
 
 absl::StatusOr<sockaddr_un> UnixAddress(const std::string& path) {
   sockaddr_un address = {.sun_family = AF_UNIX};
+  if (path.empty()) return absl::InvalidArgumentError("the path is empty");
   if (path.size() >= sizeof address.sun_path) {
     return absl::InvalidArgumentError(absl::StrCat(
         "a socket's path has at most ", sizeof address.sun_path - 1, " bytes, unlike ", path));

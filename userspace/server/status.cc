@@ -50,12 +50,8 @@ ApiJson TroubleOf(const Process& process) {
 }
 
 ApiJson LatestJson(const Snapshot& snapshot) {
-  ApiJson coverage;
-  for (const char* name : kCoverageNames) coverage[name] = 0;
   std::vector<ApiJson> troubled;
   for (const Process& process : snapshot.processes) {
-    ApiJson& count = coverage[NameOf(process.coverage)];
-    if (!process.ended) count = count.get<int64_t>() + 1;
     if (ApiJson trouble = TroubleOf(process); !trouble.is_null()) troubled.push_back(trouble);
   }
   std::ranges::stable_sort(troubled, std::greater(), [](const ApiJson& one) {
@@ -65,9 +61,17 @@ ApiJson LatestJson(const Snapshot& snapshot) {
   });
   return {{"snapshot", snapshot.number},
           {"time", TimeJson(snapshot.time)},
-          {"coverage", coverage},
           {"dropped_events", Summarize(snapshot).dropped_events},
           {"troubled", troubled}};
+}
+
+ApiJson BudgetJson(const WatchStatus& watch) {
+  if (watch.exact) return nullptr;
+  return {{"share", watch.budget},
+          {"share_used", watch.share_used},
+          {"trap_seconds", watch.trap_seconds},
+          {"stepped_trap_seconds", watch.stepped_trap_seconds},
+          {"max_probed", watch.max_probed}};
 }
 
 std::string StatusRow(const char* label, const std::string& text) {
@@ -95,15 +99,21 @@ std::string TroubleLine(const ApiJson& one) {
          "\n";
 }
 
+std::string WatchText(const ApiJson& processes, const ApiJson& budget) {
+  const auto count = [&](const char* key) { return FormatCount(processes.at(key).get<int64_t>()); };
+  const std::string counts =
+      StatusRow("processes", absl::StrCat(count("traced"), " traced, ", count("sampled"),
+                                          " sampled, ", count("counters"), " by counters only"));
+  if (budget.is_null()) return counts + StatusRow("budget", "none: --exact traces every call");
+  const auto figure = [&](const char* key) { return budget.at(key).get<double>(); };
+  return counts + StatusRow("budget", absl::StrFormat(
+                                          "%g%%; traps take %.2f%% of the machine, at %.1f us each",
+                                          figure("share") * 100, figure("share_used") * 100,
+                                          figure("trap_seconds") * 1e6));
+}
+
 std::string LatestText(const ApiJson& latest) {
-  int64_t running = 0;
-  std::vector<std::string> parts;
-  for (const auto& [name, count] : latest.at("coverage").items()) {
-    running += count.get<int64_t>();
-    if (count != 0) parts.push_back(FormatCount(count.get<int64_t>()) + " " + name);
-  }
-  std::string text =
-      StatusRow("processes", FormatCount(running) + ": " + absl::StrJoin(parts, ", "));
+  std::string text;
   if (latest.at("dropped_events") != 0) {
     text += StatusRow("WARNING", FormatCount(latest.at("dropped_events"), "event") +
                                      " dropped, so findings may be missing");
@@ -124,6 +134,7 @@ std::string WholeStatusText(const ApiJson& json) {
   std::string text =
       absl::StrCat("mlbpf ", Printable(TextOrEmpty(json.at("version"))), " has been running for ",
                    SinceText(json.at("started")), ", as pid ", json.at("pid").get<int64_t>(), "\n");
+  text += WatchText(json.at("processes"), json.at("budget"));
   const ApiJson& config = json.at("config");
   text += StatusRow("config", config.at("path").is_null() ? "none" : TextOrEmpty(config["path"]));
   if (!config.at("error").is_null()) {
@@ -160,6 +171,11 @@ std::string StatusJson(const ServiceStatus& status) {
          {"keep_bytes", status.keep},
          {"error", TextOrNull(status.history_error)}}},
        {"interval_seconds", absl::ToDoubleSeconds(status.interval)},
+       {"processes",
+        {{"traced", status.watch.traced},
+         {"sampled", status.watch.sampled},
+         {"counters", status.watch.counters}}},
+       {"budget", BudgetJson(status.watch)},
        {"latest", status.latest ? LatestJson(*status.latest) : ApiJson()}});
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "model/snapshot.h"
+#include "session/watch.h"
 
 namespace mlbpf {
 
@@ -17,6 +18,7 @@ struct ServiceStatus {
   std::string config_path;   // Empty if it has none.
   std::string config_error;  // Why the last reload was refused, or empty.
   absl::Duration interval;
+  WatchStatus watch;
   std::string history_path;
   int64_t keep = 0;
   std::string history_error;               // Why the last snapshot was not saved, or empty.

@@ -15,7 +15,9 @@ namespace {
 
 using testing::HasSubstr;
 
-std::string Everything(const Snapshot& snapshot) { return RenderJson(snapshot, {.show_allocs = true}); }
+std::string Everything(const Snapshot& snapshot) {
+  return RenderJson(snapshot, {.show_allocs = true});
+}
 
 class History : public testing::Test {
  protected:
@@ -32,16 +34,37 @@ class History : public testing::Test {
   void AppendToBody(const std::string& bytes) {
     Database database = Database::Open(path_).value();
     std::string body;
-    ASSERT_TRUE(database.Run("SELECT body FROM contents", {}, [&](Row row) {
-      body = Decompress(row.Bytes(0)).value();
-      return absl::OkStatus();
-    }).ok());
+    ASSERT_TRUE(database
+                    .Run("SELECT body FROM contents", {},
+                         [&](Row row) {
+                           body = Decompress(row.Bytes(0)).value();
+                           return absl::OkStatus();
+                         })
+                    .ok());
     ASSERT_TRUE(database.Run("UPDATE contents SET body = ?", {Blob{Compress(body + bytes)}}).ok());
   }
 
   TempDir scratch_;
   const std::string path_ = scratch_ / "h.mlbpf";
 };
+
+TEST_F(History, AnExtractHoldsOneWholeSnapshotAndNoOtherStack) {
+  HistoryWriter writer = Writer();
+  const Site other = SiteOf(StackOf({{"of_another_snapshot"}}), {1, 8});
+  ASSERT_TRUE(writer.Append(SnapshotOf({ProcessOf({other})}), false).ok());
+  ASSERT_TRUE(writer.Append(FullSnapshot(), false).ok());
+  HistoryReader reader = HistoryReader::Open(path_).value();
+  const std::string bytes = reader.Extract(2, /*with_blocks=*/true).value();
+  HistoryReader extract = HistoryReader::OpenExtract(bytes).value();
+  EXPECT_EQ(extract.List()->size(), 1);
+  EXPECT_EQ(Everything(extract.Load(2, true).value()), Everything(Load(2).value()));
+  EXPECT_EQ(bytes.find("of_another_snapshot"), std::string::npos);
+  EXPECT_THAT(reader.Extract(1, false).value(), HasSubstr("of_another_snapshot"));
+  EXPECT_FALSE(
+      HistoryReader::OpenExtract(reader.Extract(2, false).value())->List()->at(0).has_blocks);
+  EXPECT_TRUE(absl::IsNotFound(reader.Extract(3, false).status()));
+  EXPECT_FALSE(HistoryReader::OpenExtract("<html>").ok());
+}
 
 TEST_F(History, GivesBackEveryField) {
   ASSERT_EQ(Writer().Append(FullSnapshot(), false).value().number, 1);
@@ -53,8 +76,8 @@ TEST_F(History, GivesBackEveryField) {
 
 TEST_F(History, StoresAStackOnceEvenAcrossCaptures) {
   const auto make = [] {
-    return SnapshotOf({ProcessOf({SiteOf(StackOf({{"f"}, {"main"}}), {1, 8}),
-                                  SiteOf(StackOf({{"g"}, {"main"}}), {1, 8})})});
+    return SnapshotOf({ProcessOf(
+        {SiteOf(StackOf({{"f"}, {"main"}}), {1, 8}), SiteOf(StackOf({{"g"}, {"main"}}), {1, 8})})});
   };
   for (int capture = 1; capture <= 3; ++capture) {
     EXPECT_EQ(Writer().Append(make(), false).value().number, capture);
@@ -150,12 +173,20 @@ TEST(When, PicksByPlaceNumberNameAndAge) {
   const auto at = [](int minute) { return absl::FromUnixSeconds(minute * 60); };
   const std::vector<SnapshotSummary> list = {
       {1, "", at(0)}, {4, "deploy", at(29)}, {5, "", at(50)}, {9, "", at(60)}};
-  for (const auto& [when, number] : {std::pair("first", 1), {"last", 9}, {"5", 5}, {"deploy", 4},
-                                     {"-30m", 4}, {"-1h", 1}, {"-61m", 1}, {"-0s", 9}}) {
+  for (const auto& [when, number] : {std::pair("first", 1),
+                                     {"last", 9},
+                                     {"5", 5},
+                                     {"deploy", 4},
+                                     {"-30m", 4},
+                                     {"-1h", 1},
+                                     {"-61m", 1},
+                                     {"-0s", 9}}) {
     EXPECT_EQ(ResolveWhen(when, list).value_or(0), number) << when;
   }
-  for (const auto& [when, message] : {std::pair("2", "thinned"), {"10", "no snapshot '10'"},
-                                      {"-2h", "spans only 1h"}, {"-5", "not a duration"}}) {
+  for (const auto& [when, message] : {std::pair("2", "thinned"),
+                                      {"10", "no snapshot '10'"},
+                                      {"-2h", "spans only 1h"},
+                                      {"-5", "not a duration"}}) {
     EXPECT_THAT(ResolveWhen(when, list).status().ToString(), HasSubstr(message));
   }
 }
