@@ -20,4 +20,14 @@ bool InOwnPidNamespace() {
   return false;
 }
 
+void EnterOwnPidNamespace(char** argv) {
+  if (getpid() == 1 && std::getenv("MLBPF_OWN_NAMESPACE") != nullptr) return;
+  std::vector<const char*> words = {"env",    "MLBPF_OWN_NAMESPACE=1", "unshare",     "--pid",
+                                    "--fork", "--mount-proc",          "--kill-child"};
+  do words.push_back(*argv);
+  while (*argv++ != nullptr);
+  execvp(words[0], const_cast<char**>(words.data()));
+  throw std::runtime_error("cannot run unshare");
+}
+
 }  // namespace mlbpf::test

@@ -10,4 +10,7 @@ namespace mlbpf::test {
 // Outside it gives false, and a failure inside fails the test.
 bool InOwnPidNamespace();
 
+// For a benchmark's main: starts it again in such a namespace, unless it is in one.
+void EnterOwnPidNamespace(char** argv);
+
 }  // namespace mlbpf::test

@@ -130,8 +130,12 @@ Redis::Redis(const Command& options, const Command& launcher)
 }
 
 std::string Redis::Call(const Command& words) const {
-  const Outcome reply = Execute(RedisTool("redis-cli") + Command{"-s", dir_ / "socket"} + words);
+  const Outcome reply = Execute(Client(words));
   return std::string(absl::StripAsciiWhitespace(reply.out + reply.err));
+}
+
+Command Redis::Client(const Command& words) const {
+  return RedisTool("redis-cli") + Command{"-s", dir_ / "socket"} + words;
 }
 
 Command Redis::Load(const Command& options) const {

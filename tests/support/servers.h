@@ -52,6 +52,7 @@ class Redis {
   pid_t pid() const { return pid_; }
   // Call({"SET", "key", "value"}) gives "OK".
   std::string Call(const Command& words) const;
+  Command Client(const Command& words) const;
   // redis-benchmark, as in Load({"-t", "set", "-n", "100000", "-r", "1000000", "-P", "64"}).
   Command Load(const Command& options) const;
   // Shuts it down in order, and waits.
