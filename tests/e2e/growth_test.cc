@@ -35,7 +35,7 @@ class GrowthOf : public testing::Test {
   void Watch(const std::string& name, const Command& options = {}, const Command& launcher = {}) {
     Child target(launcher + Command{Program("growth/" + name)});
     target.AwaitOutput("ready");
-    const std::string lines = scratch_ / "snapshots";
+    const std::string lines = scratch_ / name;
     Attachment attachment(target, Command{"-o", history_, "--json-lines", lines} + options);
     Step(target, attachment.mlbpf(), lines);
     report_ = attachment.Stop();

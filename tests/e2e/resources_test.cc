@@ -108,7 +108,7 @@ void ExpectSpecRefusal(const Command& specs, int status, const std::string& mess
       Execute(Command{Mlbpf(), "run"} + specs + Command{"--", Program("heaps/leases"), "weights"});
   EXPECT_EQ(outcome.status, status) << outcome.err;
   EXPECT_THAT(outcome.err, HasSubstr(message));
-  EXPECT_THAT(outcome.err, Not(HasSubstr("no problems")));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("INVALID FREE")));
 }
 
 TEST(Resource, ABadSpecIsRefusedWithTheNearestNames) {

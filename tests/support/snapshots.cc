@@ -51,6 +51,7 @@ Process FullProcess() {
   process.coverage = Coverage::kSampled;
   process.coverage_reason = "over its budget";
   process.dropped_events = 3;
+  process.overhead = {2'000'000'000, 40'000, 80'000'000, 6};
   process.allocators = {"glibc", "jemalloc"};
   process.scan_note = "a thread's registers were read late";
   process.totals.peak_bytes = int64_t{1} << 40;

@@ -114,8 +114,9 @@ ProbePlanner::ProbePlanner(const CaptureOptions& options) : options_(options) {
 }
 
 SymbolQuery ProbePlanner::Query() const {
-  std::set<std::string> names = {kLoaderHook, kLoaderState,  kLoaderStatePointer,
-                                 kLibcStart,  kThreadCreate, kCxxRuntime};
+  std::set<std::string> names = {kLoaderHook, kLoaderState, kLoaderStatePointer, kLibcStart,
+                                 kCxxRuntime};
+  names.insert(std::begin(kLibcMappers), std::end(kLibcMappers));
   SymbolQuery query;
   for (const Allocator& allocator : Allocators()) {
     for (std::string& name : NamesOf(allocator, options_.symbols_prefix)) names.insert(name);

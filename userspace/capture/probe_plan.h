@@ -81,6 +81,9 @@ inline constexpr char kLoaderHook[] = "_dl_debug_state";
 inline constexpr char kLoaderState[] = "_r_debug";
 inline constexpr char kLoaderStatePointer[] = "_dl_debug_addr";
 inline constexpr char kLibcStart[] = "__libc_start_main";
-inline constexpr char kThreadCreate[] = "pthread_create";
+// The functions of the C library that map memory for its own use. A static program holds them.
+inline constexpr const char* kLibcMappers[] = {"pthread_create", "_nl_load_locale",
+                                               "_nl_load_locale_from_archive", "_nl_load_domain",
+                                               "__gconv_load_cache"};
 
 }  // namespace mlbpf

@@ -20,7 +20,9 @@ absl::StatusOr<SessionOptions> SessionOptionsOf(const CaptureFlags& flags) {
     return absl::InvalidArgumentError(
         "--why and --gen-suppressions need the scan that --no-scan turns off");
   }
-  options.keep_blocks = flags.recorder.needs_blocks() || options.keep_freed;
+  // Descriptors are always listed one by one.
+  options.keep_blocks = flags.recorder.needs_blocks() || options.keep_freed ||
+                        std::ranges::count(options.capture.heaps, kFdHeap, &Heap::name) > 0;
   return options;
 }
 

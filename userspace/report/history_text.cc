@@ -63,7 +63,8 @@ std::string RenderWhatGrows(const Snapshot& snapshot) {
       StrAppend(&text, "\n", ProcessTitle(process), " was killed for lack of memory.\n");
     }
     if (!process.growth.growing()) continue;
-    StrAppend(&text, "\n", ProcessTitle(process), ":\n", RenderGrowth(process.growth));
+    StrAppend(&text, "\n", ProcessTitle(process), ": ", SummarizeGrowth(process.growth), "\n",
+              RenderGrowth(process.growth));
     for (const Share& share : RankedSites(process, SortOrder::kSize)) {
       const Site& site = process.site(share.site);
       if (site.growing) StrAppend(&text, "  ", Headline(*site.stack), GrowthSuffix(site), "\n");

@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "analysis/block_filter.h"
@@ -125,6 +126,7 @@ class ProcessJson {
     json["allocators"] = process_.allocators;
     json["scanned"] = process_.scanned;
     json["scan_note"] = OrNull(process_.scan_note);
+    if (process_.overhead.since_ns != 0) json["overhead"] = OverheadJson();
     json["totals"] = ToJson(process_.totals);
     json["os"] = ToJson(process_.os, kProcessFields);
     json["cgroup"] = OrNull(process_.cgroup);
@@ -147,6 +149,20 @@ class ProcessJson {
  private:
   Json Position(SiteId id) const {
     return id == kHiddenSite ? Json() : Json(positions_[static_cast<size_t>(id)]);
+  }
+
+  Json OverheadJson() const {
+    const Overhead& overhead = process_.overhead;
+    const double cost = static_cast<double>(overhead.cost_ns) / 1e9;
+    const uint64_t now_ns = std::max(snapshot_.monotonic_ns, overhead.since_ns);
+    const double watched = static_cast<double>(now_ns - overhead.since_ns) / 1e9;
+    Json json;
+    json["traps"] = overhead.traps;
+    json["cost_seconds"] = cost;
+    json["watched_seconds"] = watched;
+    json["share"] = watched > 0 ? cost / watched : 0.0;
+    json["windows"] = overhead.windows;
+    return json;
   }
 
   Json BlockJson(const Block& block) const {

@@ -37,9 +37,11 @@ Mapper CodeFacts::MapperOf(const FinishedCall& call, RawFrame caller) const {
     // glibc's free trims the heap.
     return call.call == SystemCall::kMoveBreak ? Mapper::kAllocator : Mapper::kRuntime;
   }
-  const ElfSymbol* create = file.Symbol(kThreadCreate);
-  return create && caller.offset - create->address <= create->size ? Mapper::kRuntime
-                                                                   : Mapper::kProgram;
+  const auto is_caller = [&](const char* name) {
+    const ElfSymbol* function = file.Symbol(name);
+    return function && caller.offset - function->address <= function->size;
+  };
+  return std::ranges::any_of(kLibcMappers, is_caller) ? Mapper::kRuntime : Mapper::kProgram;
 }
 
 bool CodeFacts::IsOperatorNew(RawFrame caller) const {

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "proc/figures.h"
+#include "session/resource_check.h"
 #include "session/surroundings.h"
 
 namespace mlbpf {
@@ -79,6 +80,11 @@ void Program::Note(const BadRelease& release) {
   // A program that shares its probes is judged before it is known whether they covered its files.
   if (!known && release.heap == kMallocHeapId && instruments_.options.capture.for_everyone &&
       !process_.sight().every_block) {
+    return;
+  }
+  if (release.kind == FindingKind::kInvalidFree &&
+      LacksAnOpenFunction(instruments_.tracer,
+                          instruments_.tracer.planner().HeapName(release.heap))) {
     return;
   }
   // A block that was given out unseen looks as if it had stayed freed.

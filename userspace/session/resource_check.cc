@@ -12,10 +12,17 @@ namespace {
 absl::Status Refusal(const Heap& heap, const std::string& missing,
                      const std::vector<std::string>& candidates) {
   const std::string nearest = absl::StrJoin(NearestNames(missing, candidates), ", ");
-  return WithHint(absl::InvalidArgumentError(
-                      absl::StrCat("--resource ", heap.name, ": the program has no ", missing)),
-                  nearest.empty() ? "A stripped program keeps only the names that it exports"
-                                  : "The nearest names are: " + nearest);
+  return WithHint(
+      absl::NotFoundError(absl::StrCat("--resource ", heap.name, ": the program has no ", missing)),
+      nearest.empty() ? "A stripped program keeps only the names that it exports"
+                      : "The nearest names are: " + nearest);
+}
+
+bool IsFound(Tracer& tracer, const Heap& heap, const TracedFunction& function) {
+  return std::ranges::any_of(tracer.files().all(), [&](const std::unique_ptr<ObjectFile>& file) {
+    return (heap.library.empty() || file->IsCalled(heap.library)) &&
+           tracer.planner().Plan(*file).functions.contains(function.name);
+  });
 }
 
 absl::Status CheckResource(Tracer& tracer, const Heap& heap) {
@@ -28,11 +35,7 @@ absl::Status CheckResource(Tracer& tracer, const Heap& heap) {
   if (files.empty()) return Refusal(heap, heap.library, file_names);
 
   for (const TracedFunction& function : heap.functions) {
-    if (std::ranges::any_of(files, [&](ObjectFile* file) {
-          return tracer.planner().Plan(*file).functions.contains(function.name);
-        })) {
-      continue;
-    }
+    if (IsFound(tracer, heap, function)) continue;
     std::vector<std::string> names;
     for (const ObjectFile* file : files) {
       const auto more = tracer.files().reader().ListFunctions(file->fd());
@@ -44,6 +47,15 @@ absl::Status CheckResource(Tracer& tracer, const Heap& heap) {
 }
 
 }  // namespace
+
+bool LacksAnOpenFunction(Tracer& tracer, const std::string& heap_name) {
+  const std::vector<Heap>& heaps = tracer.options().heaps;
+  const auto heap = std::ranges::find(heaps, heap_name, &Heap::name);
+  if (heap == heaps.end() || heap->built_in) return false;
+  return std::ranges::any_of(heap->functions, [&](const TracedFunction& function) {
+    return function.role == abi::kAllocate && !IsFound(tracer, *heap, function);
+  });
+}
 
 absl::Status CheckResourcesWereFound(Tracer& tracer) {
   for (const Heap& heap : tracer.options().heaps) {

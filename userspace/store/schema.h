@@ -165,6 +165,13 @@ void Fields(Is<FreedBlock> auto& m, auto& field) {
   field(3, m.free_stack);
 }
 
+void Fields(Is<Overhead> auto& m, auto& field) {
+  field(1, m.since_ns);
+  field(2, m.traps);
+  field(3, m.cost_ns);
+  field(4, m.windows);
+}
+
 // An entry of a map.
 template <typename Entry>
 requires requires(Entry entry) { entry.second; }
@@ -197,6 +204,7 @@ void Fields(Is<Process> auto& m, auto& field) {
   field(20, m.freed_blocks);
   field(21, m.descriptor_targets);
   field(22, m.out_of_memory);
+  field(23, m.overhead);
 }
 
 void Fields(Is<Cgroup> auto& m, auto& field) {

@@ -9,5 +9,7 @@ static __attribute__((noinline)) void keep_label(void** label, void* buffer) {
 }
 
 static void step(int number) {
-  for (int i = 0; i < 32; ++i) keep_label(&labels[number % 64 * 32 + i], filled(16 * kKiB));
+  void* buffers[32];
+  for (int i = 0; i < 32; ++i) buffers[i] = filled(16 * kKiB);
+  for (int i = 0; i < 32; ++i) keep_label(&labels[number % 64 * 32 + i], buffers[i]);
 }

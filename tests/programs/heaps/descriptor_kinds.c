@@ -55,7 +55,7 @@ int main(int argc, char** argv, char** environment) {
   fclose(fopen("/dev/null", "r"));
   closedir(opendir("/"));
   closefrom(dup2(0, 90));
-  syscall(SYS_close, dup(0));
   syscall(SYS_openat, AT_FDCWD, "/dev/urandom", O_RDONLY);
+  syscall(SYS_close, dup(0));
   return 0;
 }

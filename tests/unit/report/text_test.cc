@@ -103,6 +103,13 @@ TEST(Json, SitesReferToEachOtherByTheirPlaceInTheList) {
   EXPECT_FALSE(sites[4].contains("verdicts"));
 }
 
+TEST(Json, GivesOverheadOnlyUnderABudget) {
+  const auto processes = nlohmann::json::parse(RenderJson(FullSnapshot()))["processes"];
+  EXPECT_EQ(processes[0]["overhead"], nlohmann::json::parse(R"({"traps": 40000,
+      "cost_seconds": 0.08, "watched_seconds": 8.0, "share": 0.01, "windows": 6})"));
+  EXPECT_FALSE(processes[1].contains("overhead"));
+}
+
 TEST(Printable, EscapesOnlyWhatCouldSteerATerminal) {
   EXPECT_EQ(Printable("größe 大小 \\ 😀"), "größe 大小 \\ 😀");
   EXPECT_EQ(Printable("a\x1b[2J\n\x7f"), "a\\x1b[2J\\x0a\\x7f");
@@ -136,7 +143,7 @@ TEST(Printable, NoOutputPassesOnATargetsControlCharacters) {
        {RenderText(snapshot, options), RenderJson(snapshot, options), RenderAddress(snapshot, 7),
         RenderDiff(DiffSnapshots({}, snapshot)), RenderHistory(summaries),
         RenderWhatGrows(snapshot), RenderFolded(snapshot, {}), massif.Render()}) {
-    EXPECT_THAT(output, HasSubstr("x1b]0"));
+    EXPECT_THAT(output, HasSubstr("1b]0"));
     EXPECT_EQ(output.find_first_of("\x1b\a\r\xff\x9b"), std::string::npos) << output;
   }
   EXPECT_TRUE(nlohmann::json::accept(RenderJson(snapshot, options)));
