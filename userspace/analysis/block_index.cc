@@ -1,19 +1,21 @@
 #include "analysis/block_index.h"
 
-#include <bit>
+#include "base/huge_pages.h"
 
 namespace mlbpf {
 namespace {
 
 constexpr uint64_t kWideGap = 128 << 20;
 constexpr uint64_t kBlocksPerBucket = 2;
+// Allocators align all but their smallest blocks to 16 bytes.
+constexpr int kAlignmentShift = 4;
 
 }  // namespace
 
 BlockIndex::BlockIndex(absl::Span<const Block> blocks) : blocks_(blocks) {
   if (blocks.empty()) return;
   span_ = {blocks.front().address, End(blocks.back())};
-  buckets_.reserve(blocks.size() / kBlocksPerBucket + 1024);
+  ReserveHuge(buckets_, blocks.size() / kBlocksPerBucket + 1024);
   BlockNumber first = 0;
   for (BlockNumber last = 0; last < blocks.size(); ++last) {
     if (last + 1 == blocks.size() || blocks[last + 1].address > End(blocks[last]) + kWideGap) {
@@ -26,14 +28,23 @@ BlockIndex::BlockIndex(absl::Span<const Block> blocks) : blocks_(blocks) {
 void BlockIndex::AddCluster(BlockNumber first, BlockNumber last) {
   const uint64_t start = blocks_[first].address;
   const uint64_t end = End(blocks_[last]);
-  const int shift = std::bit_width((end - start) * kBlocksPerBucket / (last - first + 1));
+  const int shift =
+      std::max<int>(std::bit_width((end - start) * kBlocksPerBucket / (last - first + 1) / kSteps),
+                    kAlignmentShift);
   clusters_.push_back({start, end, buckets_.size(), shift});
   BlockNumber block = first;
-  for (uint64_t address = start; address < end; address += uint64_t{1} << shift) {
-    while (block < last && blocks_[block + 1].address <= address) ++block;
-    buckets_.push_back(block);
+  for (uint64_t address = start; address < end; address += kSteps << shift) {
+    Bucket& bucket = buckets_.emplace_back(Bucket{block});
+    bool on_steps = true;
+    for (; block <= last && blocks_[block].address - address < kSteps << shift; ++block) {
+      const uint64_t offset = blocks_[block].address - address;
+      const uint32_t step = uint32_t{1} << (offset >> shift);
+      on_steps &= offset >> shift << shift == offset && (bucket.starts & step) == 0;
+      bucket.starts |= step;
+    }
+    if (!on_steps) bucket.starts = 0;
   }
-  buckets_.push_back(last);
+  buckets_.push_back({last + 1});
 }
 
 }  // namespace mlbpf

@@ -53,8 +53,9 @@ class PointerReader {
   struct Candidate {
     uint64_t word;
     uint64_t address;
-    const uint32_t* bucket;
+    BlockIndex::Place place;
     BlockNumber from;
+    BlockNumber to;  // If the word is known to be its start.
   };
 
   static bool MayPoint(uint64_t word, AddressRange span) {
@@ -182,25 +183,30 @@ class PointerReader {
   }
 
   void Queue(uint64_t word, BlockNumber from, uint64_t address) {
-    const uint32_t* bucket = index_.BucketOf(word & kUntagged);
-    if (bucket == nullptr) return;
-    __builtin_prefetch(bucket);
-    queue_[queued_++] = {word, address, bucket, from};
+    const BlockIndex::Place place = index_.PlaceOf(word & kUntagged);
+    if (place.bucket == nullptr) return;
+    FetchAhead(place.bucket);
+    queue_[queued_++] = {word, address, place, from, kNoBlock};
     if (queued_ == queue_.size()) Flush();
   }
 
   // Lookups wait in a queue so that their cache misses overlap.
   void Flush() {
-    const absl::Span<const Candidate> candidates(queue_.data(), std::exchange(queued_, 0));
-    for (const Candidate& candidate : candidates) {
-      index_.Prefetch(candidate.bucket);
-      pass_.graph.Prefetch(*candidate.bucket);
+    const absl::Span<Candidate> candidates(queue_.data(), std::exchange(queued_, 0));
+    for (Candidate& candidate : candidates) {
+      candidate.to = BlockIndex::StartingAt(candidate.place);
+      if (candidate.to == kNoBlock) {
+        index_.Prefetch(candidate.place.bucket);
+      } else {
+        pass_.graph.Prefetch(candidate.to, candidate.from);
+      }
     }
     for (const Candidate& candidate : candidates) {
       const uint64_t pointer = candidate.word & kUntagged;
-      const BlockNumber to = index_.Find(candidate.bucket, pointer);
+      const bool at_start = candidate.to != kNoBlock;
+      const BlockNumber to = at_start ? candidate.to : index_.Find(candidate.place.bucket, pointer);
       if (to == kNoBlock) continue;
-      const uint64_t offset = pointer - blocks_[to].address;
+      const uint64_t offset = at_start ? 0 : pointer - blocks_[to].address;
       const Aim aim = pointer == candidate.word ? AimAt(offset) : Aim::kAskew;
       if (candidate.from != kNoBlock) {
         pass_.graph.AddPointer(candidate.from, candidate.address - blocks_[candidate.from].address,
@@ -213,6 +219,7 @@ class PointerReader {
         pass_.graph.AddRoot(to, aim);
       }
     }
+    pass_.graph.Spread();
   }
 
   // glibc's pointer to a free chunk is two words before that chunk's data, which puts it on the

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/huge_pages.h"
+
 namespace mlbpf {
 namespace {
 
@@ -11,10 +13,12 @@ constexpr int kTargetShift = 3;
 }  // namespace
 
 PointerGraph::PointerGraph(size_t blocks, bool keep_steps)
-    : marks_(blocks, 1 << (kAcceptShift + static_cast<int>(Aim::kStart))),
-      heads_(blocks),
-      keep_steps_(keep_steps),
-      steps_(keep_steps ? blocks : 0) {}
+    : keep_steps_(keep_steps), steps_(keep_steps ? blocks : 0) {
+  ReserveHuge(marks_, blocks);
+  marks_.resize(blocks, 1 << (kAcceptShift + static_cast<int>(Aim::kStart)));
+  ReserveHuge(heads_, blocks);
+  heads_.resize(blocks);
+}
 
 void PointerGraph::Store(BlockNumber from, uint64_t offset, BlockNumber to, Aim aim) {
   const uint32_t edge = to << kTargetShift | static_cast<uint32_t>(aim) << 1 | kLast;
@@ -49,10 +53,19 @@ void PointerGraph::ForEachPointer(BlockNumber from, Visit visit) const {
   }
 }
 
+// The blocks further down the queue are fetched in three stages, so that cache misses overlap.
 void PointerGraph::Spread() {
+  constexpr size_t kStage = 12;
   for (; !waiting_.empty(); waiting_.pop_front()) {
+    if (waiting_.size() > 3 * kStage) {
+      FetchAhead(&heads_[waiting_[3 * kStage]]);
+      const uint32_t head = heads_[waiting_[2 * kStage]];
+      if (!(head & kLast)) FetchAhead(&lists_[(head >> 1) - 1]);
+      ForEachPointer(waiting_[kStage], [&](BlockNumber to, Aim, uint64_t) { Prefetch(to); });
+    }
     const BlockNumber from = waiting_.front();
     ForEachPointer(from, [&](BlockNumber to, Aim aim, uint64_t offset) {
+      Prefetch(to);
       Hit(to, aim, {from, offset});
     });
   }

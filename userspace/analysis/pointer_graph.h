@@ -43,8 +43,11 @@ class PointerGraph {
   void AddPointer(BlockNumber from, uint64_t offset, BlockNumber to, Aim aim) {
     if (from == to || IsReachable(to)) return;
     if (!IsReachable(from)) return Store(from, offset, to, aim);
-    if (Hit(to, aim, {from, offset})) Spread();
+    Hit(to, aim, {from, offset});
   }
+  // Follows the stored pointers of the blocks that AddPointer has made reachable. It must come
+  // before a verdict is asked for, and is the faster the more there is to do.
+  void Spread();
   // The block's contents show that such a pointer is as good as one to its start. With kept steps,
   // this comes before all roots.
   void Accept(BlockNumber block, Aim aim);
@@ -52,7 +55,11 @@ class PointerGraph {
   bool IsReachable(BlockNumber block) const {
     return (marks_[block] & marks_[block] >> kAcceptShift) != 0;
   }
-  void Prefetch(BlockNumber block) const { __builtin_prefetch(&marks_[block]); }
+  // Ahead of AddPointer, or of AddRoot if `from` is kNoBlock.
+  void Prefetch(BlockNumber to, BlockNumber from = kNoBlock) const {
+    FetchAhead(&marks_[to]);
+    if (from == kNoBlock || IsReachable(from)) FetchAhead(&heads_[to]);
+  }
   // Some pointers did not fit, so the verdicts would be wrong.
   bool overflowed() const { return lists_.size() >= kMaxListed; }
 
@@ -82,7 +89,6 @@ class PointerGraph {
     waiting_.push_back(block);
     return true;
   }
-  void Spread();
   void Store(BlockNumber from, uint64_t offset, BlockNumber to, Aim aim);
   template <typename Visit>
   void ForEachPointer(BlockNumber from, Visit visit) const;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/huge_pages.h"
+
 namespace mlbpf {
 
 size_t Census::TallyOf(HeapId heap, StackId stack) {
@@ -21,7 +23,7 @@ void Census::ExpectBlocks() {
   has_blocks_ = true;
   int64_t expected = 0;
   for (const Tally& tally : tallies_) expected += tally.counts.allocs - tally.counts.frees;
-  result_.malloc_blocks.reserve(std::clamp<int64_t>(expected + expected / 16, 0, kMaxBlocks));
+  ReserveHuge(result_.malloc_blocks, std::clamp<int64_t>(expected + expected / 16, 0, kMaxBlocks));
 }
 
 Block Census::ToBlock(const RawBlock& block) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iostream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -79,7 +80,8 @@ void ExpectAgreement(const std::string& path, const std::string& symbol_file) {
   const Functions functions(symbol_file);
   const std::vector<uint64_t> addresses = functions.Sample();
   ASSERT_EQ(addresses.size(), kAddresses);
-  Command oracle = {"llvm-symbolizer", "--output-style=JSON", "--no-demangle", "--obj=" + symbol_file};
+  Command oracle = {"llvm-symbolizer", "--output-style=JSON", "--no-demangle",
+                    "--obj=" + symbol_file};
   for (const uint64_t address : addresses) oracle.push_back(std::to_string(address));
   const auto answers = nlohmann::json::parse(RunTool(oracle).at(0));
 
@@ -106,7 +108,7 @@ void ExpectAgreement(const std::string& path, const std::string& symbol_file) {
                       "but is\n", Describe(names[i]));
     }
   }
-  testing::Test::RecordProperty("agreed", static_cast<int>(agreed));
+  std::cout << agreed << " of " << kAddresses << " agree\n";
   EXPECT_GE(agreed, kAddresses * 99 / 100) << differences;
   EXPECT_GT(inlined, kAddresses / 10);
 }
