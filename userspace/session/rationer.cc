@@ -90,7 +90,7 @@ void Rationer::Tend() {
     Settle(subject, elapsed);
     if (subject.stint || now_ < subject.next_try) continue;
     if (subject.treatment == Treatment::kPinned ||
-        (subject.treatment == Treatment::kBudgeted && subject.allowance.credit > 0)) {
+        (subject.treatment == Treatment::kBudgeted && subject.allowance.credit >= Rate())) {
       waiting.push_back(&subject);
     }
   }
@@ -120,6 +120,8 @@ void Rationer::Tend() {
 
 void Rationer::Settle(Subject& subject, double elapsed) {
   const double saving_for = subject.busy ? WindowCost(subject) : 0;
+  // It has lived for a second unprobed before it is first met.
+  if (!std::exchange(subject.has_earned, true)) elapsed = 1;
   subject.allowance.Earn(elapsed * Rate(), std::max(Rate() * kBurstSeconds, saving_for));
   // Taking probes off a process is the only way to be rid of breakpoints that it has inherited.
   if (subject.has_breakpoints && !subject.stint && subject.last_ran > 0) {

@@ -51,6 +51,7 @@ struct Subject {
   double last_grew = 0;
 
   Allowance allowance;
+  bool has_earned = false;
   std::optional<Stint> stint;
   double last_probed = 0;
   std::string untraceable;  // Why the last stint saw nothing.
