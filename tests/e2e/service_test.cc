@@ -223,6 +223,10 @@ TEST_F(Service, CtlAndReloadedRulesDecideWhatIsProbed) {
     Ask({"snapshot"});
     return AskJson({"report", "--pid", pid})["processes"].back()["coverage"] != "counters";
   };
+  Await("it to be old enough to be listed", [&] {
+    Ask({"snapshot"});
+    return Try({"report", "--pid", pid}).status == 0;
+  });
   EXPECT_FALSE(is_probed());
   Reload("pin = ['name:tenant']\nbudget = '1%'\n", "Reloaded");
   EXPECT_EQ(AskJson({"status"})["budget"]["share"], 0.01);
@@ -234,6 +238,19 @@ TEST_F(Service, CtlAndReloadedRulesDecideWhatIsProbed) {
   EXPECT_GE(AskJson({"status"})["processes"]["traced"], 1);
   EXPECT_THAT(Try({"ctl", "add", "4000000"}).err, HasSubstr("no process has pid 4000000"));
   EXPECT_EQ(Try({"ctl", "add", StrCat(service_->pid())}).status, 125);
+}
+
+TEST_F(Service, AReloadReadsTheSuppressionsAgain) {
+  if (!InOwnPidNamespace()) return;
+  const std::string rules = scratch_ / "leaks.supp";
+  ASSERT_TRUE(WriteFile(rules, "leak:lose_order\n").ok());
+  Start({"--suppressions", rules});
+  StartTenant();
+  ASSERT_TRUE(WriteFile(rules, "leak:lose_invoice\n").ok());
+  Reload("", "Reloaded");
+  Order("l");
+  Order("o");
+  EXPECT_THAT(Quit().err, AllOf(HasSubstr("LEAK  1,000 bytes"), Not(HasSubstr("LEAK  300 bytes"))));
 }
 
 TEST_F(Service, RefusesABadConfigBeforeItTouchesAnything) {
@@ -325,6 +342,30 @@ TEST_F(Service, TellsSystemdOfEachStageAndFeedsItsWatchdog) {
   EXPECT_THAT(systemd.text(),
               ContainsRegex("READY=1.*STATUS=snapshot 1: "
                             ".*RELOADING=1\nMONOTONIC_USEC=[0-9]+\n.*READY=1.*STOPPING=1"));
+}
+
+TEST_F(Service, FeedsTheWatchdogWithinAScan) {
+  if (!InOwnPidNamespace()) return;
+  tenant_.emplace(Command{Program("service/tenant"), "tenant"}).AwaitStep();
+  DatagramInbox systemd(scratch_ / "notify");
+  const auto await = [&](const std::string& word, size_t times) {
+    Await(word, [&] { return Occurrences(systemd.text(), word) >= times; });
+  };
+  service_.emplace(Command{"env", "NOTIFY_SOCKET=" + scratch_ / "notify", "WATCHDOG_USEC=400"} +
+                   ServiceIn(scratch_) +
+                   Command{"--pin", "name:tenant", "--include", "name:tenant"});
+  await("STATUS=", 1);
+  Await("the probes", [&] {
+    systemd.text();
+    return AskOverHttp(socket_, "GET /api/v1/status").find("\"traced\": 1") != std::string::npos;
+  });
+  for (int i = 0; i < 200; ++i) Order("g");
+  // Both arrive in one turn of its loop, so the reload marks where the snapshot begins.
+  for (const int signal : {SIGSTOP, SIGHUP, SIGUSR1, SIGCONT}) service_->Signal(signal);
+  await("STATUS=", 2);
+  const std::string& text = systemd.text();
+  const size_t start = text.rfind("READY=1");
+  EXPECT_GT(Occurrences(text.substr(start, text.rfind("STATUS=") - start), "WATCHDOG=1"), 3);
 }
 
 TEST_F(Service, StalledClientsHoldUpNeitherSnapshotsNorTheStop) {

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
@@ -16,6 +17,7 @@ namespace mlbpf {
 
 absl::StatusOr<std::unique_ptr<Service>> Service::Start(ServiceCommandLine command_line,
                                                         ServiceConfig config) {
+  std::signal(SIGPIPE, SIG_IGN);  // It must outlive whoever reads its log.
   ASSIGN_OR_RETURN(OwnProcess self, OwnProcess::Prepare(/*reloads=*/true));
   std::unique_ptr<Service> service(
       new Service(std::move(command_line), std::move(config), std::move(self)));
@@ -129,6 +131,7 @@ void Service::Reload() {
   }
   schedule_.interval = published_.interval;
   history_->SetKeep(published_.keep);
+  session_->SetSuppressions(next->capture.session.suppressions);
   // Its defaults are not what someone who asks for `exact` means.
   if (!next->capture.exact) watch_->SetPolicy(next->policy);
   PublishWatch();

@@ -121,7 +121,7 @@ std::vector<std::string> KeysNeedingRestart(const ServiceConfig& running,
                                         std::back_inserter(differences));
   std::set<std::string> keys;
   for (const auto& [key, values] : differences) keys.insert(key);
-  for (const char* key : {"interval", "keep"}) keys.erase(key);
+  for (const char* key : {"interval", "keep", "suppressions"}) keys.erase(key);
   if (!running.capture.exact) {
     for (const std::string& key : PolicyKeys()) keys.erase(key);
   }

@@ -3,6 +3,9 @@
 #include <httplib.h>
 #include <sys/stat.h>
 
+#include <csignal>
+
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/fd.h"
@@ -57,6 +60,10 @@ absl::Status ServiceClient::Reach() const {
 
 absl::StatusOr<std::string> ServiceClient::Ask(const std::string& method, const std::string& route,
                                                const httplib::Params& parameters) const {
+  // The library would let a service that hangs up end this process without a word.
+  const absl::Cleanup restore = [before = std::signal(SIGPIPE, SIG_IGN)] {
+    std::signal(SIGPIPE, before);
+  };
   httplib::Client client(path_, 80);
   client.set_address_family(AF_UNIX);
   const absl::Duration patience = method == "GET" ? kReadingPatience : kSteeringPatience;

@@ -64,6 +64,9 @@ class Session {
   using ProcessLister = std::function<std::vector<Process>(bool with_blocks)>;
   void ListProcessesWith(ProcessLister list) { lister_ = std::move(list); }
 
+  // From the next snapshot on.
+  void SetSuppressions(Suppressions rules) { options_.suppressions = std::move(rules); }
+
   Snapshot TakeSnapshot(bool with_blocks = false);
   // The final snapshot. The probes are off when it returns.
   Snapshot Finish();
@@ -84,7 +87,7 @@ class Session {
   void Keep(uint64_t order, Process ended);
   Snapshot Assemble(std::vector<Process> processes);
 
-  const SessionOptions options_;
+  SessionOptions options_;
   Symbolizer symbolizer_;
   std::unique_ptr<Tracer> tracer_;
   std::unique_ptr<Instruments> instruments_;
