@@ -44,6 +44,9 @@ endforeach()
 
 target_link_libraries(service_test PRIVATE mlbpf_store)
 
+target_link_libraries(leak_tests_test PRIVATE mlbpf_testing)
+add_dependencies(leak_tests_test installables)
+
 # One boot of the guest serves all the tests in vm/.
 file(GLOB sources CONFIGURE_DEPENDS vm/*.cc)
 add_executable(guest_checks ${sources})

@@ -81,7 +81,8 @@ TEST_F(GrowthOf, ACacheIsInReachableBlocksAndIsNoFinding) {
   Watch("cache");
   EXPECT_THAT(Places(process_), ElementsAre("reachable-blocks"));
   EXPECT_THAT(GrowingSites(), testing::UnorderedElementsAreArray(SitesIn(process_, "remember")));
-  EXPECT_THAT(text_, AllOf(ContainsRegex("REACHABLE  7.5 MiB .*, growing"), Not(HasSubstr("LEAK"))));
+  EXPECT_THAT(text_,
+              AllOf(ContainsRegex("REACHABLE  7.5 MiB .*, growing"), Not(HasSubstr("LEAK"))));
   EXPECT_EQ(report_.status, 0);
   EXPECT_EQ(Execute({Mlbpf(), "report", history_, "--fail-on", "growing"}).status, 23);
 }
@@ -124,14 +125,15 @@ TEST_F(GrowthOf, FragmentationIsInTheAllocatorAndNamesWhatPinsIt) {
 }
 
 TEST_F(GrowthOf, AThreadLeakIsInThreads) {
-  for (const char* program : {"thread_leak", "unjoined_threads"}) {
+  // Each touches 64 KiB of its stack and a few pages more. When it ends, glibc keeps 16 KiB of
+  // them.
+  for (const auto& [program, kib] : {std::pair("thread_leak", 72), {"unjoined_threads", 24}}) {
     SCOPED_TRACE(program);
     Watch(program);
     ASSERT_THAT(Places(process_), Not(IsEmpty()));
     EXPECT_EQ(Places(process_)[0], "threads");
     EXPECT_EQ(process_["os"]["stacks"], 1 + 2 * kSteps);
-    // Each has touched 64 KiB of its stack, and a few pages more.
-    EXPECT_NEAR(FirstPart("bytes_per_second") / FirstPart("count_per_second"), 72 << 10, 12 << 10);
+    EXPECT_NEAR(FirstPart("bytes_per_second") / FirstPart("count_per_second"), kib << 10, 12 << 10);
   }
 }
 
@@ -150,15 +152,23 @@ TEST_F(GrowthOf, TracedMappingsHasASiteAndALayout) {
 }
 
 TEST_F(GrowthOf, ALeakUnderJemallocIsInLostBlocksToo) {
-  Watch("leak", {}, {"env", "LD_PRELOAD=libjemalloc.so.2"});
+  Watch("small_leak", {}, {"env", "LD_PRELOAD=libjemalloc.so.2"});
   ASSERT_THAT(Places(process_), Not(IsEmpty()));
   EXPECT_EQ(Places(process_)[0], "lost-blocks");
+}
+
+TEST_F(GrowthOf, WholePagesThatJemallocPointsToIsNotCalledACache) {
+  Watch("leak", {}, {"env", "LD_PRELOAD=libjemalloc.so.2"});
+  EXPECT_THAT(Places(process_),
+              AllOf(testing::Contains("live-blocks"), Not(testing::Contains("reachable-blocks"))));
+  EXPECT_THAT(text_, HasSubstr("look reachable"));
 }
 
 TEST_F(GrowthOf, UnmappedMemoryFilesIsInSharedMemory) {
   Watch("shared_memory");
   EXPECT_THAT(Places(process_), ElementsAre("shared-memory"));
-  EXPECT_EQ(process_["os"]["shared_bytes"], kSteps * (512 << 10));
+  // Its standard output is a memory file too, of one page.
+  EXPECT_EQ(process_["os"]["shared_bytes"], kSteps * (512 << 10) + 4096);
 }
 
 TEST_F(GrowthOf, DescriptorsIsCounted) {
@@ -187,7 +197,8 @@ TEST_F(GrowthOf, ACommandOutlastsItsExitAndHasItsRateAndTimeLeft) {
   absl::Time previous = absl::InfinitePast();
   for (int i = 0; i < kSteps; ++i) {
     absl::Time time;
-    ASSERT_TRUE(absl::ParseTime(absl::RFC3339_full, Json::parse(texts[i])["time"].get<std::string>(), &time, nullptr));
+    ASSERT_TRUE(absl::ParseTime(absl::RFC3339_full,
+                                Json::parse(texts[i])["time"].get<std::string>(), &time, nullptr));
     if (i > 0) rates.push_back(64 * 4096 / absl::ToDoubleSeconds(time - previous));
     previous = time;
   }
@@ -197,9 +208,10 @@ TEST_F(GrowthOf, ACommandOutlastsItsExitAndHasItsRateAndTimeLeft) {
   EXPECT_GT(rate, 0.8 * std::ranges::min(rates));
   EXPECT_LT(rate, 1.2 * std::ranges::max(rates));
   const Json& machine = last["machine"];
-  const double room = growth["limit"] == "cgroup"
-                          ? last["cgroups"][0]["available_bytes"].get<double>()
-                          : machine["available_bytes"].get<double>() + machine["swap_free_bytes"].get<double>();
+  const double room =
+      growth["limit"] == "cgroup"
+          ? last["cgroups"][0]["available_bytes"].get<double>()
+          : machine["available_bytes"].get<double>() + machine["swap_free_bytes"].get<double>();
   EXPECT_NEAR(growth["seconds_left"].get<double>() * rate / room, 1, 0.1);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/summary.h"
+
 namespace mlbpf {
 namespace {
 
@@ -43,6 +45,9 @@ class Locator {
   bool Matters(double rate) const { return Grows(kMemory) && rate >= kLeastShare * Rate(kMemory); }
 
   void Add(GrowthPlace place, double bytes, double count = 0) {
+    if (place == GrowthPlace::kReachableBlocks && AllocatorHidesLosses(process_)) {
+      place = GrowthPlace::kLiveBlocks;
+    }
     auto part = std::ranges::find(parts_, place, &GrowthPart::place);
     if (part == parts_.end()) part = parts_.insert(part, {.place = place});
     part->bytes_per_second += bytes;

@@ -1,5 +1,7 @@
 #include "analysis/summary.h"
 
+#include <algorithm>
+
 namespace mlbpf {
 
 SnapshotSummary Summarize(const Snapshot& snapshot) {
@@ -24,6 +26,11 @@ Amount LostAt(const Site& site) {
   if (!site.verdicts || !site.suppressed_by.empty()) return {};
   Amount lost = (*site.verdicts)[Verdict::kDefinitelyLost];
   return lost += (*site.verdicts)[Verdict::kIndirectlyLost];
+}
+
+bool AllocatorHidesLosses(const Process& process) {
+  return std::ranges::count(process.allocators, std::string("jemalloc")) > 0 &&
+         !(process.ended && process.coverage == Coverage::kExact);
 }
 
 }  // namespace mlbpf

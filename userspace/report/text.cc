@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "analysis/block_filter.h"
+#include "analysis/summary.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/growth_text.h"
@@ -133,6 +134,10 @@ class ProcessText {
     }
     if (process_.coverage == Coverage::kSampled) {
       text_ += "  Traced only in short windows: amounts are estimates, and leaks may be missing.\n";
+    }
+    if (!lists_.reachable.empty() && AllocatorHidesLosses(process_)) {
+      text_ +=
+          "  jemalloc's own records can make lost blocks look reachable, large ones above all.\n";
     }
     if (process_.dropped_events != 0) {
       StrAppend(&text_, "  WARNING: ", FormatCount(process_.dropped_events, "event"),
