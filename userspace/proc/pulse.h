@@ -1,6 +1,7 @@
 // The cheapest signs of a process's life, for watching thousands of them every second.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -15,6 +16,10 @@ std::optional<uint64_t> ReadCpuTime(pid_t pid);
 struct Footprint {
   int64_t anon_bytes = 0;  // Resident.
   int64_t data_bytes = 0;  // Private writable mappings, whether touched or not.
+
+  int64_t GrowthFrom(const Footprint& before) const {
+    return std::max(anon_bytes - before.anon_bytes, data_bytes - before.data_bytes);
+  }
 };
 
 absl::StatusOr<Footprint> ReadFootprint(const ProcessDir& thread);

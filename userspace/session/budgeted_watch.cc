@@ -147,13 +147,10 @@ class BudgetedWatch : public Watch {
       Footprint size = ReadFootprint(ProcessDir(pid)).value_or(Footprint());
       if (size.data_bytes == 0)
         size = ReadFootprint(ProcessDir(OldestLiveThread(pid))).value_or(size);
-      if (size.anon_bytes <= subject.peak.anon_bytes &&
-          size.data_bytes <= subject.peak.data_bytes) {
-        continue;
-      }
+      if (size.GrowthFrom(subject.peak) <= 0) continue;
+      subject.recent_growth += size.GrowthFrom(subject.peak);
       subject.peak = {std::max(size.anon_bytes, subject.peak.anon_bytes),
                       std::max(size.data_bytes, subject.peak.data_bytes)};
-      subject.last_grew = now;
       growing.push_back(pid);
     }
     if (!gone.empty()) {

@@ -1,5 +1,6 @@
 #include "session/rationer.h"
 
+#include <bit>
 #include <thread>
 
 #include "base/clock.h"
@@ -21,7 +22,8 @@ constexpr double kFirstPause = 60;  // Before a busy process is tried again. It 
 constexpr double kLongestPause = 3600;
 constexpr double kSlowestDetach = 30;
 
-constexpr double kRecentGrowth = 600;
+constexpr double kGrowthFades = 600;
+constexpr double kLeastGrowth = 64 << 10;  // The probes' own pages count as a few KiB of growth.
 constexpr double kShortestTurn = 300;
 constexpr double kRotationPause = 10;
 constexpr double kAttachingShare = 0.005;     // Of one processor.
@@ -32,16 +34,13 @@ constexpr double kLongestRecording = 3;
 // Until a window has shown better: two passes at 1.5 GB/s, with traps taking half of that time.
 constexpr double kFirstScanCostPerByte = 1 / 1.5e9;
 
-// Growing processes first, then those that at least run, then those that have waited longest.
+// Growth comes first, in steps of sixteen times so that near equals take turns. Then running at
+// all.
 auto Claim(const Subject& subject, double now) {
-  const bool grows = subject.last_grew > 0 && now - subject.last_grew < kRecentGrowth;
-  return std::tuple(subject.treatment == Treatment::kPinned, grows,
+  const int growth =
+      (std::bit_width(static_cast<uint64_t>(subject.recent_growth / kLeastGrowth)) + 3) / 4;
+  return std::tuple(subject.treatment == Treatment::kPinned, growth,
                     subject.last_ran > 0 && now - subject.last_ran < kShortestTurn);
-}
-
-int64_t GrowthSinceWindow(const Subject& subject) {
-  return std::max(subject.peak.anon_bytes - subject.peak_at_window.anon_bytes,
-                  subject.peak.data_bytes - subject.peak_at_window.data_bytes);
 }
 
 double ScanCost(const Subject& subject) {
@@ -119,6 +118,7 @@ void Rationer::Tend() {
 }
 
 void Rationer::Settle(Subject& subject, double elapsed) {
+  subject.recent_growth *= std::max(1 - elapsed / kGrowthFades, 0.0);
   const double saving_for = subject.busy ? WindowCost(subject) : 0;
   // It has lived for a second unprobed before it is first met.
   if (!std::exchange(subject.has_earned, true)) elapsed = 1;
@@ -190,7 +190,8 @@ void Rationer::OpenWindow() {
   Subject* best = nullptr;
   for (auto& [pid, subject] : subjects_) {
     if (subject.busy && !subject.stint && subject.treatment == Treatment::kBudgeted &&
-        GrowthSinceWindow(subject) > 0 && subject.allowance.credit >= WindowCost(subject) &&
+        subject.peak.GrowthFrom(subject.peak_at_window) > 0 &&
+        subject.allowance.credit >= WindowCost(subject) &&
         std::ranges::count(starting_, pid) == 0 &&
         (best == nullptr || subject.last_window < best->last_window)) {
       best = &subject;

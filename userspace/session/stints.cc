@@ -95,8 +95,7 @@ void Stints::End(Subject& subject, const Moment& moment) {
 
 // No leak is taken to be faster than the whole process grew.
 void Stints::EstimateRates(const Subject& subject, double recorded_seconds, Process& sample) const {
-  const int64_t grown = std::max(subject.peak.anon_bytes - subject.peak_at_window.anon_bytes,
-                                 subject.peak.data_bytes - subject.peak_at_window.data_bytes);
+  const int64_t grown = subject.peak.GrowthFrom(subject.peak_at_window);
   const double ceiling = grown / (subject.stint->began - subject.last_window);
   for (Site& site : sample.sites) {
     if (!site.verdicts) continue;

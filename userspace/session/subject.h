@@ -48,7 +48,7 @@ struct Subject {
   uint64_t figures_cpu_ns = 0;
   Footprint peak;
   double last_ran = 0;
-  double last_grew = 0;
+  double recent_growth = 0;  // In bytes, which fade.
 
   Allowance allowance;
   bool has_earned = false;
