@@ -46,7 +46,9 @@ bool CarryFindings(const Process& earlier, Process& later) {
   for (const Site& site : earlier.sites) {
     if (!HasLosses(site)) continue;
     const auto [position, is_new] = positions.try_emplace(site.stack, later.sites.size());
-    if (is_new) later.sites.push_back({.stack = site.stack, .estimated = true});
+    if (is_new)
+      later.sites.push_back(
+          {.stack = site.stack, .estimated = true, .suppressed_by = site.suppressed_by});
     Site& same = later.sites[position->second];
     newly_lost -= HasLosses(same);
     CarryLosses(site, same, later.totals);
@@ -61,6 +63,17 @@ bool CarryFindings(const Process& earlier, Process& later) {
     }
   }
   return newly_lost > 0;
+}
+
+Process OnlyFindings(const Process& process) {
+  Process findings = process;
+  findings.sites.clear();
+  findings.errors.clear();
+  findings.layouts.clear();
+  findings.totals = {};
+  findings.scanned = true;
+  CarryFindings(process, findings);
+  return findings;
 }
 
 }  // namespace mlbpf

@@ -10,4 +10,7 @@ namespace mlbpf {
 // `later` had a loss of its own at a site where `earlier` had none.
 bool CarryFindings(const Process& earlier, Process& later);
 
+// The process without its blocks that are not lost.
+Process OnlyFindings(const Process& process);
+
 }  // namespace mlbpf

@@ -1,10 +1,12 @@
 #include "analysis/diff.h"
 
 #include <algorithm>
+#include <deque>
 #include <functional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "analysis/carry.h"
 #include "analysis/stack_keys.h"
 #include "base/units.h"
 #include "model/words.h"
@@ -180,7 +182,7 @@ void DiffSitesAndErrors(const Process& before, const Process& after, Process& ch
   }
 }
 
-Process DiffProcess(const Match<Process>& match) {
+Process SubtractProcesses(const Match<Process>& match) {
   const Process& newest = match.newest();
   Process change{.key = newest.key,
                  .command = newest.command,
@@ -225,6 +227,18 @@ Process DiffProcess(const Match<Process>& match) {
                                      Add(sum.amount, use.amount, sign);
                                    });
   return change;
+}
+
+// What two samples caught differs by chance. Only their proven losses add up over time.
+Process DiffProcess(Match<Process> match) {
+  bool sampled = false;
+  match.ForEach([&](const Process& one, int) { sampled |= one.coverage == Coverage::kSampled; });
+  std::deque<Process> reduced;
+  for (auto* side : {&match.before, &match.after}) {
+    if (sampled && !side->empty())
+      side->front() = &reduced.emplace_back(OnlyFindings(*side->front()));
+  }
+  return SubtractProcesses(match);
 }
 
 std::vector<Match<Process>> MatchProcesses(const Snapshot& before, const Snapshot& after) {

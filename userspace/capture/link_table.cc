@@ -9,7 +9,16 @@ void LinkTable::Put(uint32_t group, std::vector<Fd> links) {
 }
 
 void LinkTable::Close(Entry& entry) {
-  if (!entry.links.empty()) closer_.Close(std::exchange(entry.links, {}), entry.index);
+  std::vector<Fd> links = std::exchange(entry.links, {});
+  // A breakpoint stays until its entry link and its return link have both gone, and closing one
+  // waits for a grace period. Perf's many links are closed in order, since the kernel queues them.
+  if (links.size() == 2) {
+    std::vector<Fd> last;
+    last.push_back(std::move(links.back()));
+    links.pop_back();
+    closer_.Close(std::move(last), entry.index);
+  }
+  if (!links.empty()) closer_.Close(std::move(links), entry.index);
 }
 
 void LinkTable::Release(uint32_t group) {

@@ -32,6 +32,19 @@ TEST(Diff, TwoCallsInOneFunctionOfOneBuildStayApart) {
               UnorderedElementsAre("f:1 -10", "f:2 30", "g:1 3"));
 }
 
+TEST(Diff, OfSamplesCountsOnlyProvenLosses) {
+  const auto sample = [](int64_t healthy, int64_t lost) {
+    Process process = ProcessOf({At({"healthy"}, healthy), At({"leak"}, lost)});
+    process.coverage = Coverage::kSampled;
+    process.sites[1].verdicts.emplace()[Verdict::kDefinitelyLost] = {1, lost};
+    return SnapshotOf({process});
+  };
+  const Process change = DiffSnapshots(sample(100, 10), sample(9000, 30)).change.processes.at(0);
+  ASSERT_EQ(change.sites.size(), 1);
+  EXPECT_EQ(change.sites[0].live.bytes, 20);
+  EXPECT_EQ(change.totals.live.bytes, 20);
+}
+
 TEST(Diff, AcrossBuildsCallsArePairedByNameAndOrder) {
   EXPECT_THAT(Changes({At({"f", 1}, 10), At({"f", 2}, 200), At({"g"}, 1)},
                       {At({"f", 12}, 203, "new"), At({"f", 11}, 11, "new"), At({"h"}, 7, "new")}),
@@ -57,7 +70,8 @@ TEST(Diff, HeapsStayApart) {
 
 TEST(Diff, PairsProcessesByPidAndThenByProgram) {
   const auto process = [](int pid, const std::string& program, int64_t bytes) {
-    return Process{.key = {pid}, .command = program, .exe = program, .totals = {.live = {1, bytes}}};
+    return Process{
+        .key = {pid}, .command = program, .exe = program, .totals = {.live = {1, bytes}}};
   };
   const Diff diff = DiffSnapshots(
       SnapshotOf({process(1, "worker", 100), process(2, "worker", 200), process(3, "cron", 9)}),
