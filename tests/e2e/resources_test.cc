@@ -119,6 +119,15 @@ TEST(Resource, ABadSpecIsRefusedWithTheNearestNames) {
   ExpectSpecRefusal({"--resource", "l:open=fopen,close=fclose,in=libnothing"}, 125, "libnothing");
 }
 
+TEST(Resource, AttachRefusesAMissingFunctionAtOnce) {
+  Child target({Program("history/shop"), "."});
+  target.AwaitStep();
+  const Outcome outcome = Execute({Mlbpf(), "attach", std::to_string(target.pid()), "--resource",
+                                   "stream:open=fopne,close=fclose"});
+  EXPECT_EQ(outcome.status, 125);
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("has no fopne"), HasSubstr("fopen")));
+}
+
 class Leaving : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Leaving, TheTargetSurvivesAndIsCountedRightly) {

@@ -69,7 +69,7 @@ std::string SiteChange(const Process& change, const Site& site) {
   std::string text =
       StrCat(label, "  ", About(change, site), DescribeAmount(site.heap, site.live, /*sign=*/true),
              HeapSuffix(site.heap));
-  if (lost == site.live) {
+  if (lost == site.live && lost.blocks > 0) {
     text += ", all lost";
   } else if (lost != Amount{}) {
     StrAppend(&text, ", lost ", DescribeAmount(site.heap, lost, /*sign=*/true));

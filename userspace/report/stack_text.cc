@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/units.h"
 #include "report/calls.h"
 #include "report/printable.h"
@@ -12,6 +13,7 @@ namespace {
 
 // A longer name pushes only its own place to the right.
 constexpr size_t kWidestAlignedName = 48;
+constexpr char kInlinedMark[] = " (inlined)";
 
 // Functions that only pass a request on to the allocator.
 constexpr std::string_view kWrappers[] = {
@@ -57,7 +59,7 @@ std::vector<StackRow> StackRows(const Stack& stack, bool every_frame) {
   std::vector<StackRow> rows;
   for (const Call& call : CallsOf(stack)) {
     rows.push_back({call.location->function.empty() ? "?" : FunctionName(call),
-                    PlaceOf(call) + (call.inlined ? " (inlined)" : "")});
+                    PlaceOf(call) + (call.inlined ? kInlinedMark : "")});
   }
   if (!every_frame) {
     const auto main = std::ranges::find(rows.rbegin(), rows.rend(), "main", &StackRow::function);
@@ -93,7 +95,8 @@ std::string RenderStack(const Stack& stack, std::string_view label, bool every_f
 
 std::string Headline(const Stack& stack) {
   const StackRow row = StackRows(stack, /*every_frame=*/false).front();
-  return row.function == "?" ? row.place : absl::StrCat(row.function, " (", row.place, ")");
+  const std::string place(absl::StripSuffix(row.place, kInlinedMark));
+  return row.function == "?" ? place : absl::StrCat(row.function, " (", place, ")");
 }
 
 bool CountsBytes(std::string_view heap) { return heap == kMallocHeap || heap == kMmapHeap; }

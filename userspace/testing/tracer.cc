@@ -71,7 +71,7 @@ class Tracer::Connection {
   }
 
   void AwaitTracing() {
-    while (!absl::StrContains("\n" + Messages(), "\nTracing")) {
+    while (!absl::StrContains("\n" + Messages(), "\nmlbpf: Tracing")) {
       if (Ended()) ThrowEnded();
       absl::SleepFor(absl::Milliseconds(5));
     }
