@@ -42,6 +42,7 @@ foreach(source ${sources})
   add_dependencies(${name} mlbpf test_programs)
 endforeach()
 
+add_dependencies(commands_test leaky_example)
 target_link_libraries(service_test PRIVATE mlbpf_store)
 
 target_link_libraries(leak_tests_test PRIVATE mlbpf_testing)

@@ -94,21 +94,21 @@ TEST(Budget, AQuietProcessIsTracedUntilItTurnsBusy) {
             0.02 * process["overhead"]["watched_seconds"].get<double>() + 0.2);
 }
 
-TEST(Budget, AProcessThatExitsKeepsItsFindingsAndAHealthyOneIsForgotten) {
+TEST(Budget, AProcessThatExitsKeepsItsFindingsAndAnUntracedOneIsForgotten) {
   if (!InOwnPidNamespace()) return;
   Quiet leaking;
-  Quiet healthy;
-  Watched watched;
+  Child untraced({Program("core/bystander")});
+  Watched watched({"--exclude", "name:bystander"});
   watched.Until(leaking.pid(), "since-attach");
   leaking.Order("l");
   const int64_t lost = LostBlocks(SiteIn(watched.Now(leaking.pid()), "lose"));
   EXPECT_GE(lost, 8);
   leaking.Wait();
-  healthy.Wait();
+  untraced.Wait();
   const Json process = watched.Now(leaking.pid());
   EXPECT_EQ(process["ended"], true);
   EXPECT_EQ(LostBlocks(SiteIn(process, "lose")), lost);
-  EXPECT_EQ(watched.Now(healthy.pid()), nullptr);
+  EXPECT_EQ(watched.Now(untraced.pid()), nullptr);
 }
 
 TEST(Budget, TheCapHoldsAndAGrowingProcessTakesAPlace) {

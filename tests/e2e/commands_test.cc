@@ -123,8 +123,9 @@ TEST(AllPids, NamesTheSitesOfOldAndNewProcessesAndTouchesNothingOutside) {
   Attachment all(Attachment::AllPids{}, {});
   Child young({Program("processes/shapes"), "leaf"});
   young.AwaitStep();
-  sleep(1);
-  all.CatchUp();
+  Await("probes on all three", [&] {
+    return Json::parse(all.Ask({"status", "--json", "-"}).out)["processes"]["traced"] == 3;
+  });
   young.Wait();
   old.Wait();
   const Report report = all.Stop();

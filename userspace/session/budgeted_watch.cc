@@ -15,7 +15,8 @@
 namespace mlbpf {
 namespace {
 
-constexpr size_t kEndedSubjectsKept = 200;
+constexpr int kEndedKeptWithFindings = 200;
+constexpr int kEndedKeptWithSites = 32;
 constexpr absl::Duration kWindowPatience = absl::Milliseconds(2);
 // A forked child traps on its parent's breakpoints until it execs, and nothing counts that.
 constexpr double kTrapsPerFork = 500;
@@ -213,14 +214,18 @@ class BudgetedWatch : public Watch {
     process.overhead = subject.known.overhead;
     process.ended = true;
     process.out_of_memory = moment.out_of_memory;
-    if (HasFindings(process)) Keep(std::move(process));
+    if (HasFindings(process) || !process.sites.empty()) Keep(std::move(process));
     lifecycle_->Unfollow(pid, subject.serial);
     subjects_.erase(entry);
   }
 
   void Keep(Process ended) {
+    const bool troubled = HasFindings(ended);
     ended_.push_back(std::move(ended));
-    if (ended_.size() > kEndedSubjectsKept) ended_.pop_front();
+    if (std::ranges::count(ended_, troubled, HasFindings) >
+        (troubled ? kEndedKeptWithFindings : kEndedKeptWithSites)) {
+      ended_.erase(std::ranges::find(ended_, troubled, HasFindings));
+    }
   }
 
   void Treat(Subject& subject, Treatment treatment) {
@@ -305,7 +310,7 @@ class BudgetedWatch : public Watch {
   Rationer rationer_;
   LowMemoryAlarm low_memory_;
   absl::flat_hash_map<pid_t, Stranger> strangers_;
-  std::deque<Process> ended_;  // Those with findings.
+  std::deque<Process> ended_;
   const double started_ = MonotonicSeconds();
   int tick_ = 0;
   int snapshots_ = 0;

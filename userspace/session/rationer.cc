@@ -1,6 +1,7 @@
 #include "session/rationer.h"
 
 #include <bit>
+#include <set>
 #include <thread>
 
 #include "base/clock.h"
@@ -85,8 +86,17 @@ void Rationer::Tend() {
   const double before = std::exchange(now_, MonotonicSeconds());
   const double elapsed = now_ - before;
   std::vector<Subject*> waiting;
+  std::set<std::string> swept;
   for (auto& [pid, subject] : subjects_) {
     Settle(subject, elapsed);
+    // When a probe comes off, the kernel clears its breakpoint in all processes that only inherited
+    // it.
+    if (!subject.stint && std::exchange(subject.has_breakpoints, false) &&
+        swept.insert(subject.known.exe).second) {
+      stints_.Begin(subject, /*is_window=*/false, 0);
+      Stop(subject);
+      subject.past.reset();
+    }
     if (subject.stint || now_ < subject.next_try) continue;
     if (subject.treatment == Treatment::kPinned ||
         (subject.treatment == Treatment::kBudgeted && subject.allowance.credit >= Rate())) {
@@ -123,12 +133,6 @@ void Rationer::Settle(Subject& subject, double elapsed) {
   // It has lived for a second unprobed before it is first met.
   if (!std::exchange(subject.has_earned, true)) elapsed = 1;
   subject.allowance.Earn(elapsed * Rate(), std::max(Rate() * kBurstSeconds, saving_for));
-  // Taking probes off a process is the only way to be rid of breakpoints that it has inherited.
-  if (subject.has_breakpoints && !subject.stint && subject.last_ran > 0) {
-    stints_.Begin(subject, /*is_window=*/false, 0);
-    Stop(subject);
-    subject.past.reset();
-  }
   if (!subject.stint) return;
   const double cost_before = subject.stint->cost;
   stints_.Account(subject);

@@ -50,6 +50,17 @@ ProbedProcess* Session::Find(pid_t pid) {
   return traced == traced_.end() ? nullptr : traced->second.process.get();
 }
 
+// A service meets millions of pids. Once it forgets them, it goes on above all their generations.
+ProcessKey Session::NewKey(pid_t pid) {
+  constexpr size_t kPidsRemembered = 65536;
+  if (generations_.size() == kPidsRemembered) {
+    for (const auto& [known, next] : std::exchange(generations_, {})) {
+      first_generation_ = std::max(first_generation_, next);
+    }
+  }
+  return {pid, generations_.try_emplace(pid, first_generation_).first->second++};
+}
+
 void Session::Claim(SharedProbes& probes, const ProcessChange& start) {
   const auto parent = start.exe.empty() ? traced_.find(start.other) : traced_.end();
   const bool inherits = parent != traced_.end() && parent->second.program != nullptr;

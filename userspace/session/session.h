@@ -32,7 +32,7 @@ class Session {
   ProbedProcess* Find(pid_t pid);
   // For a program that shared probes have been recording since it started.
   void Claim(SharedProbes& probes, const ProcessChange& start);
-  ProcessKey NewKey(pid_t pid) { return {pid, generations_[pid]++}; }
+  ProcessKey NewKey(pid_t pid);
   // Ends the process's earlier program, if it had one.
   Program& BeginProgram(pid_t pid, bool from_first_instruction, std::optional<ProcessKey> key = {});
   void EndProgram(pid_t pid, const Moment& moment);
@@ -95,6 +95,7 @@ class Session {
   std::map<pid_t, Traced> traced_;
   std::map<ProgramId, Traced*> by_program_;
   std::map<pid_t, uint32_t> generations_;
+  uint32_t first_generation_ = 0;
   uint64_t programs_begun_ = 0;
   std::map<uint64_t, Process> ended_;  // In the order in which they began.
   std::set<ProgramId> to_forget_;

@@ -27,8 +27,10 @@ void Stints::Begin(Subject& subject, bool is_window, std::optional<double> secon
   }
   subject.stint->began = MonotonicSeconds();
   subject.has_breakpoints = false;
-  // A busy process can pass its limit before its allocator has been armed.
-  const absl::Status trouble = process.ProgramIsOver() ? absl::OkStatus() : program.Trouble();
+  // The allocator may be still to come through the loader, or the limit may have passed already.
+  const bool hopeful =
+      process.ProgramIsOver() || (process.HasProbes() && process.sight().failures.empty());
+  const absl::Status trouble = hopeful ? absl::OkStatus() : program.Trouble();
   subject.untraceable = std::string(trouble.message());
   if (!trouble.ok()) End(subject);
 }
