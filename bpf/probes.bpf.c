@@ -55,29 +55,33 @@ static __always_inline void count_trap(struct Process* process, const struct Gro
   send(&event, sizeof event);
 }
 
-// Null if the group has nothing to say about the current process.
-static __always_inline struct Process* process_for(const struct Group* group, bool stepped) {
-  if (group->slot == kEverySlot) {
-    const __u32 pid = bpf_get_current_pid_tgid() >> 32;
-    const struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
-    return entry ? bpf_map_lookup_elem(&processes, &entry->slot) : NULL;
-  }
-  struct Process* process = bpf_map_lookup_elem(&processes, &group->slot);
-  if (!process) return NULL;
-  count_trap(process, group, stepped);
-  return group->epoch == process->epoch && group->rank <= process->rank ? process : NULL;
+static __always_inline struct Process* process_for(const struct Group* group) {
+  if (group->slot != kEverySlot) return bpf_map_lookup_elem(&processes, &group->slot);
+  const __u32 pid = bpf_get_current_pid_tgid() >> 32;
+  const struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
+  return entry ? bpf_map_lookup_elem(&processes, &entry->slot) : NULL;
 }
 
-static __always_inline bool begin(void* context, __u64 cookie, bool stepped, struct Hit* hit) {
+// False if the group has nothing to say about the current thread.
+static __always_inline bool begin(void* context, __u64 cookie, bool stepped, bool at_return,
+                                  struct Hit* hit) {
   const __u32 index = cookie >> 32;
   const struct Group* group = bpf_map_lookup_elem(&groups, &index);
   if (!group) {
     bpf_tail_call(context, &no_programs, 0);
     return false;
   }
-  struct Process* process = process_for(group, stepped);
+  struct Process* process = process_for(group);
   if (!process) return false;
-  struct Thread* thread = per_thread(&threads);
+  // The kernel does not filter perf's return probes: those of all processes run at each return.
+  const __u64 task = bpf_get_current_pid_tgid();
+  struct Thread* thread = bpf_map_lookup_elem(&threads, &task);
+  if (at_return && (!thread || thread->process != process->id)) return false;
+  if (group->slot != kEverySlot) {
+    count_trap(process, group, stepped);
+    if (group->epoch != process->epoch || group->rank > process->rank) return false;
+  }
+  if (!thread) thread = per_thread(&threads);
   if (!thread) {
     count_drop(process);
     process->complete_heaps = 0;
@@ -316,7 +320,7 @@ int on_probe(__u64* context) {
   const __u32 index = cookie;
   const struct Probe* probe = bpf_map_lookup_elem(&probes, &index);
   struct Hit hit;
-  if (!probe || !begin(context, cookie, probe->stepped, &hit)) return 0;
+  if (!probe || !begin(context, cookie, probe->stepped, /*at_return=*/false, &hit)) return 0;
   struct Thread* thread = hit.thread;
   struct Call* call = &thread->call;
 #pragma unroll
@@ -360,7 +364,8 @@ int on_probe(__u64* context) {
 SEC("uretprobe")
 int on_return(__u64* context) {
   struct Return ret = {};
-  if (!begin(context, bpf_get_attach_cookie(context), false, &ret.hit)) return 0;
+  if (!begin(context, bpf_get_attach_cookie(context), false, /*at_return=*/true, &ret.hit))
+    return 0;
   if (ret.hit.process->releases_only) return 0;
   ret.sp = context[kRegSp] - ret.hit.thread->word_size;
   ret.return_address = context[kRegPc];

@@ -48,15 +48,32 @@ target_link_libraries(service_test PRIVATE mlbpf_store)
 target_link_libraries(leak_tests_test PRIVATE mlbpf_testing)
 add_dependencies(leak_tests_test installables)
 
-# One boot of the guest serves all the tests in vm/.
+# The checks in vm/ run inside guests.
 file(GLOB sources CONFIGURE_DEPENDS vm/*.cc)
 add_executable(guest_checks ${sources})
+mlbpf_compile_as_one(guest_checks)
 target_compile_options(guest_checks PRIVATE -O0)
 target_link_libraries(guest_checks PRIVATE mlbpf_test_main mlbpf_support)
 add_dependencies(guest_checks deb test_programs)
-add_test(NAME Guest
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh debian 6.1 ${PROJECT_BINARY_DIR} $<TARGET_FILE:guest_checks>)
-set_tests_properties(Guest PROPERTIES LABELS vm TIMEOUT 900)
+add_dependencies(packaging_test deb)
+
+# guest_test(SYSTEM LINUX STEP...): a step is a suite of the checks, or `reboot`.
+function(guest_test system linux)
+  foreach(step ${ARGN})
+    if(step STREQUAL reboot)
+      set(link --reboot)
+    else()
+      list(APPEND commands ${link} $<TARGET_FILE:guest_checks> --gtest_filter=${step}.*)
+      set(link --then)
+    endif()
+  endforeach()
+  add_test(NAME Guest.${system}-${linux}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh ${system} ${linux} ${PROJECT_BINARY_DIR} ${commands})
+  set_tests_properties(Guest.${system}-${linux} PROPERTIES LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest)
+endfunction()
+guest_test(debian 6.1 Package Running Attaching reboot Rebooted Removal)
+guest_test(debian 6.12 Package Running Exact reboot Rebooted Removal)
+guest_test(busybox 6.1 InitScript Exact reboot Rebooted)
 
 # Each bench/NAME_bench.cc is a program with its own main, run by `./dev bench NAME`.
 file(GLOB sources CONFIGURE_DEPENDS bench/*_bench.cc)

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <stdexcept>
 
@@ -101,10 +102,12 @@ Outcome Child::Wait() {
 }
 
 void Await(const std::string& what, const std::function<bool()>& condition) {
-  const uint64_t deadline = MonotonicNanos() + 120'000'000'000;
+  const uint64_t start = MonotonicNanos();
   while (!condition()) {
-    if (MonotonicNanos() > deadline) throw std::runtime_error("timed out waiting for " + what);
-    usleep(5000);
+    const uint64_t waited_us = (MonotonicNanos() - start) / 1000;
+    if (waited_us > 120'000'000) throw std::runtime_error("timed out waiting for " + what);
+    // Under emulation, eager polling would take the processor from what it waits for.
+    usleep(std::clamp<uint64_t>(waited_us / 30, 5000, 200'000));
   }
 }
 

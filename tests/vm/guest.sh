@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Runs a command as root in a QEMU guest, and passes on its status. The guest is emulated in software
 # and has no network. Its disk is made anew, with mlbpf, mlbpf.deb and the tests' targets at the same
-# paths as here. After a command that succeeds, `--reboot COMMAND...` runs another on the same disk.
+# paths as here. While commands succeed, `--then COMMAND...` runs another, and `--reboot COMMAND...`
+# does so after a reboot.
 #
 #   sudo tests/vm/guest.sh debian 6.1 build "$PWD/build/mlbpf" doctor
 #
 # debian   systemd, Debian's essential packages and those that mlbpf.deb depends on
-# busybox  BusyBox's init and syslogd
+# busybox  BusyBox's init and syslogd, with the package's files in /package
 set -euo pipefail
 usage() { echo "usage: $0 debian|busybox 6.1|6.12 BUILD_DIR COMMAND..." >&2 && exit 2; }
 (($# >= 4)) || usage
@@ -51,7 +52,8 @@ make_debian() {
   local unit units=$root/etc/systemd/system
   for unit in getty.target timers.target ldconfig.service modprobe@.service e2scrub_reap.service \
     systemd-{binfmt,firstboot,journal-catalog-update,modules-load,pstore,random-seed}.service \
-    {dev-hugepages,dev-mqueue,sys-kernel-debug,sys-kernel-tracing}.mount; do
+    systemd-{sysctl,sysusers,tmpfiles-setup-dev,update-utmp,update-utmp-runlevel,user-sessions}.service \
+    proc-sys-fs-binfmt_misc.automount {dev-hugepages,dev-mqueue,sys-kernel-debug,sys-kernel-tracing}.mount; do
     ln -sf /dev/null "$units/$unit"
   done
   cat >"$units/command.service" <<'END'
@@ -65,6 +67,7 @@ FailureAction=reboot
 [Service]
 ExecStart=/bin/sh /command
 StandardOutput=tty
+Environment=TERM=dumb
 OOMPolicy=continue
 END
 }
@@ -81,6 +84,7 @@ make_busybox() {
     [[ $name == busybox ]] || ln -s busybox "$root/usr/bin/$name"
   done
   libraries_of "$build/mlbpf" | add
+  dpkg-deb -x "$build/mlbpf.deb" "$root/package"
   echo 'root:x:0:0::/:/bin/sh' >"$root/etc/passwd"
   echo 'root:x:0:' >"$root/etc/group"
   cat >"$root/etc/inittab" <<'END'
@@ -98,16 +102,16 @@ END
 # Writes /command.N for each boot, and counts them in `boots`.
 add_commands() {
   local word command=()
-  boots=0
-  for word in "$@" --reboot; do
-    [[ $word != --reboot ]] && command+=("$word") && continue
-    ((++boots))
-    echo "${command[*]@Q}" >"$root/command.$boots"
+  boots=1
+  for word in "$@" --then; do
+    [[ $word != --then && $word != --reboot ]] && command+=("$word") && continue
+    echo "${command[*]@Q}" >>"$root/command.$boots"
+    [[ $word == --then ]] || ((++boots))
     [[ ${command[0]} != /* ]] || { echo "${command[0]}" && libraries_of "${command[0]}"; } | add
     command=()
   done
   cat >"$root/command" <<'END'
-sh "/command.$(sed 's/.*guest_boot=//' /proc/cmdline)"
+sh -e "/command.$(sed 's/.*guest_boot=//' /proc/cmdline)"
 echo "guest status $?"
 stty sane <&1  # Waits until the console has sent everything.
 END
@@ -115,10 +119,10 @@ END
 
 # Threaded emulation crashes when the kernel patches its code.
 boot() {
-  timeout --foreground 1500 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m 768 \
+  timeout --foreground 1500 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m 512 \
     -nodefaults -nic none -display none -serial stdio -no-reboot -kernel "$cache/vmlinuz-$linux" \
     -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=0 \
-    -append "console=ttyS0 quiet panic=-1 oops=panic mitigations=off cryptomgr.notests rw rootwait \
+    -append "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off cryptomgr.notests rw rootwait \
 root=/dev/nvme0n1 systemd.unit=command.service systemd.show_status=error guest_boot=$1" \
     </dev/null | sed -u 's/\r$//' | tee "$work/console"
   # QEMU exits with 0 after a panic too.
@@ -139,7 +143,7 @@ case $system in
   busybox) make_busybox ;;
   *) usage ;;
 esac
-find "$build"/mlbpf{,.deb} "$build/tests/programs"/{guest,heaps} -type f | add
+find "$build"/mlbpf{,.deb} "$build/tests/programs"/{guest,heaps} "${here%/*}/programs/guest" -type f | add
 add_commands "$@"
 chmod -R a+rX "$root/$(cut -d / -f 2 <<<"$build")"
 # Tests that must never run on a real machine look for this file.

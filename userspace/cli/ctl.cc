@@ -10,7 +10,7 @@ namespace {
 
 class CtlCommand : public Command {
   void AddFlags(Flags& flags) override {
-    flags.Arguments("ACTION",
+    flags.Arguments("add|remove|quit",
                     "add: trace every call of PID. remove: watch only its counters. quit: stop", 1,
                     1, [this](const std::string& word) {
                       action_ = word;
