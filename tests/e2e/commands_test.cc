@@ -120,11 +120,11 @@ TEST(AllPids, NamesTheSitesOfOldAndNewProcessesAndTouchesNothingOutside) {
   }
   Child old({Program("core/steady")});
   old.AwaitStep();
-  Attachment all(Attachment::AllPids{}, {});
+  Attachment all(Attachment::AllPids{}, {"--exclude", "name:commands_test"});
   Child young({Program("processes/shapes"), "leaf"});
   young.AwaitStep();
-  Await("probes on all three", [&] {
-    return Json::parse(all.Ask({"status", "--json", "-"}).out)["processes"]["traced"] == 3;
+  Await("probes on both", [&] {
+    return Json::parse(all.Ask({"status", "--json", "-"}).out)["processes"]["traced"] == 2;
   });
   young.Wait();
   old.Wait();
