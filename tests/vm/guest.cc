@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <iostream>
 #include <stdexcept>
 #include <utility>
 
@@ -29,6 +30,13 @@ Command OnSignal(const std::string& name) { return {Program("guest/on_signal"), 
 
 void InGuest::SetUp() {
   ASSERT_TRUE(std::filesystem::exists("/etc/mlbpf-guest")) << "Run this through guest.sh.";
+}
+
+void InGuest::TearDown() {
+  if (!HasFailure() || !std::filesystem::exists("/etc/mlbpf-guest")) return;
+  std::cout << Execute(HasSystemd() ? Command{"journalctl", "-b", "-n", "60", "-u", "mlbpf"}
+                                    : Command{"tail", "-n", "60", "/var/log/messages"})
+                   .out;
 }
 
 bool OnLinux61() { return ReadFile("/proc/sys/kernel/osrelease")->starts_with("6.1."); }

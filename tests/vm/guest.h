@@ -18,6 +18,8 @@ inline constexpr char kConfig[] = "/etc/mlbpf/mlbpf.toml";
 class InGuest : public ::testing::Test {
  protected:
   void SetUp() override;
+  // Prints the service's log after a failure.
+  void TearDown() override;
 };
 
 bool OnLinux61();

@@ -22,11 +22,7 @@ using Removal = InGuest;
 std::string AwaitLog(const std::string& text) {
   Child reader(HasSystemd() ? Command{"journalctl", "-b", "-f", "-n", "all", "-u", "mlbpf"}
                             : Command{"tail", "-f", "-n", "+1", "/var/log/messages"});
-  try {
-    AwaitSlowly("the log to say " + text, [&] { return reader.out().find(text) != text.npos; });
-  } catch (const std::exception& error) {
-    ADD_FAILURE() << error.what();
-  }
+  AwaitSlowly("the log to say " + text, [&] { return reader.out().find(text) != text.npos; });
   return reader.out();
 }
 
