@@ -311,7 +311,11 @@ static __always_inline void finish_calls(struct Return* ret) {
   } else if (settles(&thread->outer_new, ret)) {
     finish_call(thread, ret->hit.process, ret->result);
   }
-  if (ret->hit.process->open_calls) bpf_loop(heap_count - 1, finish_open_call, ret, 0);
+  // Linux 6.12 removes the callback of a loop that never runs, and then fails on the reference to
+  // it.
+  if (heap_count > 1 && ret->hit.process->open_calls) {
+    bpf_loop(heap_count - 1, finish_open_call, ret, 0);
+  }
 }
 
 SEC("uprobe")

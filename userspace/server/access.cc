@@ -50,6 +50,7 @@ absl::Status ShareWith(Readers readers, const std::string& path, mode_t mode) {
 absl::Status MakeDirectoryOf(const std::string& path) {
   const std::string directory = std::filesystem::path(path).parent_path();
   if (directory.empty() || access(directory.c_str(), F_OK) == 0) return absl::OkStatus();
+  RETURN_IF_ERROR(MakeDirectoryOf(directory));
   // Whatever the umask, readers must get through it.
   if (mkdir(directory.c_str(), 0755) == 0 && chmod(directory.c_str(), 0755) == 0) {
     return absl::OkStatus();
