@@ -140,12 +140,12 @@ NewsItem ShortDiff(const Snapshot* before, const Snapshot& after) {
     return std::ranges::count_if(after.processes,
                                  [&](const Process& one) { return !one.ended && counts(one); });
   };
-  std::string text =
-      StrCat("snapshot ", after.number == 0 ? "(not saved)" : StrCat(after.number),
-             after.name.empty() ? "" : " (" + Printable(after.name) + ")", ": ",
-             FormatCount(running([](const Process&) { return true; }), "process"), ", ",
-             running([](const Process& one) { return one.coverage == Coverage::kCounters; }),
-             " not traced, ", now.growing, " growing");
+  std::string text = StrCat(
+      "snapshot ", after.number == 0 ? "(not saved)" : StrCat(after.number),
+      after.name.empty() ? "" : " (" + Printable(after.name) + ")", ": ",
+      FormatCount(running([](const Process&) { return true; }), "process"), ", ",
+      FormatCount(running([](const Process& one) { return one.coverage == Coverage::kCounters; })),
+      " not traced, ", FormatCount(now.growing), " growing");
   if (now.lost_bytes.value_or(0) > 0) StrAppend(&text, ", ", FormatSize(*now.lost_bytes), " lost");
   if (now.errors > 0) StrAppend(&text, ", ", FormatCount(now.errors, "error"));
   if (now.dropped_events > 0)
