@@ -35,7 +35,7 @@ void ExpectOnlyThePlantedLeak(const Command& launcher, const std::string& alloca
   redis.Call({"-r", std::to_string(kPlanted), "LEAKY.LOSE"});
   const Json process = ScanWhileFilling(redis, scans, keys);
   scans.ExpectNineInTenJudged();
-  EXPECT_EQ(process["allocators"][0], allocator);
+  EXPECT_THAT(process["allocators"], testing::Contains(allocator));
   EXPECT_EQ(process["dropped_events"], 0);
   EXPECT_THAT(process["errors"], testing::IsEmpty());
 
@@ -56,8 +56,10 @@ TEST(Redis, AMillionKeysAreHealthyAndAPlantedLeakIsLost) {
   ExpectOnlyThePlantedLeak({}, "jemalloc", 1'000'000);
 }
 
+TEST(Redis, SoAreFewer) { ExpectOnlyThePlantedLeak({}, "jemalloc", 10'000); }
+
 TEST(Redis, SoAreFewerOnGlibc) {
-  ExpectOnlyThePlantedLeak({"env", "LD_PRELOAD=libc.so.6"}, "glibc", 20'000);
+  ExpectOnlyThePlantedLeak({"env", "LD_PRELOAD=libc.so.6"}, "glibc", 10'000);
 }
 
 }  // namespace

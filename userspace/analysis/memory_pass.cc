@@ -124,7 +124,7 @@ class PointerReader {
           next_ < blocks_.size() ? (blocks_[next_].address + kWord - 1) & -kWord : end;
       if (address < block_start) {
         const uint64_t stop = std::min(block_start, end);
-        if (is_root) ReadWords({address, stop}, &bytes[address - start], kNoBlock);
+        if (is_root) ReadRoot({address, stop}, &bytes[address - start]);
         address = stop;
       }
       const uint64_t stop = std::min(block_end, end);
@@ -133,6 +133,32 @@ class PointerReader {
         address = stop;
       }
     }
+  }
+
+  void ReadRoot(AddressRange range, const uint8_t* bytes) {
+    constexpr uint64_t kPage = 4096;
+    for (uint64_t start = range.start, end = 0; start < range.end; start = end) {
+      end = std::min((start & -kPage) + kPage, range.end);
+      if (start % kPage == 0 && Load(bytes + (start - range.start)) == kCacheStart) {
+        cache_end_ = EndOfJemallocCache(start);
+      }
+      const uint64_t first = std::clamp(cache_end_, start, end);
+      ReadWords({first, end}, bytes + (first - range.start), kNoBlock);
+    }
+  }
+
+  // A thread's cache in jemalloc 5.3 goes on pointing to the blocks that it has handed out. It
+  // starts a page, and holds nothing but pointers between two marks. 0 if this is none.
+  static constexpr Word kCacheStart = static_cast<Word>(0x7a7a7a7a7a7a7a7a);
+  static constexpr Word kCacheEnd = static_cast<Word>(0xa7a7a7a7a7a7a7a7);
+  uint64_t EndOfJemallocCache(uint64_t start) {
+    constexpr uint64_t kMostSlots = 16384;
+    for (uint64_t slot = 1; slot < kMostSlots; ++slot) {
+      const std::optional<uint64_t> word = memory_.ReadWord(start + slot * kWord, kWord);
+      if (word == kCacheEnd) return start + slot * kWord;
+      if (!word || *word % kWord != 0 || *word > kUntagged) break;
+    }
+    return 0;
   }
 
   void ReadWords(AddressRange range, const uint8_t* bytes, BlockNumber from) {
@@ -245,6 +271,7 @@ class PointerReader {
 
   RootPointer source_;  // The kind and name of what is being read.
   bool in_glibc_arena_ = false;
+  uint64_t cache_end_ = 0;
   BlockNumber next_ = 0;  // The first block that is not wholly read.
   BlockNumber polymorphic_ = kNoBlock;
   std::array<Candidate, 64> queue_;

@@ -66,6 +66,7 @@ int main(int argc, char** argv) {
     await_line();
   }
   lose_control();
+  scrub();
   void (*volatile unseen)(void) = run;
   unseen();
   scrub();
