@@ -216,6 +216,9 @@ bool ProbedProcess::ProbeNewFiles(bool held) {
   for (const LoadedCode& loaded : code_->code()) {
     if (loaded.file == nullptr || probed_.contains(&planner.Plan(*loaded.file))) continue;
     found_loader |= planner.Plan(*loaded.file).is_loader;
+    if (loaded.file->summary().written_in_go) {
+      sight_.limits.push_back(loaded.file->path() + " is written in Go, whose heap is not traced");
+    }
     Probe(*loaded.file, planner.Plan(*loaded.file), held);
   }
   // A function that a traced one jumps to may itself jump on, into any file.
