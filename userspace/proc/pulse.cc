@@ -16,6 +16,24 @@ std::optional<uint64_t> ReadCpuTime(pid_t pid) {
   return static_cast<uint64_t>(used.tv_sec) * 1'000'000'000 + used.tv_nsec;
 }
 
+// Pids are given out in ascending order, until they wrap.
+std::vector<pid_t> NewcomerFinder::Next() {
+  constexpr int kCallsPerListing = 16;
+  constexpr int kMostTried = 10'000;
+  const pid_t before = newest_;
+  std::sscanf(ReadFile("/proc/loadavg").value_or("").c_str(), "%*s %*s %*s %*s %d", &newest_);
+  if (calls_++ % kCallsPerListing == 0 || before < 1 || newest_ < before ||
+      newest_ - before > kMostTried) {
+    return ListProcesses().value_or(std::vector<pid_t>());
+  }
+  std::vector<pid_t> pids;
+  // The one that had just been given out may not have existed yet.
+  for (pid_t pid = before; pid <= newest_; ++pid) {
+    if (ReadCpuTime(pid)) pids.push_back(pid);
+  }
+  return pids;
+}
+
 absl::StatusOr<Footprint> ReadFootprint(const ProcessDir& thread) {
   ASSIGN_OR_RETURN(const std::string text, thread.Read("statm"));
   int64_t resident = 0;

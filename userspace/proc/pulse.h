@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "proc/process_dir.h"
 
@@ -12,6 +13,17 @@ namespace mlbpf {
 // The processor time of all its threads, in nanoseconds. While it stands still, so does the
 // process.
 std::optional<uint64_t> ReadCpuTime(pid_t pid);
+
+// Finds the processes that have started, mostly without listing all those that have not.
+class NewcomerFinder {
+ public:
+  // It may give older ones too. One that a call misses, a later call gives.
+  std::vector<pid_t> Next();
+
+ private:
+  pid_t newest_ = 0;
+  int calls_ = 0;
+};
 
 struct Footprint {
   int64_t anon_bytes = 0;  // Resident.

@@ -85,7 +85,6 @@ class BudgetedWatch : public Watch {
   // A process that is no subject: too young, a kernel thread, or one of mlbpf's own.
   struct Stranger {
     double first_seen = 0;
-    int last_tick = 0;
     bool ignored = false;
     bool has_breakpoints = false;
   };
@@ -97,19 +96,20 @@ class BudgetedWatch : public Watch {
     return subject.past && (subject.busy || HasFindings(*subject.past));
   }
 
-  // Listing /proc costs less than hearing of every fork, and never meets most short processes.
+  // Looking once a second costs less than hearing of every fork, and never meets most short
+  // processes.
   void Discover(double min_age) {
     ++tick_;
     const double now = MonotonicSeconds();
-    for (const pid_t pid : ListProcesses().value_or(std::vector<pid_t>())) {
-      if (subjects_.contains(pid)) continue;
-      Stranger& stranger = strangers_.try_emplace(pid, Stranger{now}).first->second;
-      stranger.last_tick = tick_;
-      if (!stranger.ignored && now - stranger.first_seen >= min_age) stranger.ignored = !Adopt(pid);
+    for (const pid_t pid : newcomers_.Next()) {
+      if (!subjects_.contains(pid)) strangers_.try_emplace(pid, Stranger{now});
     }
     absl::erase_if(strangers_, [&](const auto& entry) {
-      return entry.second.last_tick != tick_ || subjects_.contains(entry.first);
+      return subjects_.contains(entry.first) || !ReadCpuTime(entry.first);
     });
+    for (auto& [pid, stranger] : strangers_) {
+      if (!stranger.ignored && now - stranger.first_seen >= min_age) stranger.ignored = !Adopt(pid);
+    }
   }
 
   // The kernel is told first, so that no exec between here and the reading of /proc goes unseen.
@@ -169,7 +169,7 @@ class BudgetedWatch : public Watch {
       if (const auto parent = subjects_.find(change.other);
           change.serial != 0 && parent != subjects_.end()) {
         stints_.Charge(parent->second, kTrapsPerFork * stints_.cost().seconds);
-        strangers_[pid] = {MonotonicSeconds(), tick_, false, change.kind == Kind::kFork};
+        strangers_[pid] = {MonotonicSeconds(), false, change.kind == Kind::kFork};
       }
       return;
     }
@@ -179,6 +179,7 @@ class BudgetedWatch : public Watch {
     strangers_.erase(pid);
     urgent_ |= change.out_of_memory;
     if (change.kind != Kind::kExit) {
+      strangers_[pid] = {MonotonicSeconds()};
       const std::optional<Treatment> by_hand = is_subject && subject->second.treated_by_hand
                                                    ? std::optional(subject->second.treatment)
                                                    : std::nullopt;
@@ -308,6 +309,7 @@ class BudgetedWatch : public Watch {
   Subjects subjects_;
   Stints stints_;
   Rationer rationer_;
+  NewcomerFinder newcomers_;
   LowMemoryAlarm low_memory_;
   absl::flat_hash_map<pid_t, Stranger> strangers_;
   std::deque<Process> ended_;

@@ -9,13 +9,13 @@
 namespace mlbpf {
 namespace {
 
-// A trap costs a real program more than it costs the loop that measured it: caches are colder,
-// stacks deeper, and other processes' probes share the address. So only this much is spent.
+// A trap can cost a real program more than it costs the loop that measured it: caches are colder
+// and stacks deeper. So only this much is spent.
 constexpr double kSpentShare = 2.0 / 3;
 constexpr double kBurstSeconds = 10;  // Of allowance that a quiet process can save up.
 
-// Every trap walks the probes of all processes at its address. A perf uprobe takes 100 ms to close,
-// one after another, and a process has about twenty.
+// With more, a trap would cost twice as much as alone. A perf uprobe takes 100 ms to close, one
+// after another, and a process has about twenty.
 constexpr int kMaxProbedWithMulti = 32;
 constexpr int kMaxProbedWithPerf = 8;
 
@@ -27,8 +27,8 @@ constexpr double kGrowthFades = 600;
 constexpr double kLeastGrowth = 64 << 10;  // The probes' own pages count as a few KiB of growth.
 constexpr double kShortestTurn = 300;
 constexpr double kRotationPause = 10;
-constexpr double kAttachingShare = 0.005;     // Of one processor.
-constexpr double kAttachingBurstTraps = 2e6;  // So that it scales with the machine's speed.
+constexpr double kAttachingShare = 0.0025;    // Of one processor.
+constexpr double kAttachingBurstTraps = 6e5;  // So that it scales with the machine's speed.
 
 constexpr double kLeastRecordingCost = 0.03;
 constexpr double kLongestRecording = 3;
@@ -120,9 +120,13 @@ void Rationer::Tend() {
     }
   }
 
-  std::ranges::sort(waiting, std::greater(), [&](const Subject* subject) {
-    return std::pair(Claim(*subject, now_), -subject->last_probed);
-  });
+  const auto order = [&](const Subject* one) {
+    return std::pair(Claim(*one, now_), -one->last_probed);
+  };
+  const size_t pinned = std::ranges::count(waiting, Treatment::kPinned, &Subject::treatment);
+  const size_t best = std::min(waiting.size(), pinned + max_probed());
+  std::ranges::partial_sort(waiting, waiting.begin() + best, std::greater(), order);
+  waiting.resize(best);
   Rotate(waiting);
   if (window_ == nullptr && machine_.credit >= 0 && scanning_.credit >= 0) OpenWindow();
 }
@@ -137,7 +141,10 @@ void Rationer::Settle(Subject& subject, double elapsed) {
   const double cost_before = subject.stint->cost;
   stints_.Account(subject);
   if (subject.IsProbed()) {
-    if (&subject != window_) stints_.Allow(subject, Limit(subject));
+    if (&subject == window_) return;
+    // Its forks can overdraw it without a trap.
+    if (Limit(subject).value_or(0) < 0) return MakeBusy(subject);
+    stints_.Allow(subject, Limit(subject));
   } else if (subject.stint->cost == cost_before || now_ - subject.stint->ended > kSlowestDetach) {
     stints_.Release(subject);
   }

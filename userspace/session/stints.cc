@@ -5,6 +5,12 @@
 
 namespace mlbpf {
 
+// Every trap walks the probes of all processes at its address. `./dev bench crowd` measures that.
+double Stints::SecondsPerTrap() const {
+  constexpr double kOthersThatDoubleIt = 40;
+  return cost_.seconds * (1 + std::max(count_ - 1, 0) / kOthersThatDoubleIt);
+}
+
 // The anchor counts as vital, so that the probes fall silent if it exits. The stint then ends.
 void Stints::Begin(Subject& subject, bool is_window, std::optional<double> seconds) {
   const pid_t pid = subject.pid();
@@ -17,6 +23,7 @@ void Stints::Begin(Subject& subject, bool is_window, std::optional<double> secon
   ProbedProcess& process = **added;
   Program& program = session_.BeginProgram(pid, false, subject.known.key);
   subject.stint = {.process = &process, .program = &program, .is_window = is_window};
+  ++count_;
   if (is_window) process.ExpectWindow();
   if (seconds) program.WantCertainty();
   Allow(subject, seconds);
@@ -37,7 +44,7 @@ void Stints::Begin(Subject& subject, bool is_window, std::optional<double> secon
 
 void Stints::Allow(Subject& subject, std::optional<double> seconds) {
   const Stint& stint = *subject.stint;
-  const auto more = static_cast<uint64_t>(std::max(seconds.value_or(0), 0.0) / cost_.seconds);
+  const auto more = static_cast<uint64_t>(std::max(seconds.value_or(0), 0.0) / SecondsPerTrap());
   stint.process->LimitTraps(seconds ? cost_.Weigh(stint.counted) + more + abi::kLimitPassed + 1
                                     : 0);
 }
@@ -45,7 +52,7 @@ void Stints::Allow(Subject& subject, std::optional<double> seconds) {
 void Stints::Account(Subject& subject) {
   Stint& stint = *subject.stint;
   const Traps before = std::exchange(stint.counted, stint.process->traps());
-  const double seconds = (cost_.Weigh(stint.counted) - cost_.Weigh(before)) * cost_.seconds;
+  const double seconds = (cost_.Weigh(stint.counted) - cost_.Weigh(before)) * SecondsPerTrap();
   stint.cost += seconds;
   subject.known.overhead.traps += stint.counted.all - before.all;
   Charge(subject, seconds);
@@ -111,6 +118,7 @@ void Stints::EstimateRates(const Subject& subject, double recorded_seconds, Proc
 void Stints::Release(Subject& subject) {
   Account(subject);
   subject.stint.reset();
+  --count_;
   session_.Remove(subject.pid());
 }
 

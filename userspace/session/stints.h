@@ -35,11 +35,13 @@ class Stints {
   Process Describe(Subject& subject, bool with_blocks, Scanning scanning);
 
  private:
+  double SecondsPerTrap() const;
   void EstimateRates(const Subject& subject, double recorded_seconds, Process& sample) const;
 
   Session& session_;
   Lifecycle& lifecycle_;
   const TrapCost cost_;
+  int count_ = 0;
   double spent_ = 0;
   bool news_ = false;
 };
