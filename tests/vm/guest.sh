@@ -7,7 +7,7 @@
 #   sudo tests/vm/guest.sh debian 6.1 build "$PWD/build/mlbpf" doctor
 #
 # debian   systemd, Debian's essential packages and those that mlbpf.deb depends on
-# busybox  BusyBox's init and syslogd, with the package's files in /package
+# busybox  BusyBox's init and syslogd on two processors, with the package's files in /package
 set -euo pipefail
 usage() { echo "usage: $0 debian|busybox 6.1|6.12 BUILD_DIR COMMAND..." >&2 && exit 2; }
 (($# >= 4)) || usage
@@ -117,13 +117,15 @@ stty sane <&1  # Waits until the console has sent everything.
 END
 }
 
-# Threaded emulation crashes when the kernel patches its code.
+# Threaded emulation crashes when the kernel patches its code. On a busy host, the kernel's check of
+# its timer fails.
 boot() {
   timeout --foreground 1500 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m 512 \
-    -nodefaults -nic none -display none -serial stdio -no-reboot -kernel "$cache/vmlinuz-$linux" \
+    -smp "$processors" -nodefaults -nic none -display none -serial stdio -no-reboot \
+    -kernel "$cache/vmlinuz-$linux" \
     -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=0 \
-    -append "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off cryptomgr.notests rw rootwait \
-root=/dev/nvme0n1 systemd.unit=command.service systemd.show_status=error guest_boot=$1" \
+    -append "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off cryptomgr.notests no_timer_check \
+rw rootwait root=/dev/nvme0n1 systemd.unit=command.service systemd.show_status=error guest_boot=$1" \
     </dev/null | sed -u 's/\r$//' | tee "$work/console"
   # QEMU exits with 0 after a panic too.
   local status
@@ -139,8 +141,8 @@ case $linux in
 esac
 mkdir -m 755 "$root"
 case $system in
-  debian) make_debian ;;
-  busybox) make_busybox ;;
+  debian) make_debian; processors=1 ;;
+  busybox) make_busybox; processors=2 ;;
   *) usage ;;
 esac
 find "$build"/mlbpf{,.deb} "$build/tests/programs"/{guest,heaps} "${here%/*}/programs/guest" -type f | add

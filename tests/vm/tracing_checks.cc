@@ -90,13 +90,13 @@ TEST_F(Attaching, RefusesAUnitThatIsNotRunning) {
   EXPECT_THAT(outcome.err, ::testing::AllOf(HasSubstr("absent.service"), HasSubstr("--wait")));
 }
 
-TEST_F(Exact, CountsEveryCallOf500ShortProcesses) {
-  constexpr int kProcesses = 500;
+TEST_F(Exact, CountsEveryCallOfShortProcesses) {
+  const int count = OnLinux61() ? 50 : 500;  // Each takes a tenth of a second under emulation.
   const TempDir scratch;
   Child mlbpf({Mlbpf(), "--all-pids", "--exact", "--interval", "1h", "--json", "-", "-o",
                scratch / "history.mlbpf"});
   mlbpf.AwaitOutput("Watching every process");
-  RunTool({Program("guest/brief"), absl::StrCat(kProcesses)});
+  RunTool({Program("guest/brief"), absl::StrCat(count)});
   mlbpf.Signal(SIGINT);
   const Outcome outcome = mlbpf.Wait();
   ASSERT_EQ(outcome.status, 0) << outcome.err;
@@ -114,7 +114,7 @@ TEST_F(Exact, CountsEveryCallOf500ShortProcesses) {
     ASSERT_EQ(process["dropped_events"], 0) << process;
     ++number;
   }
-  EXPECT_EQ(number, kProcesses);
+  EXPECT_EQ(number, count);
 }
 
 }  // namespace
