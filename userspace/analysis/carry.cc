@@ -26,7 +26,6 @@ void CarryLosses(const Site& from, Site& to, Totals& totals) {
     totals.allocs += lost.blocks;
     totals.allocated_bytes += lost.bytes;
   }
-  to.uncertain |= from.uncertain;
   totals.peak_bytes = std::max(totals.peak_bytes, totals.live.bytes);
 }
 
@@ -35,6 +34,29 @@ auto IdentityOf(const Finding& error) {
 }
 
 }  // namespace
+
+void CarryLossNotes(const std::vector<Site>& earlier, Process& later) {
+  std::map<StackRef, SiteId> losing;
+  for (size_t i = 0; i < later.sites.size(); ++i) {
+    if (HasLosses(later.sites[i])) losing[later.sites[i].stack] = static_cast<SiteId>(i);
+  }
+  for (const Site& site : earlier) {
+    const auto same = HasLosses(site) ? losing.find(site.stack) : losing.end();
+    if (same == losing.end()) continue;
+    Site& owner = later.site(same->second);
+    owner.uncertain |= site.uncertain;
+    for (const OwnedLoss& loss : site.owned_losses) {
+      const auto owned = losing.find(earlier[static_cast<size_t>(loss.site)].stack);
+      if (owned == losing.end()) continue;
+      const auto known = std::ranges::find(owner.owned_losses, owned->second, &OwnedLoss::site);
+      if (known == owner.owned_losses.end()) {
+        owner.owned_losses.push_back({owned->second, loss.amount});
+      } else {
+        known->amount += loss.amount;
+      }
+    }
+  }
+}
 
 bool CarryFindings(const Process& earlier, Process& later) {
   std::map<StackRef, size_t> positions;
@@ -54,6 +76,7 @@ bool CarryFindings(const Process& earlier, Process& later) {
     CarryLosses(site, same, later.totals);
     later.scanned = true;
   }
+  CarryLossNotes(earlier.sites, later);
   for (const Finding& error : earlier.errors) {
     const auto same = std::ranges::find(later.errors, IdentityOf(error), IdentityOf);
     if (same == later.errors.end()) {

@@ -10,6 +10,9 @@ namespace mlbpf {
 // `later` had a loss of its own at a site where `earlier` had none.
 bool CarryFindings(const Process& earlier, Process& later);
 
+// For losses that are in `later` already: which of them own which, and which are in doubt.
+void CarryLossNotes(const std::vector<Site>& earlier, Process& later);
+
 // The process without its blocks that are not lost.
 Process OnlyFindings(const Process& process);
 

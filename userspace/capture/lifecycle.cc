@@ -55,6 +55,13 @@ absl::StatusOr<uint64_t> Lifecycle::Follow(pid_t pid, uint32_t slot, pid_t ancho
   return entry.serial;
 }
 
+bool Lifecycle::GiveSlot(pid_t pid, uint32_t slot) {
+  abi::Followed entry = {MonotonicNanos(), abi::kNoSlot};
+  const bool known = bpf_map_lookup_elem(followed(), &pid, &entry) == 0;
+  if (std::exchange(entry.slot, slot) != abi::kNoSlot) return false;
+  return bpf_map_update_elem(followed(), &pid, &entry, known ? BPF_EXIST : BPF_NOEXIST) == 0;
+}
+
 void Lifecycle::Unfollow(pid_t pid, uint64_t serial) {
   if (SerialOf(pid) == serial) bpf_map_delete_elem(followed(), &pid);
 }

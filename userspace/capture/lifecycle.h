@@ -32,6 +32,8 @@ class Lifecycle {
   uint64_t SerialOf(pid_t pid) const;
   // Starts following if need be, and ties the process to its probes. Returns its serial.
   absl::StatusOr<uint64_t> Follow(pid_t pid, uint32_t slot, pid_t anchor, bool anchor_is_vital);
+  // False if the process has taken a spare slot, the news of which is on its way.
+  bool GiveSlot(pid_t pid, uint32_t slot);
   void Unfollow(pid_t pid, uint64_t serial);
 
  private:

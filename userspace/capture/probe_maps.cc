@@ -124,14 +124,18 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
 absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const ProbePlan& plan,
                                                 PlanPart part, uint32_t group, pid_t anchor,
                                                 LinkMethod method) {
-  if (!first_probe_.contains(&plan)) {
-    if (probe_count_ + plan.probes.size() > abi::kMaxProbes) {
+  std::vector<abi::Probe> entries;
+  for (const PlannedProbe& planned : plan.probes)
+    entries.push_back(planned.probe.value_or(abi::Probe()));
+  // Copies of a file, as in containers, share their entries.
+  const std::string key(reinterpret_cast<const char*>(entries.data()),
+                        entries.size() * sizeof(abi::Probe));
+  if (!first_probe_.contains(key)) {
+    if (probe_count_ + entries.size() > abi::kMaxProbes) {
       return absl::ResourceExhaustedError("there are too many places to probe");
     }
-    first_probe_[&plan] = probe_count_;
-    for (const PlannedProbe& planned : plan.probes) {
-      probes_[probe_count_++] = planned.probe.value_or(abi::Probe());
-    }
+    first_probe_[key] = probe_count_;
+    for (const abi::Probe& entry : entries) probes_[probe_count_++] = entry;
   }
   if (method != *options_.link_method && !perf_skeleton_) {
     ASSIGN_OR_RETURN(perf_skeleton_, LoadPrograms(method));
@@ -139,7 +143,7 @@ absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const Pr
   const auto& programs = (method == *options_.link_method ? skeleton_ : perf_skeleton_)->progs;
   LinkRequest request = {method, anchor, file.fd(), bpf_program__fd(programs.on_probe),
                          bpf_program__fd(programs.on_return)};
-  uint64_t cookie = uint64_t{group} << 32 | first_probe_[&plan];
+  uint64_t cookie = uint64_t{group} << 32 | first_probe_[key];
   for (const PlannedProbe& planned : plan.probes) {
     if (part == PlanPart::kWhole || planned.SeesReleases() == (part == PlanPart::kReleases)) {
       request.points.push_back({planned.file_offset, cookie, !planned.probe.has_value()});

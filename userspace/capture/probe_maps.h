@@ -70,7 +70,7 @@ class ProbeMaps {
   MappedArray<abi::Probe> probes_;
   IndexPool free_slots_{abi::kMaxProcesses};
   IndexPool free_groups_{abi::kMaxGroups};
-  std::map<const ProbePlan*, uint32_t> first_probe_;
+  std::map<std::string, uint32_t> first_probe_;
   uint32_t probe_count_ = 0;
   std::map<ModuleId, uint32_t> row_counts_;
   uint32_t code_version_ = 0;

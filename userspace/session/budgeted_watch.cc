@@ -148,6 +148,10 @@ class BudgetedWatch : public Watch {
       Footprint size = ReadFootprint(ProcessDir(pid)).value_or(Footprint());
       if (size.data_bytes == 0)
         size = ReadFootprint(ProcessDir(OldestLiveThread(pid))).value_or(size);
+      // One that has given back much may well be growing again below its old peak.
+      if (subject.peak.GrowthFrom(size) > subject.peak.anon_bytes / 10) {
+        subject.peak = subject.peak_at_window = size;
+      }
       if (size.GrowthFrom(subject.peak) <= 0) continue;
       subject.recent_growth += size.GrowthFrom(subject.peak);
       subject.peak = {std::max(size.anon_bytes, subject.peak.anon_bytes),

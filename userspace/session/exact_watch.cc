@@ -66,7 +66,7 @@ class ExactWatch : public Watch {
     (*self)->Discover(/*held=*/false);
   }
 
-  // Those that were there first, and those that found no spare slot or whose news was dropped.
+  // Those that were there first, and those that found no spare slot.
   void AdoptStrangers() {
     const std::vector<pid_t> pids = ListProcesses().value_or(std::vector<pid_t>());
     session_.HandleEvents();
@@ -80,7 +80,11 @@ class ExactWatch : public Watch {
       if (!process.ok()) continue;
       (*process)->RelyOn(*probes_);
       session_.BeginProgram(pid, /*from_first_instruction=*/false);
-      lifecycle_->Follow(pid, (*process)->slot(), 0, false).IgnoreError();
+      if (!lifecycle_->GiveSlot(pid, (*process)->slot())) {
+        session_.AbandonProgram(pid);
+        session_.Remove(pid);
+        continue;
+      }
       (*process)->Discover(/*held=*/false);
       traced_.insert(pid);
     }

@@ -17,6 +17,8 @@ namespace {
 constexpr absl::Duration kPause = absl::Milliseconds(5);
 // Saving vector registers takes a turn on each busy CPU, so not every look does it.
 constexpr int kLooksPerVisit = 8;
+// Each pass under a window's probes slows its target. Only suspects make for more than two.
+constexpr int kWatchedPasses = 4;
 
 class LinuxProcess : public ScanTarget {
  public:
@@ -31,7 +33,7 @@ class LinuxProcess : public ScanTarget {
   }
 
   absl::StatusOr<View> Look() override {
-    if (looks_ == 2 && request_.after_two_passes) request_.after_two_passes();
+    if (looks_ == kWatchedPasses && request_.after_watched_passes) request_.after_watched_passes();
     ASSIGN_OR_RETURN(threads_, reader_.Read(request_.pid, 0, NextFreshening()));
     if (threads_.empty()) return absl::AbortedError("the process ended during the scan");
     for (const ThreadState& killed : request_.killed_threads) {

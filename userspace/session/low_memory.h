@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <map>
+#include <string>
 #include <vector>
 
 namespace mlbpf {
@@ -14,7 +16,9 @@ class LowMemoryAlarm {
   bool Rings(const std::vector<pid_t>& growing);
 
  private:
-  double rung_at_ = 1;  // The share that was left.
+  bool RingsFor(const std::string& place, double left);
+
+  std::map<std::string, double> rung_at_;  // The share that was left, by cgroup; "" is the machine.
 };
 
 }  // namespace mlbpf

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "analysis/carry.h"
 #include "base/clock.h"
 #include "proc/figures.h"
 #include "session/resource_check.h"
@@ -223,7 +224,7 @@ void Program::Scan(const Moment& moment, pid_t thread, Scanning scanning, Census
   std::optional<absl::StatusOr<std::vector<Block>>> at_detach;
   request.drain = [&] { return at_detach ? *at_detach : LookUp(census.malloc_blocks); };
   if (scanning == Scanning::kThenDetach) {
-    request.after_two_passes = [&] {
+    request.after_watched_passes = [&] {
       at_detach = LookUp(census.malloc_blocks);
       process_.Detach();
     };
@@ -232,6 +233,7 @@ void Program::Scan(const Moment& moment, pid_t thread, Scanning scanning, Census
   if (!process.scanned) return;
   lost_.clear();
   std::ranges::copy_if(census.malloc_blocks, std::back_inserter(lost_), IsLost);
+  losing_sites_ = lost_.empty() ? std::vector<Site>() : process.sites;
 }
 
 // Nothing can come to point to a lost block, so the proof holds for as long as it stays allocated.
@@ -248,6 +250,7 @@ void Program::RecallLosses(std::vector<Block>& blocks, Process& process) const {
     (*verdicts)[lost.verdict] += {1, static_cast<int64_t>(block->size)};
     process.scanned = true;
   }
+  CarryLossNotes(losing_sites_, process);
   if (process.scanned) process.scan_note += "; the losses are those that an earlier scan proved";
 }
 
@@ -282,7 +285,7 @@ Process Program::Describe(const Moment& moment, bool with_blocks, Scanning scann
   }
   if (scan) {
     Scan(moment, thread, scanning, census, process);
-  } else if (could_scan && scanning == Scanning::kNotNow) {
+  } else if (could_scan && running && scanning == Scanning::kNotNow) {
     process.scan_note = "the budget had no room for a scan";
   } else if (could_scan) {
     process.scan_note = moment.state == State::kReplaced ? "it went on to run another program"

@@ -44,7 +44,7 @@ struct Moment {
 enum class Scanning {
   kIfAsked,
   kNotNow,
-  // The probes on releases stay on for the first two passes. Later passes can only clear a block.
+  // The probes on releases stay on for the first four passes. Later passes can only clear a block.
   kThenDetach,
 };
 
@@ -92,7 +92,8 @@ class Program {
   bool wants_certainty_ = false;
   std::optional<MappingLedger> mappings_;
   std::optional<DescriptorLedger> descriptors_;
-  std::vector<Block> lost_;  // What the last scan proved, by address.
+  std::vector<Block> lost_;         // What the last scan proved, by address.
+  std::vector<Site> losing_sites_;  // As that scan left them, with an entry for each of its sites.
 };
 
 }  // namespace mlbpf

@@ -23,6 +23,9 @@ constexpr double kFirstPause = 60;  // Before a busy process is tried again. It 
 constexpr double kLongestPause = 3600;
 constexpr double kSlowestDetach = 30;
 
+// In all stints, at about 100 bytes of the kernel's memory each.
+constexpr int64_t kMostBlocks = 2'000'000;
+
 constexpr double kGrowthFades = 600;
 constexpr double kLeastGrowth = 64 << 10;  // The probes' own pages count as a few KiB of growth.
 constexpr double kShortestTurn = 300;
@@ -192,7 +195,6 @@ void Rationer::Begin(Subject& subject) {
     probed_.push_back(&subject);
     return;
   }
-  subject.past.reset();
   subject.try_pause = std::clamp(2 * subject.try_pause, kFirstPause, kLongestPause);
   subject.next_try = now_ + subject.try_pause;
 }
@@ -212,7 +214,11 @@ void Rationer::OpenWindow() {
   recording_plan_ = RecordingCost(*best);
   // A scan that is cut off proves nothing, so it may overdraw. The next window then comes later.
   stints_.Begin(*best, /*is_window=*/true, best->allowance.credit + 3 * WindowCost(*best));
-  if (!best->IsProbed()) return;
+  if (!best->IsProbed()) {
+    best->peak_at_window = best->peak;
+    best->last_window = now_;
+    return;
+  }
   stints_.Account(*best);
   recording_plan_ += best->stint->cost;
   window_ = best;
@@ -288,6 +294,11 @@ Process Rationer::Describe(Subject& subject, bool with_blocks) {
   constexpr double kFreeScanTraps = 2e5;
   const double seconds = ThreadCpuSeconds() - start - kFreeScanTraps * stints_.cost().seconds;
   if (scan && Limit(subject)) stint.next_scan = MonotonicSeconds() + seconds / policy_.budget;
+  stint.blocks = Limit(subject) ? process.totals.live.blocks : 0;
+  int64_t blocks = 0;
+  for (const Subject* other : probed_) blocks += other->stint->blocks;
+  // Its next stint starts with empty records.
+  if (blocks > kMostBlocks && stint.blocks > kMostBlocks / std::ssize(probed_)) Stop(subject);
   return process;
 }
 

@@ -105,6 +105,7 @@ void Session::AbandonProgram(pid_t pid) {
   by_program_.erase(traced.program->id());
   to_forget_.insert(traced.program->id());
   traced.program.reset();
+  for (const StackId id : std::exchange(traced.own_stacks, {})) instruments_->stacks.Forget(id);
 }
 
 void Session::Remove(pid_t pid, const Moment& moment) {
@@ -188,8 +189,10 @@ void Session::Handle(const Event& event) {
   Program& program = *entry->second->program;
   if (const auto* copy = std::get_if<CopiedStack>(&event.what)) {
     stacks.Add(copy->id, process.Unwind(*copy));
+    entry->second->own_stacks.push_back(copy->id);
   } else if (const auto* trace = std::get_if<TracedStack>(&event.what)) {
     stacks.Add(trace->id, process.Unwind(*trace));
+    entry->second->own_stacks.push_back(trace->id);
   } else if (const auto* libraries = std::get_if<LoadedLibraries>(&event.what)) {
     process.NoteLibraries(*libraries);
   } else if (const auto* release = std::get_if<BadRelease>(&event.what)) {

@@ -76,6 +76,7 @@ class Session {
     std::unique_ptr<ProbedProcess> process;
     std::unique_ptr<Program> program;  // Null between two programs, and after the exit.
     uint64_t order = 0;
+    std::vector<StackId> own_stacks;  // Ids of copies and traces hold only for its program.
   };
 
   explicit Session(SessionOptions options)

@@ -20,6 +20,8 @@ class StackBook {
   StackBook(FileCatalog& files, Symbolizer& symbolizer) : files_(files), symbolizer_(symbolizer) {}
 
   void Add(StackId id, const RawStack& stack);
+  // For an id that can no longer occur.
+  void Forget(StackId id) { by_id_.erase(id); }
   // Empty and marked as cut if its frames never arrived. Its frames have no names before Name().
   StackRef Get(StackId id);
   // Where the traced function was called from.

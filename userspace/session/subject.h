@@ -29,6 +29,7 @@ struct Stint {
   Traps counted;
   double cost = 0;
   double next_scan = 0;
+  int64_t blocks = 0;
   // What it showed last. That holds for as long as the process does not run.
   std::optional<Process> description;
   uint64_t described_cpu_ns = 0;

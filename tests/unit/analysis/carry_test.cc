@@ -28,6 +28,19 @@ TEST(Carry, ALossAtAnotherSiteIsNewsAndTheOldOneStays) {
   EXPECT_EQ(later.sites.at(1).live.blocks, 3);
 }
 
+TEST(Carry, OwnersAndDoubtsGoWithTheLosses) {
+  Process earlier = StintWith(StackOf({{"owner"}}), 1, 0);
+  earlier.sites.push_back(StintWith(StackOf({{"owned"}}), 2, 0).sites[0]);
+  earlier.sites[0].owned_losses = {{SiteId{1}, {2, 20}}};
+  earlier.sites[0].uncertain = true;
+  Process later = StintWith(StackOf({{"other"}}), 0, 1);
+  CarryFindings(earlier, later);
+  const Site& owner = later.sites.at(1);
+  EXPECT_TRUE(owner.uncertain);
+  ASSERT_EQ(owner.owned_losses.size(), 1);
+  EXPECT_EQ(later.site(owner.owned_losses[0].site).stack, earlier.sites[1].stack);
+}
+
 TEST(Carry, RepeatsOfAnErrorAreCountedTogether) {
   Process earlier;
   earlier.errors = {{.kind = FindingKind::kDoubleFree, .count = 2, .stack = StackOf({{"f"}})}};
