@@ -27,6 +27,8 @@ if(MLBPF_BUILD_PROGRAM)
   pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
   pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
   pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+  pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
+  pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl)
   pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
   pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "capture/resource_spec.h"
 #include "cli/leak_flags.h"
+#include "cli/listen_flags.h"
 
 namespace mlbpf {
 namespace {
@@ -88,6 +89,8 @@ void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
   flags.Switch("--no-scan", "Do not prove losses; list what is unfreed", &capture->no_scan);
   AddLeakFlags(flags, &capture->session, &capture->generate_suppressions);
   AddRecorderFlags(flags, &capture->recorder);
+  AddListenFlags(flags, &capture->listen);
+  AddTokenFlags(flags, &capture->listen);
   AddHeapFlags(flags, &capture->session);
   flags.Repeated(
       "--debug-dir", "DIR", "Also look for debug files here; may be repeated",

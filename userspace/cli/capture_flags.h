@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/recorder.h"
+#include "server/tcp_listener.h"
 #include "session/capture_loop.h"
 #include "session/options.h"
 
@@ -12,6 +13,7 @@ struct CaptureFlags {
   SessionOptions session;
   Schedule schedule;
   RecorderFlags recorder;
+  ListenOptions listen;
   bool no_scan = false;
   bool generate_suppressions = false;
   bool exact = false;

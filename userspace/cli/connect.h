@@ -4,7 +4,6 @@
 #include <string>
 
 #include "cli/command.h"
-#include "report/printable.h"
 #include "server/client.h"
 #include "server/protocol.h"
 
@@ -12,19 +11,17 @@ namespace mlbpf {
 
 struct ConnectFlags {
   std::string address;  // Empty for the default.
+  std::string token_path;
+  std::string token;
+  std::string ca_path;
 
   // To append to the next command to type.
-  std::string Spelling() const { return address.empty() ? "" : " --connect " + ShellWord(address); }
+  std::string Spelling() const;
 };
 
-inline void AddConnectFlags(Flags& flags, ConnectFlags* connect) {
-  flags.Text("--socket,--connect", "PATH",
-             std::string("The socket of the service to ask (") + kDefaultSocket + ")",
-             &connect->address);
-}
+// --connect, --token-file and --tls-ca.
+void AddConnectFlags(Flags& flags, ConnectFlags* connect);
 
-inline ServiceClient ClientOf(const ConnectFlags& connect) {
-  return ServiceClient(connect.address.empty() ? kDefaultSocket : connect.address);
-}
+ServiceClient ClientOf(const ConnectFlags& connect);
 
 }  // namespace mlbpf

@@ -27,6 +27,11 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(ServiceCommandLine comma
   }
   RETURN_IF_ERROR(service->StartCapture());
   service->socket_->Start(ServeApi(*service));
+  if (const auto& listener = service->listener_) {
+    AddApiRoutes(listener->server(), *service);
+    listener->Start();
+    Log(Priority::kInfo, {"Listening on " + listener->url()});
+  }
   return service;
 }
 
@@ -45,6 +50,7 @@ Service::Service(ServiceCommandLine command_line, ServiceConfig config, OwnProce
 
 Service::~Service() {
   mailbox_.Close();
+  listener_.reset();
   if (socket_ != nullptr) socket_->Stop();
 }
 
@@ -52,6 +58,9 @@ absl::Status Service::OpenFiles() {
   const RecorderFlags& recorder = config_.capture.recorder;
   const Readers readers = FindReaders(config_.group);
   ASSIGN_OR_RETURN(socket_, ControlSocket::Claim(config_.socket, readers));
+  if (!config_.capture.listen.address.empty()) {
+    ASSIGN_OR_RETURN(listener_, TcpListener::Open(config_.capture.listen));
+  }
   const auto complain = [](const std::string& message) { Log(Priority::kError, {message}); };
   ASSIGN_OR_RETURN(history_, ServiceHistory::Open(
                                  {published_.history_path, published_.keep, readers, complain}));

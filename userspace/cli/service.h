@@ -73,6 +73,7 @@ class Service final : private Driver, private ApiBackend {
   Mailbox mailbox_;
   // Given up last, so that the next service finds the history free.
   std::unique_ptr<ControlSocket> socket_;
+  std::unique_ptr<TcpListener> listener_;  // Null without --listen.
   std::optional<ServiceHistory> history_;
   JsonLines lines_;
   std::unique_ptr<Session> session_;

@@ -110,6 +110,7 @@ absl::StatusOr<ServiceConfig> LoadServiceConfig(const ServiceCommandLine& comman
   }
   absl::Status checked = SessionOptionsOf(config.capture).status();
   checked.Update(CheckRecorderFlags(config.capture.recorder));
+  checked.Update(CheckListenOptions(config.capture.listen));
   RETURN_IF_ERROR(config.path.empty() ? checked : WithContext(checked, "with " + config.path));
   return config;
 }

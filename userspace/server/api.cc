@@ -1,12 +1,11 @@
 #include "server/api.h"
 
-#include <algorithm>
 #include <mutex>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/diff.h"
 #include "report/json.h"
+#include "server/events.h"
 #include "server/http_server.h"
 #include "server/json_text.h"
 #include "server/protocol.h"
@@ -18,13 +17,6 @@ namespace {
 
 using httplib::Request;
 using Body = absl::StatusOr<std::string>;
-
-absl::StatusOr<pid_t> PidOf(const Request& request) {
-  const std::string text = request.get_param_value("pid");
-  pid_t pid = 0;
-  if (absl::SimpleAtoi(text, &pid) && pid > 0) return pid;
-  return absl::InvalidArgumentError("pid must be a number above 0, not '" + text + "'");
-}
 
 absl::StatusOr<int64_t> NumberOf(HistoryReader& history, const Request& request, const char* key) {
   ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> all, history.List());
@@ -69,27 +61,6 @@ Body DoneBody(const absl::Status& status) {
   return "{}\n";
 }
 
-// A misspelt parameter must not pass for a default.
-absl::Status CheckParameters(const Request& request, const std::vector<std::string>& known) {
-  for (const auto& [key, value] : request.params) {
-    if (std::ranges::count(known, key) > 0) continue;
-    return absl::InvalidArgumentError(request.path + " has no parameter '" + key + "'");
-  }
-  return absl::OkStatus();
-}
-
-httplib::Server::Handler Answering(std::vector<std::string> parameters,
-                                   std::function<Body(const Request&)> make,
-                                   const char* type = kJsonType) {
-  return [=](const Request& request, httplib::Response& response) {
-    const absl::Status checked = CheckParameters(request, parameters);
-    Body body = checked.ok() ? make(request) : checked;
-    if (!body.ok()) return AnswerWithError(body.status(), response);
-    response.set_header("Content-Type", type);
-    response.body = *std::move(body);
-  };
-}
-
 }  // namespace
 
 void AddApiRoutes(HttpServer& server, ApiBackend& backend) {
@@ -105,6 +76,7 @@ void AddApiRoutes(HttpServer& server, ApiBackend& backend) {
   };
   server.Get(root + "status",
              Answering({}, [&](const Request&) { return StatusJson(backend.Status()); }));
+  AddEventsRoute(server, backend);
   server.Get(root + "snapshots", Answering({}, reading(ListBody)));
   server.Get(root + "report", Answering({"at", "pid"}, reading(ReportBody)));
   server.Get(root + "diff", Answering({"from", "to", "pid"}, reading(DiffBody)));

@@ -7,8 +7,10 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/summary.h"
@@ -16,12 +18,40 @@
 
 namespace mlbpf {
 
+struct Endpoint {
+  std::string address;  // A socket's path, or a URL.
+  std::string token;
+  std::string ca_path;  // The certificates to trust. Empty for the system's.
+
+  bool is_url() const { return address.find("://") != address.npos; }
+};
+
+// Refuses a URL that is not like https://HOST:PORT.
+absl::Status CheckEndpoint(const Endpoint& endpoint);
+
+// Any number of threads may use it. Where no service can be reached, the error is kUnavailable.
 class ServiceClient {
  public:
-  explicit ServiceClient(std::string socket_path) : path_(std::move(socket_path)) {}
+  using Parameters = std::multimap<std::string, std::string>;
+  struct Answer {
+    int status = 0;
+    std::string type;
+    std::string body;
+  };
 
-  // kUnavailable if nothing listens there.
-  absl::Status Reach() const;
+  explicit ServiceClient(std::string socket_path) : endpoint_{std::move(socket_path)} {}
+  explicit ServiceClient(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
+
+  const std::string& address() const { return endpoint_.address; }
+
+  // Whatever the service answers to a whole path, such as "/api/v1/status". Also its errors.
+  absl::StatusOr<Answer> Request(const std::string& method, const std::string& path,
+                                 const Parameters& parameters = {}) const;
+  // Hands over the bytes of the stream of events as they come, which is about once a second or
+  // more. It succeeds when `take` gives false, and fails when the stream ends or falls silent.
+  absl::Status Stream(const std::function<bool(std::string_view bytes)>& take) const;
+  // The same, but with the JSON of each status, or an empty text for a mere sign of life.
+  absl::Status Follow(const std::function<bool(const std::string& status)>& take) const;
 
   absl::StatusOr<std::string> StatusJson() const;
   absl::StatusOr<std::string> HistoryPath() const;
@@ -36,11 +66,11 @@ class ServiceClient {
   absl::Status Quit() const;
 
  private:
-  absl::StatusOr<std::string> Ask(
-      const std::string& method, const std::string& route,
-      const std::multimap<std::string, std::string>& parameters = {}) const;
+  // The body of a successful answer to a route of the API.
+  absl::StatusOr<std::string> Ask(const std::string& method, const std::string& route,
+                                  const Parameters& parameters = {}) const;
 
-  std::string path_;
+  Endpoint endpoint_;
 };
 
 }  // namespace mlbpf

@@ -1,18 +1,11 @@
 #include "server/control_socket.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <future>
-#include <list>
-#include <map>
-
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "server/protocol.h"
 
 namespace mlbpf {
@@ -47,10 +40,6 @@ absl::Status RemoveStaleSocket(const sockaddr_un& address) {
   return unlink(path.c_str()) == 0 ? absl::OkStatus() : ErrnoError("cannot replace " + path);
 }
 
-bool HasEnded(const std::future<void>& call) {
-  return call.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ControlSocket>> ControlSocket::Claim(const std::string& path,
@@ -77,8 +66,7 @@ ControlSocket::ControlSocket(std::string path, Readers readers, Fd lock, Fd list
     : path_(std::move(path)),
       readers_(readers),
       lock_(std::move(lock)),
-      listener_(std::move(listener)),
-      stop_(eventfd(0, EFD_CLOEXEC)) {}
+      listener_(std::move(listener)) {}
 
 ControlSocket::~ControlSocket() {
   Stop();
@@ -86,39 +74,14 @@ ControlSocket::~ControlSocket() {
 }
 
 void ControlSocket::Start(Serve serve) {
-  acceptor_ = std::thread([this, serve = std::move(serve)] { Accept(serve); });
-}
-
-void ControlSocket::Stop() {
-  eventfd_write(stop_.get(), 1);
-  if (acceptor_.joinable()) acceptor_.join();
-}
-
-void ControlSocket::Accept(const Serve& serve) {
-  // Destroying one of these futures waits for its thread.
-  std::map<Access, std::list<std::future<void>>> calls;
-  while (true) {
-    pollfd sources[] = {{stop_.get(), POLLIN}, {listener_.get(), POLLIN}};
-    poll(sources, std::size(sources), -1);
-    if (sources[0].revents != 0) return;
-    Fd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!connection.valid()) {
-      absl::SleepFor(absl::Milliseconds(100));  // Out of descriptors, the socket stays readable.
-      continue;
-    }
-    const absl::StatusOr<Peer> peer = PeerOf(connection.get());
-    const Access access = peer.ok() ? AccessOf(*peer, geteuid(), readers_) : Access::kNone;
-    std::list<std::future<void>>& alike = calls[access];
-    alike.remove_if(HasEnded);
-    if (alike.size() >= kMostConnections) continue;
-    try {
-      alike.push_back(std::async(
-          std::launch::async, [&, access](Fd own) { serve(own.get(), access, stop_.get()); },
-          std::move(connection)));
-    } catch (const std::system_error&) {
-      continue;  // No thread could be had. The capture matters more than this client.
-    }
-  }
+  const auto access_of = [this](int connection) {
+    const absl::StatusOr<Peer> peer = PeerOf(connection);
+    return peer.ok() ? AccessOf(*peer, geteuid(), readers_) : Access::kNone;
+  };
+  acceptor_.emplace(
+      listener_.get(),
+      [=](int connection) { return absl::StrCat(static_cast<int>(access_of(connection))); },
+      [=](int connection, int stop_fd) { serve(connection, access_of(connection), stop_fd); });
 }
 
 }  // namespace mlbpf

@@ -2,16 +2,15 @@
 //
 //   ASSIGN_OR_RETURN(auto socket, ControlSocket::Claim(path, readers));  // Clients now wait.
 //   socket->Start([&](int connection, Access access, int stop_fd) { ... });
-//
-// Each connection gets a thread, so that a slow client delays nobody else.
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
-#include <thread>
 
 #include "base/fd.h"
+#include "server/acceptor.h"
 #include "server/access.h"
 
 namespace mlbpf {
@@ -19,7 +18,7 @@ namespace mlbpf {
 class ControlSocket {
  public:
   // For each kind of access, so that readers cannot crowd root out. Others are hung up on.
-  static constexpr int kMostConnections = 64;
+  static constexpr int kMostConnections = Acceptor::kMostOfOneParty;
 
   // It must return soon after `stop_fd` becomes readable.
   using Serve = std::function<void(int connection, Access access, int stop_fd)>;
@@ -31,19 +30,16 @@ class ControlSocket {
 
   void Start(Serve serve);
   // Returns once no call of `serve` is left.
-  void Stop();
+  void Stop() { acceptor_.reset(); }
 
  private:
   ControlSocket(std::string path, Readers readers, Fd lock, Fd listener);
-
-  void Accept(const Serve& serve);
 
   const std::string path_;
   const Readers readers_;
   const Fd lock_;
   const Fd listener_;
-  const Fd stop_;
-  std::thread acceptor_;
+  std::optional<Acceptor> acceptor_;
 };
 
 }  // namespace mlbpf

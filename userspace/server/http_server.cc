@@ -1,9 +1,9 @@
 #include "server/http_server.h"
 
-#include <poll.h>
+#include <algorithm>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "base/clock.h"
 #include "server/protocol.h"
 
 namespace mlbpf {
@@ -12,94 +12,78 @@ namespace {
 // Only this file sets it: what a client sends under that name is dropped.
 constexpr char kAccessHeader[] = "Mlbpf-Access";
 
-absl::Duration SinceBoot() { return absl::Nanoseconds(MonotonicNanos()); }
-
-class LimitedStream : public httplib::Stream {
- public:
-  LimitedStream(int connection, int stop_fd, const HttpLimits& limits)
-      : connection_(connection),
-        stop_fd_(stop_fd),
-        limits_(limits),
-        ask_by_(SinceBoot() + limits.to_ask),
-        room_(limits.request_bytes) {}
-
-  bool is_readable() const override { return Wait(POLLIN, ask_by_); }
-  bool is_writable() const override { return true; }
-
-  ssize_t read(char* bytes, size_t size) override {
-    if (room_ == 0 || !is_readable()) return -1;
-    const ssize_t count = recv(connection_, bytes, std::min(size, room_), MSG_DONTWAIT);
-    if (count > 0) room_ -= count;
-    return count;
+std::string NoRouteMessage(const httplib::Request& request) {
+  const std::string& path = request.path;
+  const std::string prefix = "/api/v";
+  if (path.starts_with(prefix) && !path.starts_with(kApiRoot)) {
+    const std::string asked =
+        path.substr(prefix.size(), path.find('/', prefix.size()) - prefix.size());
+    return absl::StrCat("the client asks for API v", asked, ", but this is mlbpf ", MLBPF_VERSION,
+                        " with API v", kApiVersion, ", under ", kApiRoot);
   }
+  return absl::StrCat("there is no route ", request.method, " ", path,
+                      "; this service's are under ", kApiRoot);
+}
 
-  ssize_t write(const char* bytes, size_t size) override {
-    // The time that the service took to make the answer is not the client's.
-    if (!take_by_) take_by_ = SinceBoot() + limits_.to_take_answer;
-    for (size_t sent = 0; sent < size;) {
-      if (!Wait(POLLOUT, *take_by_)) return -1;
-      const ssize_t count =
-          send(connection_, bytes + sent, size - sent, MSG_DONTWAIT | MSG_NOSIGNAL);
-      if (count < 0) return -1;
-      sent += count;
-    }
-    return static_cast<ssize_t>(size);
+// A misspelt parameter must not pass for a default.
+absl::Status CheckParameters(const httplib::Request& request,
+                             const std::vector<std::string>& known) {
+  for (const auto& [key, value] : request.params) {
+    if (std::ranges::count(known, key) > 0) continue;
+    return absl::InvalidArgumentError(request.path + " has no parameter '" + key + "'");
   }
-
-  void get_remote_ip_and_port(std::string&, int&) const override {}
-  void get_local_ip_and_port(std::string&, int&) const override {}
-  // The library asks only to compare it with FD_SETSIZE.
-  socket_t socket() const override { return INVALID_SOCKET; }
-
- private:
-  bool Wait(short event, absl::Duration deadline) const {
-    const absl::Duration left = deadline - SinceBoot();
-    if (left <= absl::ZeroDuration()) return false;
-    pollfd sources[] = {{connection_, event}, {stop_fd_, POLLIN}};
-    const timespec wait = absl::ToTimespec(left);
-    TEMP_FAILURE_RETRY(ppoll(sources, std::size(sources), &wait, nullptr));
-    return sources[0].revents != 0;
-  }
-
-  const int connection_;
-  const int stop_fd_;
-  const HttpLimits& limits_;
-  const absl::Duration ask_by_;
-  std::optional<absl::Duration> take_by_;
-  size_t room_;
-};
-
-absl::Status CheckAccess(const httplib::Request& request) {
-  const auto access = static_cast<Access>(std::stoi(request.get_header_value(kAccessHeader)));
-  if (access == Access::kNone) {
-    return absl::PermissionDeniedError("only root and the service's group may ask it");
-  }
-  if (access == Access::kSteer || request.method == "GET") return absl::OkStatus();
-  return WithHint(absl::PermissionDeniedError("only root may steer the service"),
-                  "Run it with sudo.");
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-HttpServer::HttpServer(HttpLimits limits) : limits_(limits) {
-  set_pre_routing_handler([](const httplib::Request& request, httplib::Response& response) {
-    const absl::Status allowed = CheckAccess(request);
+HttpServer::HttpServer(HttpLimits limits, std::optional<Gate> gate)
+    : limits_(limits), gate_(std::move(gate)) {
+  // The library sends no stream while it believes that it has no socket. It never uses this one.
+  svr_sock_ = INT32_MAX;
+  set_default_headers({{kVersionHeader, MLBPF_VERSION},
+                       {kApiVersionHeader, kApiVersion},
+                       {"Cache-Control", "no-store"},
+                       {"Cross-Origin-Resource-Policy", "same-origin"},
+                       {"X-Content-Type-Options", "nosniff"},
+                       {"X-Frame-Options", "DENY"}});
+  set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+    const absl::Status allowed = Admit(request);
     if (allowed.ok()) return HandlerResponse::Unhandled;
     AnswerWithError(allowed, response);
     return HandlerResponse::Handled;
   });
   set_error_handler([](const httplib::Request& request, httplib::Response& response) {
     if (!response.body.empty()) return;
-    const std::string message =
-        response.status == 404 ? absl::StrCat("there is no route ", request.method, " ",
-                                              request.path, "; this service's are under ", kApiRoot)
-                               : "the request is malformed, too large or too slow";
+    const std::string message = response.status == 404
+                                    ? NoRouteMessage(request)
+                                    : "the request is malformed, too large or too slow";
     response.set_content(ErrorBody(absl::UnknownError(message)), kJsonType);
   });
 }
 
-void HttpServer::Serve(int connection, Access access, int stop_fd) {
-  LimitedStream stream(connection, stop_fd, limits_);
+absl::Status HttpServer::Admit(const httplib::Request& request) {
+  auto access = static_cast<Access>(std::stoi(request.get_header_value(kAccessHeader)));
+  const bool reads = request.method == "GET";
+  if (gate_) {
+    const Gate::Header header = [&](const char* name) { return request.get_header_value(name); };
+    RETURN_IF_ERROR(gate_->CheckHost(header));
+    if (reads && open_paths_.contains(request.path)) return absl::OkStatus();
+    RETURN_IF_ERROR(gate_->CheckOrigin(header));
+    ASSIGN_OR_RETURN(access, gate_->CheckToken(header));
+  }
+  if (access == Access::kNone) {
+    return absl::PermissionDeniedError("only root and the service's group may ask it");
+  }
+  has_had_client_ = true;
+  if (access == Access::kSteer || reads) return absl::OkStatus();
+  if (gate_) return absl::PermissionDeniedError("this token may only read");
+  return WithHint(absl::PermissionDeniedError("only root may steer the service"),
+                  "Run it with sudo.");
+}
+
+void HttpServer::Serve(int connection, Access access, int stop_fd, SSL_CTX* tls) {
+  LimitedStream stream(connection, stop_fd, tls, limits_, answer_bytes_);
   bool closed = false;
   process_request(stream, /*close_connection=*/true, closed, [access](httplib::Request& request) {
     request.headers.erase(kAccessHeader);
@@ -114,7 +98,27 @@ void HttpServer::Serve(int connection, Access access, int stop_fd) {
 
 void AnswerWithError(const absl::Status& error, httplib::Response& response) {
   response.status = HttpStatusOf(error);
+  if (absl::IsUnauthenticated(error)) response.set_header("WWW-Authenticate", "Bearer");
   response.set_content(ErrorBody(error), kJsonType);
+}
+
+httplib::Server::Handler Answering(
+    std::vector<std::string> parameters,
+    std::function<absl::StatusOr<std::string>(const httplib::Request&)> make, const char* type) {
+  return [=](const httplib::Request& request, httplib::Response& response) {
+    const absl::Status checked = CheckParameters(request, parameters);
+    absl::StatusOr<std::string> body = checked.ok() ? make(request) : checked;
+    if (!body.ok()) return AnswerWithError(body.status(), response);
+    response.set_header("Content-Type", type);
+    response.body = *std::move(body);
+  };
+}
+
+absl::StatusOr<pid_t> PidOf(const httplib::Request& request) {
+  const std::string text = request.get_param_value("pid");
+  pid_t pid = 0;
+  if (absl::SimpleAtoi(text, &pid) && pid > 0) return pid;
+  return absl::InvalidArgumentError("pid must be a number above 0, not '" + text + "'");
 }
 
 }  // namespace mlbpf

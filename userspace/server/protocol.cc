@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "absl/strings/str_cat.h"
 #include "server/json_text.h"
@@ -18,7 +19,7 @@ struct ErrorCode {
 constexpr ErrorCode kErrorCodes[] = {
     {absl::StatusCode::kInvalidArgument, 400}, {absl::StatusCode::kPermissionDenied, 403},
     {absl::StatusCode::kNotFound, 404},        {absl::StatusCode::kFailedPrecondition, 409},
-    {absl::StatusCode::kUnavailable, 503},
+    {absl::StatusCode::kUnavailable, 503},     {absl::StatusCode::kUnauthenticated, 401},
 };
 
 }  // namespace
@@ -51,6 +52,22 @@ absl::StatusOr<sockaddr_un> UnixAddress(const std::string& path) {
   }
   path.copy(address.sun_path, path.size());
   return address;
+}
+
+std::string HostAndPort::Spelling() const {
+  return absl::StrCat(host.find(':') == host.npos ? host : "[" + host + "]", ":", port);
+}
+
+absl::StatusOr<HostAndPort> ParseHostAndPort(const std::string& text,
+                                             std::optional<int> default_port) {
+  static const std::regex kForm(R"((?:\[([\w:.%]+)\]|([\w.-]+))(?::(\d{1,5}))?)");
+  constexpr size_t kLongest = 260;
+  if (std::smatch parts; text.size() <= kLongest && std::regex_match(text, parts, kForm)) {
+    const int port = parts[3].matched ? std::stoi(parts[3]) : default_port.value_or(-1);
+    if (port >= 0 && port <= UINT16_MAX) return HostAndPort{parts.str(1) + parts.str(2), port};
+  }
+  return absl::InvalidArgumentError("'" + text +
+                                    "' is not HOST:PORT, as in 127.0.0.1:7464 or [::]:7464");
 }
 
 }  // namespace mlbpf
