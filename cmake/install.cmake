@@ -26,7 +26,8 @@ install(DIRECTORY docs/ TYPE DOC)
 install(FILES packaging/completion.sh
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME mlbpf)
 install(FILES packaging/mlbpf.sysusers DESTINATION lib/sysusers.d RENAME mlbpf.conf)
-install(FILES packaging/mlbpf.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/mlbpf)
+install(FILES packaging/mlbpf.toml packaging/mlbpf.rules.yml
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/mlbpf)
 # These two name the program, whose prefix is known only at install time.
 install(CODE "
   get_filename_component(program \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_BINDIR}/mlbpf\" ABSOLUTE)

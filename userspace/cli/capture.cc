@@ -27,22 +27,29 @@ absl::StatusOr<SessionOptions> SessionOptionsOf(const CaptureFlags& flags) {
 }
 
 absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int text_fd) {
+  RETURN_IF_ERROR(CheckListenOptions(flags.listen));
+  ASSIGN_OR_RETURN(OwnProcess self, OwnProcess::Prepare());
+  std::unique_ptr<CaptureServer> server;
+  if (!flags.listen.address.empty()) {
+    ASSIGN_OR_RETURN(server, CaptureServer::Open(flags));
+  }
   ASSIGN_OR_RETURN(SessionOptions options, SessionOptionsOf(flags));
   options.on_scan_progress = ShowScanProgress(STDERR_FILENO);
   options.on_finding = [](const Process& process, const Finding& finding) {
     WriteAll(STDERR_FILENO, RenderFinding(process, finding)).IgnoreError();
   };
 
-  ASSIGN_OR_RETURN(OwnProcess self, OwnProcess::Prepare());
   ASSIGN_OR_RETURN(Recorder recorder, Recorder::Open(flags.recorder, text_fd));
   std::unique_ptr<Capture> capture(
       new Capture(std::move(flags), std::move(recorder), std::move(self)));
   ASSIGN_OR_RETURN(capture->session_, Session::Create(std::move(options)));
+  if (server != nullptr) server->Start(*capture->session_, capture->recorder_);
+  capture->server_ = std::move(server);
   return capture;
 }
 
 Snapshot Capture::Run(Driver& driver) {
-  return RunCapture(self_, *session_, driver, flags_.schedule,
+  return RunCapture(self_, *session_, server_ ? server_->Around(driver) : driver, flags_.schedule,
                     [this](Snapshot snapshot) { recorder_.Interval(std::move(snapshot)); });
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "cli/capture_flags.h"
+#include "cli/capture_server.h"
 
 namespace mlbpf {
 
@@ -18,6 +19,8 @@ class Capture {
   const OwnProcess& self() const { return self_; }
   Session& session() { return *session_; }
 
+  // Only with --listen.
+  absl::Status AwaitClient() const { return server_->AwaitClient(self_); }
   // Until the capture ends. The result is the final snapshot.
   Snapshot Run(Driver& driver);
   // Prints it, and gives the exit status.
@@ -31,6 +34,7 @@ class Capture {
   Recorder recorder_;
   const OwnProcess self_;
   std::unique_ptr<Session> session_;
+  std::unique_ptr<CaptureServer> server_;  // Null without --listen.
 };
 
 }  // namespace mlbpf

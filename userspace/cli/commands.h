@@ -13,6 +13,7 @@ std::unique_ptr<Command> MakeAllPidsCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 
 std::unique_ptr<Command> MakeStatusCommand();
+std::unique_ptr<Command> MakeTopCommand();
 std::unique_ptr<Command> MakeSnapshotCommand();
 std::unique_ptr<Command> MakeCtlCommand();
 

@@ -23,6 +23,7 @@ const std::vector<CommandEntry> kCommands = {
     {"attach", "Trace running processes and their children", MakeAttachCommand},
     {kAllPids, "Watch every process, in the foreground; the service runs this", MakeAllPidsCommand},
     {"status", "Show the running service at a glance", MakeStatusCommand},
+    {"top", "Show processes and sites live, in a terminal", MakeTopCommand},
     {"snapshot", "Ask the service for a snapshot now", MakeSnapshotCommand},
     {"ctl", "Steer the service: add PID, remove PID or quit", MakeCtlCommand},
     {"report", "Print one snapshot of a history", MakeReportCommand},

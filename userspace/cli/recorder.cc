@@ -125,17 +125,31 @@ bool Recorder::Keep(Snapshot& snapshot, bool final) {
     snapshot.number = ++last_number_;
     return false;
   }
+  const absl::Status saved = KeepQuietly(snapshot, final);
+  if (flags_.history_is_scratch) return false;
+  if (!saved.ok()) {
+    ++not_kept_;
+    PrintError(saved);
+    return false;
+  }
+  PrintNote(absl::StrCat("saved snapshot ", snapshot.number, " in ", flags_.history_path));
+  return true;
+}
+
+absl::Status Recorder::KeepQuietly(Snapshot& snapshot, bool final) {
+  if (!final && !snapshot.name.empty()) {
+    if (snapshot.name == flags_.label) {
+      return absl::FailedPreconditionError("--label has taken the name " + snapshot.name);
+    }
+    RETURN_IF_ERROR(history_->CheckName(snapshot.name));
+  }
   const absl::StatusOr<HistoryWriter::Stored> stored = history_->Append(snapshot, final);
   // Without a place in the history it has no number.
   snapshot.number = stored.ok() ? stored->number : 0;
-  if (!stored.ok()) {
-    ++not_kept_;
-    PrintError(WithContext(stored.status(), "a snapshot was not saved"));
-    return false;
-  }
-  NoteLimits(*stored, over_bound_);
-  PrintNote(absl::StrCat("saved snapshot ", snapshot.number, " in ", flags_.history_path));
-  return true;
+  if (stored.ok() && !flags_.history_is_scratch) NoteLimits(*stored, over_bound_);
+  absl::Status saved = WithContext(stored.status(), "a snapshot was not saved");
+  if (observer_) observer_(snapshot, saved);
+  return saved;
 }
 
 }  // namespace mlbpf

@@ -2,6 +2,7 @@
 // ends with the report. A history that cannot be written is reported, and the capture goes on.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,7 @@ namespace mlbpf {
 struct RecorderFlags {
   ReportFlags report;
   std::string history_path;
+  bool history_is_scratch = false;  // It is only for clients, so the user never hears of it.
   std::optional<int64_t> keep;
   std::string label;
   std::string lines_path;
@@ -51,7 +53,13 @@ class Recorder {
   // Refuses outputs that cannot be written.
   static absl::StatusOr<Recorder> Open(const RecorderFlags& flags, int text_fd);
 
+  // Told of each snapshot that the history was to hold, and whether it does.
+  using Observer = std::function<void(Snapshot&, const absl::Status& saved)>;
+  void OnKept(Observer observer) { observer_ = std::move(observer); }
+
   void Interval(Snapshot snapshot);
+  // Numbers it and adds it to the history, which there must be, and prints nothing.
+  absl::Status KeepQuietly(Snapshot& snapshot, bool final = false);
   // The exit status. It is 125 if the report is clean but a snapshot could not be kept.
   absl::StatusOr<int> Finish(Snapshot snapshot);
   // Where the text goes, or to standard error if JSON takes its place.
@@ -60,13 +68,14 @@ class Recorder {
  private:
   Recorder(RecorderFlags flags, int text_fd) : flags_(std::move(flags)), text_fd_(text_fd) {}
 
-  // Numbers the snapshot, and says whether the history now holds it.
+  // Numbers the snapshot, and says whether the user's history now holds it.
   bool Keep(Snapshot& snapshot, bool final);
 
   RecorderFlags flags_;
   int text_fd_;
   std::optional<HistoryWriter> history_;
   JsonLines lines_;
+  Observer observer_;
   std::optional<Snapshot> previous_;
   int64_t last_number_ = 0;
   int64_t not_kept_ = 0;

@@ -10,6 +10,8 @@ namespace {
 class RunCommand : public Command {
   void AddFlags(Flags& flags) override {
     AddCaptureFlags(flags, &flags_);
+    flags.Switch("--wait-for-client", "Start the command only once a client of --listen has come",
+                 &wait_for_client_);
     flags.Rest("COMMAND", &command_);
   }
 
@@ -18,11 +20,15 @@ class RunCommand : public Command {
       return WithHint(absl::InvalidArgumentError("run needs a command"),
                       "For example: mlbpf run -- ls -l");
     }
+    if (wait_for_client_ && flags_.listen.address.empty()) {
+      return absl::InvalidArgumentError("--wait-for-client needs --listen");
+    }
     // A scan must know which memory is the allocator's, because freed blocks keep stale pointers.
     if (!flags_.no_scan && !flags_.session.report_mappings) {
       flags_.session.capture.heaps.push_back(MmapHeap());
     }
     ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, Capture::Start(flags_, STDERR_FILENO));
+    if (wait_for_client_) RETURN_IF_ERROR(capture->AwaitClient());
     ASSIGN_OR_RETURN(const std::unique_ptr<Launcher> launcher,
                      Launcher::Start(capture->self(), capture->session(), command_));
     Snapshot snapshot = capture->Run(*launcher);
@@ -41,6 +47,7 @@ class RunCommand : public Command {
   }
 
   CaptureFlags flags_;
+  bool wait_for_client_ = false;
   std::vector<std::string> command_;
 };
 

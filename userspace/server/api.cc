@@ -9,6 +9,7 @@
 #include "server/http_server.h"
 #include "server/json_text.h"
 #include "server/protocol.h"
+#include "server/scrape_routes.h"
 #include "store/history_reader.h"
 #include "store/when.h"
 
@@ -77,6 +78,7 @@ void AddApiRoutes(HttpServer& server, ApiBackend& backend) {
   server.Get(root + "status",
              Answering({}, [&](const Request&) { return StatusJson(backend.Status()); }));
   AddEventsRoute(server, backend);
+  AddScrapeRoutes(server, backend);
   server.Get(root + "snapshots", Answering({}, reading(ListBody)));
   server.Get(root + "report", Answering({"at", "pid"}, reading(ReportBody)));
   server.Get(root + "diff", Answering({"from", "to", "pid"}, reading(DiffBody)));

@@ -1,4 +1,4 @@
-// The routes under /api/v1/. Reading goes to the history file, and never waits for the capture.
+// The routes of docs/api.md. Reading goes to the history file, and never waits for the capture.
 //
 //   socket->Start(ServeApi(backend));
 #pragma once

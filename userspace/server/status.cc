@@ -141,9 +141,10 @@ std::string WholeStatusText(const ApiJson& json) {
     text += StatusRow("WARNING", "the last reload was refused: " + TextOrEmpty(config["error"]));
   }
   const ApiJson& history = json.at("history");
+  const int64_t keep = history.at("keep_bytes");
   text += StatusRow("history", absl::StrCat(TextOrEmpty(history.at("path")), ", ",
-                                            FormatSize(history.at("bytes")), " of ",
-                                            FormatSize(history.at("keep_bytes"))));
+                                            FormatSize(history.at("bytes")),
+                                            keep == 0 ? "" : " of " + FormatSize(keep)));
   if (!history.at("error").is_null()) text += StatusRow("WARNING", TextOrEmpty(history["error"]));
   const ApiJson& latest = json.at("latest");
   const std::string every =

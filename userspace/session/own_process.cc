@@ -14,6 +14,7 @@ absl::StatusOr<OwnProcess> OwnProcess::Prepare(bool reloads) {
   sigprocmask(SIG_BLOCK, &handled, &self.mask_);
   // Were it ignored, the kernel would discard the command's exit status.
   self.on_child_ = std::signal(SIGCHLD, SIG_DFL);
+  sigaction(SIGPIPE, nullptr, &self.on_broken_pipe_);
   self.signals_.Reset(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!self.signals_.valid()) return ErrnoError("cannot listen for signals");
 
@@ -34,6 +35,7 @@ std::set<int> OwnProcess::TakeSignals() const {
 void OwnProcess::RestoreInChild() const {
   setrlimit(RLIMIT_NOFILE, &descriptors_);
   std::signal(SIGCHLD, on_child_);
+  sigaction(SIGPIPE, &on_broken_pipe_, nullptr);
   sigprocmask(SIG_SETMASK, &mask_, nullptr);
 }
 

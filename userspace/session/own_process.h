@@ -30,6 +30,7 @@ class OwnProcess {
   Fd signals_;
   sigset_t mask_{};
   sighandler_t on_child_ = SIG_DFL;
+  struct sigaction on_broken_pipe_ {};  // A server ignores it.
   rlimit descriptors_{};
 };
 

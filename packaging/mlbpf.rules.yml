@@ -1,0 +1,53 @@
+# Example alert rules for Prometheus. The thresholds are yours to change.
+groups:
+  - name: mlbpf
+    rules:
+      # A loss is proven by a scan, so there is nothing to wait for.
+      - alert: MlbpfLeak
+        expr: mlbpf_process_lost_bytes > 64 * 1024
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.command }} on {{ $labels.instance }} has lost {{ $value | humanize1024 }}B"
+          description: "mlbpf_site_lost_bytes names the line, and mlbpf report gives the stack."
+
+      - alert: MlbpfGrowth
+        expr: mlbpf_process_growing > 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.command }} on {{ $labels.instance }} keeps growing"
+
+      - alert: MlbpfMemoryRunsOut
+        expr: mlbpf_process_time_left_seconds < 6 * 3600
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.command }} on {{ $labels.instance }} reaches its limit in {{ $value | humanizeDuration }}"
+
+      # The series appears with its first error, which increase() would miss.
+      - alert: MlbpfBadFree
+        expr: mlbpf_process_errors unless mlbpf_process_errors <= mlbpf_process_errors offset 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.command }} on {{ $labels.instance }}: {{ $labels.kind }}"
+
+      - alert: MlbpfDropsEvents
+        expr: delta(mlbpf_dropped_events[15m]) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: "mlbpf on {{ $labels.instance }} drops events, so findings may be missing"
+
+      - alert: MlbpfStalled
+        expr: >-
+          time() - mlbpf_snapshot_timestamp_seconds > 3 * mlbpf_snapshot_interval_seconds + 300
+          or mlbpf_history_failing == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "mlbpf on {{ $labels.instance }} takes or saves no snapshots"
