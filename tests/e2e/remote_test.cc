@@ -204,6 +204,42 @@ TEST(Listen, RunThatIsStoppedWhileItWaitsRunsNothing) {
   EXPECT_EQ(end.out, "");
 }
 
+// Without a limit on the stack, glibc gives a thread only 2 MiB.
+TEST(Listen, AnOversizedRequestIsRefusedAndEndsNothing) {
+  const Credentials files;
+  Child run(Command{"prlimit", "--stack=2097152", Mlbpf(), "run", "--wait-for-client"} +
+            files.Listen() + Command{"--", "echo", "ran"});
+  const std::string url = UrlOf(run) + "/api/v1/status";
+  const auto status_of = [&](const Command& request) {
+    return Execute(files.Curl() + Command{"-o", "/dev/null", "-w", "%{http_code}"} + request).out;
+  };
+  const auto range = [](size_t size) { return "range: bytes=-" + std::string(size, '0') + "1"; };
+  EXPECT_EQ(status_of({"-H", range(1000), url}), "401");
+  EXPECT_EQ(status_of({"-H", "Cookie: " + std::string(8000, 'x'), url}), "401");
+  const auto cut_off = testing::AnyOf("400", "000");
+  EXPECT_THAT(status_of({"-H", range(8000), url}), cut_off);
+  EXPECT_THAT(status_of({"-H", "Cookie: " + std::string(20000, 'x'), url}), cut_off);
+  EXPECT_THAT(status_of({url + std::string(2000, 'x')}), cut_off);
+  EXPECT_EQ(status_of({"--oauth2-bearer", Credentials::kToken, url}), "200");
+  EXPECT_EQ(run.Wait().out, "ran\n");
+}
+
+TEST_F(Remote, TheConfigCanAllowPlainHttpOffLoopback) {
+  if (!InOwnPidNamespace()) return;
+  other_.emplace();
+  const TempDir scratch;
+  const std::string address = StrCat(OtherMachine::kOwnAddress, ":7464");
+  ASSERT_TRUE(WriteFile(scratch / "mlbpf.toml",
+                        StrCat("listen = '", address, "'\nplain-http = true\ntoken-file = '",
+                               credentials_.token(), "'\n"))
+                  .ok());
+  Child service(ServiceIn(scratch) + kOnlyWhatIsAdded);
+  EXPECT_EQ(UrlOf(service), "http://" + address);
+  const Command status = {Mlbpf(), "status", "--connect", "http://" + address, "--token-file"};
+  EXPECT_THAT(There(status + Command{credentials_.token()}).out, HasSubstr("has been running"));
+  EXPECT_THAT(There(status + Command{credentials_.read_token()}), Fails(125, "the token is wrong"));
+}
+
 TEST(Listen, AttachServesItsOwnHistoryAndQuitsWhenAsked) {
   const Credentials files;
   const TempDir scratch;

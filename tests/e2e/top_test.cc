@@ -68,6 +68,12 @@ TEST_F(Top, SortsFiltersFollowsAndReachesTheLeakingLineIn80By24) {
   top.AwaitText("in 30 blocks");
   top.Press({"Left", "Down", "Enter"});
   top.AwaitText("definitely lost: 300 bytes in 1 block");
+  leaker.Send("d\n");
+  service_->mlbpf().AwaitOutput("DOUBLE FREE");
+  top.Press({"Left", "n"});
+  top.AwaitText("double-free, 1 time");
+  top.Press({"Home", "Enter"});
+  EXPECT_THAT(top.AwaitText("Allocated"), ContainsRegex("First freed\n *free_twice"));
   top.Press({"q"});
   EXPECT_THAT(top.AwaitText("ended with"), AllOf(HasSubstr("with 0"), Not(HasSubstr("q quit"))));
 }

@@ -92,6 +92,7 @@ void HttpServer::Serve(int connection, Access access, int stop_fd, SSL_CTX* tls)
     if (!request.has_header("Content-Length")) request.set_header("Content-Length", "0");
     // A client must not make the service spend time on packing or unpacking.
     for (const char* name : {"Accept-Encoding", "Content-Encoding"}) request.headers.erase(name);
+    if (request.is_multipart_form_data()) request.headers.erase("Content-Type");
     request.ranges.clear();
   });
 }

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "base/clock.h"
 
 namespace mlbpf {
@@ -47,7 +48,9 @@ ssize_t LimitedStream::read(char* bytes, size_t size) {
                                : recv(connection_, bytes, size, MSG_DONTWAIT);
     if (count > 0) {
       room_ -= count;
-      return count;
+      if (NoteLines({bytes, static_cast<size_t>(count)})) return count;
+      room_ = 0;
+      break;
     }
     const short event = Awaited(count, POLLIN);
     if (event == 0 || !Wait(event, ask_by_)) break;
@@ -76,6 +79,18 @@ ssize_t LimitedStream::write(const char* bytes, size_t size) {
     }
   }
   return static_cast<ssize_t>(size);
+}
+
+bool LimitedStream::NoteLines(std::string_view bytes) {
+  for (const char byte : bytes) {
+    line_ += byte;
+    const bool matched = in_first_line_ || absl::StartsWithIgnoreCase(line_, "Range");
+    if (matched && line_.size() > limits_.matched_line_bytes) return false;
+    if (byte != '\n') continue;
+    line_.clear();
+    in_first_line_ = false;
+  }
+  return true;
 }
 
 short LimitedStream::Awaited(ssize_t result, short plain_event) const {

@@ -6,6 +6,8 @@
 
 #include <atomic>
 #include <memory>
+#include <string>
+#include <string_view>
 
 #include "absl/time/time.h"
 
@@ -15,6 +17,9 @@ struct HttpLimits {
   absl::Duration to_ask = absl::Seconds(5);           // With the TLS handshake.
   absl::Duration to_take_answer = absl::Seconds(60);  // Or one event of a stream.
   size_t request_bytes = 16 << 10;
+  // Of the first line and of a Range header. The library matches those with regular expressions,
+  // which take about 600 bytes of stack for each byte.
+  size_t matched_line_bytes = 1 << 10;
   // While the answers on their way take more memory than this, a client may pause only briefly.
   size_t answer_bytes = 64 << 20;
   absl::Duration to_pause_when_full = absl::Seconds(2);
@@ -39,6 +44,8 @@ class LimitedStream : public httplib::Stream {
   socket_t socket() const override { return INVALID_SOCKET; }
 
  private:
+  // False if they make a line too long.
+  bool NoteLines(std::string_view bytes);
   // The event to wait for after a call gave `result`, or 0 if the connection is over.
   short Awaited(ssize_t result, short plain_event) const;
   // False if the deadline passes or the server stops.
@@ -51,6 +58,8 @@ class LimitedStream : public httplib::Stream {
   std::atomic<size_t>& answer_bytes_;
   const absl::Duration ask_by_;
   size_t room_;
+  std::string line_;  // As far as it has come.
+  bool in_first_line_ = true;
 };
 
 }  // namespace mlbpf
