@@ -7,7 +7,9 @@ mlbpf_folder(analysis mlbpf_model)
 mlbpf_folder(store mlbpf_analysis SQLite::SQLite3 ZLIB::ZLIB)
 mlbpf_folder(report mlbpf_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB)
 mlbpf_folder(session mlbpf_capture mlbpf_analysis mlbpf_names)
-mlbpf_folder(server mlbpf_session mlbpf_store mlbpf_report PkgConfig::httplib PkgConfig::openssl)
+add_subdirectory(web)
+mlbpf_folder(server mlbpf_session mlbpf_store mlbpf_report mlbpf_web_page
+  PkgConfig::httplib PkgConfig::openssl)
 mlbpf_folder(cli mlbpf_server ${ncurses_LINK_LIBRARIES} PkgConfig::systemd PkgConfig::toml)
 # The macros of curses.h must not reach other files.
 set_source_files_properties(cli/terminal.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

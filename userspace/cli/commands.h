@@ -22,5 +22,6 @@ std::unique_ptr<Command> MakeDiffCommand();
 std::unique_ptr<Command> MakeHistoryCommand();
 std::unique_ptr<Command> MakeShowCommand();
 std::unique_ptr<Command> MakeExportCommand();
+std::unique_ptr<Command> MakeWebCommand();
 
 }  // namespace mlbpf

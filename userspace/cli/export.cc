@@ -10,11 +10,12 @@
 #include "base/fd.h"
 #include "cli/commands.h"
 #include "cli/source.h"
+#include "server/view_data.h"
 
 namespace mlbpf {
 namespace {
 
-enum class Format { kNone, kPprof, kFolded, kMassif };
+enum class Format { kNone, kPprof, kFolded, kMassif, kHtml };
 
 // As many as massif itself keeps.
 constexpr size_t kMassifSnapshots = 100;
@@ -34,10 +35,12 @@ class ExportCommand : public Command {
  public:
   void AddFlags(Flags& flags) override {
     AddSourceFlags(flags, &source_);
-    flags.Choice(
-        "--format", "The format; massif also holds the snapshots before this one",
-        {{"pprof", Format::kPprof}, {"folded", Format::kFolded}, {"massif", Format::kMassif}},
-        &format_);
+    flags.Choice("--format", "The format; massif and html also hold the snapshots before this one",
+                 {{"pprof", Format::kPprof},
+                  {"folded", Format::kFolded},
+                  {"massif", Format::kMassif},
+                  {"html", Format::kHtml}},
+                 &format_);
     flags.Text("-o,--output", "FILE", "Where to write; - is standard output, the default",
                &output_);
     flags.Text("--heap", "NAME", "The heap to export (malloc)", &options_.heap);
@@ -49,7 +52,7 @@ class ExportCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     if (format_ == Format::kNone) {
-      return absl::InvalidArgumentError("--format is required: pprof, folded or massif");
+      return absl::InvalidArgumentError("--format is required: pprof, folded, massif or html");
     }
     if (format_ == Format::kPprof && output_ == "-" && isatty(STDOUT_FILENO)) {
       return WithHint(absl::InvalidArgumentError("a pprof profile is not for a terminal"),
@@ -94,6 +97,11 @@ class ExportCommand : public Command {
     if (format_ == Format::kPprof) return RenderPprof(snapshot, options_);
     if (format_ == Format::kFolded) return RenderFolded(snapshot, options_);
     ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, source.List());
+    if (format_ == Format::kHtml) {
+      return RenderViewFile(snapshots, [&](int64_t number, bool with_blocks) {
+        return source.LoadNumber(number, with_blocks);
+      });
+    }
     MassifWriter massif(options_);
     for (const int64_t number : MassifNumbers(snapshots)) {
       ASSIGN_OR_RETURN(const Snapshot earlier, source.LoadNumber(number));

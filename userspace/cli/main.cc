@@ -30,7 +30,9 @@ const std::vector<CommandEntry> kCommands = {
     {"diff", "Say what changed between two snapshots, by process and by site", MakeDiffCommand},
     {"history", "List the snapshots of a history, with growth over time", MakeHistoryCommand},
     {"show", "Say where one block or handle was opened and closed", MakeShowCommand},
-    {"export", "Write a snapshot for pprof, flame graphs or ms_print", MakeExportCommand},
+    {"export", "Write a snapshot for pprof, flame graphs, ms_print or a browser",
+     MakeExportCommand},
+    {"web", "Serve a history or the service to a browser", MakeWebCommand},
     {"doctor", "Say whether this kernel can run mlbpf, and what to change", MakeDoctorCommand},
 };
 

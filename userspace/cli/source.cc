@@ -73,6 +73,7 @@ absl::StatusOr<Source> Source::Open(const SourceFlags& flags, size_t index) {
   RETURN_IF_ERROR(WithContext(number.status(), source.path_));
   for (const SnapshotSummary& snapshot : all) {
     if (snapshot.number <= *number) source.snapshots_.push_back(snapshot);
+    source.newest_ = snapshot.number;
     if (snapshot.has_blocks) source.newest_with_blocks_ = snapshot.number;
   }
   return source;
@@ -117,7 +118,7 @@ absl::StatusOr<Snapshot> Source::LoadNumber(int64_t number, bool with_blocks) {
 }
 
 std::string Source::Spelling(int64_t number) const {
-  return absl::StrCat(std::holds_alternative<ServiceClient>(history_) ? "" : path_, "@", number);
+  return absl::StrCat(is_service() ? "" : path_, "@", number);
 }
 
 absl::Status CheckIsNotHistory(const std::string& output, const std::string& history) {

@@ -41,7 +41,9 @@ class Source {
   std::string Spelling(int64_t number) const;
   // What a command needs beside that to ask the same service: " --connect PATH", or nothing.
   const std::string& extra_flags() const { return extra_flags_; }
+  bool is_service() const { return std::holds_alternative<ServiceClient>(history_); }
   int64_t number() const { return snapshots_.back().number; }
+  bool is_newest() const { return number() == newest_; }
 
  private:
   using History = std::variant<HistoryReader, ServiceClient>;
@@ -57,6 +59,7 @@ class Source {
   History history_;
   std::string extra_flags_;
   std::vector<SnapshotSummary> snapshots_;  // Never empty.
+  int64_t newest_ = 0;
   std::optional<int64_t> newest_with_blocks_;
 };
 

@@ -10,6 +10,7 @@
 #include "server/json_text.h"
 #include "server/protocol.h"
 #include "server/scrape_routes.h"
+#include "server/view_data.h"
 #include "store/history_reader.h"
 #include "store/when.h"
 
@@ -79,6 +80,8 @@ void AddApiRoutes(HttpServer& server, ApiBackend& backend) {
              Answering({}, [&](const Request&) { return StatusJson(backend.Status()); }));
   AddEventsRoute(server, backend);
   AddScrapeRoutes(server, backend);
+  AddViewRoutes(server,
+                ViewOfHistory([&] { return backend.Status().history_path; }, /*is_service=*/true));
   server.Get(root + "snapshots", Answering({}, reading(ListBody)));
   server.Get(root + "report", Answering({"at", "pid"}, reading(ReportBody)));
   server.Get(root + "diff", Answering({"from", "to", "pid"}, reading(DiffBody)));

@@ -1,0 +1,260 @@
+#include "report/view.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "analysis/diff.h"
+#include "analysis/layout.h"
+#include "base/units.h"
+#include "model/words.h"
+#include "report/growth_text.h"
+#include "report/printable.h"
+#include "report/ranking.h"
+#include "report/stack_text.h"
+
+namespace mlbpf {
+namespace {
+
+using ViewJson = nlohmann::ordered_json;
+
+// For each process, so that one cannot crowd out the others.
+constexpr size_t kFindingsOfAKind = 3;
+
+int64_t LostBytesIn(const Process& process) {
+  int64_t bytes = 0;
+  for (const Site& site : process.sites) bytes += LostAt(site).bytes;
+  return bytes;
+}
+
+int64_t ErrorsIn(const Process& process) {
+  int64_t count = 0;
+  for (const Finding& error : process.errors) count += error.count;
+  return count;
+}
+
+ViewJson LostOrNull(const Process& process) {
+  return process.scanned ? ViewJson(LostBytesIn(process)) : ViewJson();
+}
+
+ViewJson OverviewOf(const Process& process) {
+  ViewJson json;
+  json["id"] = ViewId(process.key);
+  json["pid"] = process.key.pid;
+  json["command"] = Printable(process.command);
+  json["exe"] = Printable(process.exe);
+  json["ended"] = process.ended;
+  json["out_of_memory"] = process.out_of_memory;
+  json["coverage"] = NameOf(process.coverage);
+  json["coverage_reason"] = Printable(process.coverage_reason);
+  json["scan_note"] = Printable(process.scan_note);
+  json["dropped_events"] = process.dropped_events;
+  json["live_bytes"] = process.totals.live.bytes;
+  json["lost_bytes"] = LostOrNull(process);
+  json["rss_bytes"] = process.os.rss_bytes;
+  json["errors"] = ErrorsIn(process);
+  json["growing"] = process.growth.growing();
+  json["trend"] = Printable(SummarizeGrowth(process.growth));
+  return json;
+}
+
+auto TroubleIn(const Process& process) {
+  const int64_t lost = LostBytesIn(process);
+  const int64_t errors = ErrorsIn(process);
+  return std::tuple(process.out_of_memory, lost > 0 || errors > 0, process.growth.growing(),
+                    process.growth.bytes_per_second, lost, errors, process.os.rss_bytes);
+}
+
+// Of one process, so that no other is taken for it. Sites that stayed as they were are left out.
+Process ChangeIn(const Process* before, const Process& after) {
+  Snapshot first;
+  if (before != nullptr) first.processes = {*before};
+  Process change = std::move(DiffSnapshots(first, {.processes = {after}}).change.processes.front());
+  std::erase_if(change.sites, [](const Site& site) {
+    return site.allocs == 0 && site.frees == 0 && site.live == Amount{} &&
+           site.verdicts.value_or(Verdicts{}) == Verdicts{};
+  });
+  return change;
+}
+
+void AddFindingsOf(const Process& process, ViewJson& findings) {
+  const auto add = [&](const char* kind, const std::string& text, bool uncertain) {
+    findings.push_back({{"process", ViewId(process.key)},
+                        {"kind", kind},
+                        {"text", text},
+                        {"uncertain", uncertain}});
+  };
+  if (process.out_of_memory) add("out-of-memory", "killed by the kernel", false);
+  for (size_t i = 0; i < std::min(process.errors.size(), kFindingsOfAKind); ++i) {
+    const Finding& error = process.errors[process.errors.size() - 1 - i];
+    if (error.count <= 0) continue;
+    add(NameOf(error.kind), FormatCount(error.count, "time") + " at " + Headline(*error.stack),
+        error.uncertain);
+  }
+  std::vector<Share> leaks;
+  for (uint32_t i = 0; i < process.sites.size(); ++i) {
+    const Amount lost = LostAt(process.sites[i]);
+    if (lost.blocks > 0) leaks.push_back({SiteId{i}, lost});
+  }
+  Rank(leaks, SortOrder::kSize);
+  leaks.resize(std::min(leaks.size(), kFindingsOfAKind));
+  for (const Share& leak : leaks) {
+    const Site& site = process.site(leak.site);
+    add("leak", DescribeAmount(site.heap, leak.amount) + " at " + Headline(*site.stack),
+        site.uncertain);
+  }
+  if (process.growth.growing()) add("growing", Printable(SummarizeGrowth(process.growth)), false);
+}
+
+std::string SitesText(const Process& process, ViewStacks& stacks) {
+  ListText sites;
+  std::map<std::string, std::string> heaps;
+  for (const Site& site : process.sites) {
+    std::string& heap = heaps[site.heap];
+    if (heap.empty()) heap = NameText(site.heap);
+    const Amount lost = LostAt(site);
+    const int64_t possible = site.verdicts ? (*site.verdicts)[Verdict::kPossiblyLost].bytes : 0;
+    const int marks = (site.growing ? 1 : 0) | (*About(process, site) != '\0' ? 2 : 0) |
+                      (site.uncertain ? 4 : 0) | (site.suppressed_by.empty() ? 0 : 8) |
+                      (site.verdicts ? 16 : 0);
+    absl::StrAppend(sites.Next(), "[", stacks.Add(site.stack), ",", heap, ",", marks, ",",
+                    site.live.bytes, ",", site.live.blocks, ",", lost.bytes, ",", lost.blocks, ",",
+                    possible, ",", site.allocs, ",", site.frees, "]");
+  }
+  return sites.Text();
+}
+
+std::string ErrorsText(const Process& process, ViewStacks& stacks) {
+  const auto position = [&](const StackRef& stack) {
+    return stack ? ViewJson(stacks.Add(stack)) : ViewJson();
+  };
+  ViewJson errors = ViewJson::array();
+  for (const Finding& error : process.errors) {
+    ViewJson& json = errors.emplace_back();
+    json["kind"] = NameOf(error.kind);
+    json["heap"] = Printable(error.heap);
+    json["address"] = FormatAddress(error.address);
+    json["count"] = error.count;
+    json["uncertain"] = error.uncertain;
+    json["size"] = error.size ? ViewJson(*error.size) : ViewJson();
+    json["detail"] = Printable(error.detail);
+    json["stack"] = position(error.stack);
+    json["free_stack"] = position(error.free_stack);
+    json["alloc_stack"] = position(error.alloc_stack);
+  }
+  return errors.dump();
+}
+
+std::string HeapMapText(const Process& process, const std::string& heap,
+                        const std::vector<const Block*>& blocks) {
+  ListText numbers;
+  uint64_t previous = 0;
+  for (const Block* block : blocks) {
+    const int64_t site = block->site == kHiddenSite ? -1 : static_cast<int64_t>(block->site);
+    absl::StrAppend(numbers.Next(), block->address - previous, ",", block->size, ",", site, ",",
+                    static_cast<int>(block->verdict));
+    previous = block->address;
+  }
+  ViewJson figures;
+  const auto layout = std::ranges::find(process.layouts, heap, &HeapLayout::heap);
+  if (layout != process.layouts.end()) {
+    figures = {{"resident_bytes", layout->resident_bytes},
+               {"largest_gap_bytes", layout->largest_gap_bytes},
+               {"fragmented", IsFragmented(*layout)}};
+  }
+  return ObjectText(
+      {{"heap", NameText(heap)}, {"figures", figures.dump()}, {"blocks", numbers.Text()}});
+}
+
+}  // namespace
+
+std::string ViewId(ProcessKey key) { return absl::StrCat(key.pid, ".", key.generation); }
+
+const Process* FindViewed(const Snapshot& snapshot, const std::string& id) {
+  for (const Process& process : snapshot.processes) {
+    if (ViewId(process.key) == id) return &process;
+  }
+  return nullptr;
+}
+
+std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier) {
+  std::vector<std::pair<decltype(TroubleIn({})), const Process*>> ranked;
+  for (const Process& one : snapshot.processes) ranked.emplace_back(TroubleIn(one), &one);
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& one) { return one.first; });
+  ViewJson processes = ViewJson::array();
+  ViewJson findings = ViewJson::array();
+  for (const auto& [trouble, process] : ranked) {
+    processes.push_back(OverviewOf(*process));
+    const Process* before = earlier ? FindViewed(*earlier, ViewId(process->key)) : nullptr;
+    // Without a scan on both sides, a diff has no losses.
+    if (before == nullptr || before->scanned != process->scanned) {
+      AddFindingsOf(*process, findings);
+    } else {
+      AddFindingsOf(ChangeIn(before, *process), findings);
+    }
+  }
+  const Machine& machine = snapshot.machine;
+  ViewJson json;
+  json["total_bytes"] = machine.figures.total_bytes;
+  json["available_bytes"] = machine.figures.available_bytes;
+  json["trend"] = machine.growth.growing() ? Printable(SummarizeGrowth(machine.growth)) : "";
+  json["findings_since"] = earlier ? ViewJson(absl::ToUnixMillis(earlier->time)) : ViewJson();
+  json["processes"] = std::move(processes);
+  json["findings"] = std::move(findings);
+  return json.dump();
+}
+
+std::string ProcessView(const Process& process, ViewStacks& stacks) {
+  return ObjectText({{"overview", OverviewOf(process).dump()},
+                     {"sites", SitesText(process, stacks)},
+                     {"errors", ErrorsText(process, stacks)}});
+}
+
+std::string ChangeView(const Process* before, const Process& after, ViewStacks& stacks) {
+  return ProcessView(ChangeIn(before, after), stacks);
+}
+
+std::string FiguresView(const Process& process) {
+  // A heap that was not traced is absent, so that the graph does not draw it as empty.
+  std::map<std::string, int64_t> heaps;
+  if (process.coverage != Coverage::kCounters) heaps[kMallocHeap] = process.totals.live.bytes;
+  for (const Site& site : process.sites) {
+    if (site.heap != kMallocHeap) heaps[Printable(site.heap)] += site.live.bytes;
+  }
+  ViewJson json;
+  // An ended process has no resident memory to compare.
+  json["rss_bytes"] = process.os.rss_bytes > 0 ? ViewJson(process.os.rss_bytes) : ViewJson();
+  json["lost_bytes"] = LostOrNull(process);
+  json["heaps"] = heaps;
+  return json.dump();
+}
+
+absl::StatusOr<std::string> LayoutView(const Process& process, ViewStacks& stacks) {
+  if (!process.blocks) {
+    return absl::NotFoundError("the snapshot holds no single blocks of this process");
+  }
+  if (std::ssize(*process.blocks) > kMostViewedBlocks) {
+    return WithHint(absl::FailedPreconditionError("the map draws at most " +
+                                                  FormatCount(kMostViewedBlocks, "block")),
+                    "See the figures with: mlbpf report --layout");
+  }
+  std::map<std::string, std::vector<const Block*>> heaps = {{kMallocHeap, {}}, {kMmapHeap, {}}};
+  for (const HeapLayout& layout : process.layouts) heaps[layout.heap];
+  const std::string hidden_heap = kMallocHeap;
+  for (const Block& block : *process.blocks) {
+    const auto heap =
+        heaps.find(block.site == kHiddenSite ? hidden_heap : process.site(block.site).heap);
+    if (heap != heaps.end()) heap->second.push_back(&block);
+  }
+  ListText maps;
+  for (const auto& [heap, blocks] : heaps) {
+    if (!blocks.empty()) maps.Next()->append(HeapMapText(process, heap, blocks));
+  }
+  ListText sites;
+  for (const Site& site : process.sites) absl::StrAppend(sites.Next(), stacks.Add(site.stack));
+  return ObjectText({{"sites", sites.Text()}, {"heaps", maps.Text()}});
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,33 @@
+// Snapshots as the web view reads them. docs/web.md describes the JSON, and web/src/answers.ts is
+// its other end. Every name in it is printable.
+#pragma once
+
+#include <string>
+
+#include "base/status.h"
+#include "model/snapshot.h"
+#include "report/view_stacks.h"
+
+namespace mlbpf {
+
+// "4242.0": the pid and the generation.
+std::string ViewId(ProcessKey key);
+// Null if it has none.
+const Process* FindViewed(const Snapshot& snapshot, const std::string& id);
+
+// The processes, most troubled first, and the findings that `earlier` lacks. That may be null.
+std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier);
+
+// The figures, sites and errors of a process.
+std::string ProcessView(const Process& process, ViewStacks& stacks);
+// The same for what has changed. `before` is null if the process is new.
+std::string ChangeView(const Process* before, const Process& after, ViewStacks& stacks);
+
+// What the graph shows of a process at one snapshot.
+std::string FiguresView(const Process& process);
+
+// Every live block of the heaps that lie in memory.
+inline constexpr int64_t kMostViewedBlocks = 5'000'000;
+absl::StatusOr<std::string> LayoutView(const Process& process, ViewStacks& stacks);
+
+}  // namespace mlbpf

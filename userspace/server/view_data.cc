@@ -1,0 +1,308 @@
+#include "server/view_data.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "report/view.h"
+#include "server/http_server.h"
+#include "server/protocol.h"
+#include "store/history_reader.h"
+#include "store/when.h"
+
+namespace mlbpf {
+namespace {
+
+using Summaries = std::span<const SnapshotSummary>;
+using ViewText = absl::StatusOr<std::string>;
+using SharedSnapshot = std::shared_ptr<const Snapshot>;
+
+// Each point of a graph costs the loading of a snapshot.
+constexpr size_t kGraphPoints = 128;
+constexpr size_t kRememberedPoints = 4096;
+constexpr size_t kRememberedSnapshots = 2;
+constexpr absl::Duration kRecentFindings = absl::Hours(1);
+
+std::string QueryValue(const ViewQuery& query, const std::string& key, const std::string& absent) {
+  const auto found = query.find(key);
+  return found == query.end() ? absent : found->second;
+}
+
+absl::StatusOr<absl::Time> QueryTime(const ViewQuery& query, const std::string& key) {
+  int64_t milliseconds = 0;
+  if (absl::SimpleAtoi(QueryValue(query, key, "0"), &milliseconds)) {
+    return absl::FromUnixMillis(milliseconds);
+  }
+  return absl::InvalidArgumentError(key + " must be a number of milliseconds since 1970");
+}
+
+// The list up to the snapshot that `when` names.
+absl::StatusOr<Summaries> UpTo(const std::string& when, Summaries all) {
+  ASSIGN_OR_RETURN(const int64_t number, ResolveWhen(when, all));
+  return all.first(std::ranges::find(all, number, &SnapshotSummary::number) - all.begin() + 1);
+}
+
+const SnapshotSummary* NewestWithBlocks(Summaries all) {
+  const auto found =
+      std::ranges::find(all.rbegin(), all.rend(), true, &SnapshotSummary::has_blocks);
+  return found == all.rend() ? nullptr : &*found;
+}
+
+// Null if all findings are recent.
+const SnapshotSummary* BeforeRecentFindings(Summaries all) {
+  const auto found = std::find_if(all.rbegin(), all.rend(), [&](const SnapshotSummary& one) {
+    return all.back().time - one.time >= kRecentFindings;
+  });
+  return found == all.rend() ? nullptr : &*found;
+}
+
+std::string MomentText(Summaries all, bool is_service) {
+  const SnapshotSummary* blocks = NewestWithBlocks(all);
+  return ObjectText({{"snapshot", absl::StrCat(all.back().number)},
+                     {"name", NameText(all.back().name)},
+                     {"time", absl::StrCat(absl::ToUnixMillis(all.back().time))},
+                     {"blocks_at", blocks ? absl::StrCat(blocks->number) : "null"},
+                     {"service", is_service ? "true" : "false"}});
+}
+
+// Both ends, and the first in each period of the clock. Periods are powers of two, so the choice
+// stays the same while a history grows, and its points can be remembered.
+void PickPoints(Summaries range, std::set<const SnapshotSummary*>& picked) {
+  if (range.empty()) return;
+  const auto [first, last] = std::ranges::minmax(range, {}, &SnapshotSummary::time);
+  const auto span = static_cast<uint64_t>(absl::ToInt64Milliseconds(last.time - first.time));
+  const auto period = static_cast<int64_t>(std::bit_ceil(span / kGraphPoints + 1));
+  std::set<int64_t> periods;
+  for (const SnapshotSummary& one : range) {
+    const bool opens_period = periods.insert(absl::ToUnixMillis(one.time) / period).second;
+    if (opens_period || range.size() <= kGraphPoints) picked.insert(&one);
+  }
+  picked.insert(&range.back());
+}
+
+// `previous` is the point before, in the same list, or null.
+std::string PointText(const SnapshotSummary& one, const SnapshotSummary* previous,
+                      const std::string& figures) {
+  const bool thinned = previous != nullptr && one.number - previous->number > &one - previous;
+  return ObjectText({{"snapshot", absl::StrCat(one.number)},
+                     {"time", absl::StrCat(absl::ToUnixMillis(one.time))},
+                     {"thinned", thinned ? "true" : "false"},
+                     {"figures", figures}});
+}
+
+absl::StatusOr<const Process*> ViewedIn(const Snapshot& snapshot, const std::string& id) {
+  if (const Process* process = FindViewed(snapshot, id)) return process;
+  return absl::NotFoundError(
+      absl::StrCat("snapshot ", snapshot.number, " has no process '", id, "'"));
+}
+
+std::string WithStacks(std::string answer, const ViewStacks& stacks) {
+  answer.pop_back();
+  absl::StrAppend(&answer, ",\"table\":", stacks.Text(), "}");
+  return answer;
+}
+
+class HistoryView {
+ public:
+  ViewText Answer(const std::string& path, bool is_service, const std::string& route,
+                  const ViewQuery& query) {
+    ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open(path));
+    ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> whole, history.List());
+    ASSIGN_OR_RETURN(const Summaries all, UpTo(QueryValue(query, "at", "last"), whole));
+    if (route == "moment") return MomentText(all, is_service);
+    // Only after that one, by which the page tells that its server is alive.
+    const std::lock_guard lock(turn_);
+    if (route == "machine") return MachineText(history, all);
+    const std::string id = QueryValue(query, "process", "");
+    if (id.empty()) return absl::InvalidArgumentError(route + " needs process=PID.GENERATION");
+    if (route == "series") return SeriesText(history, all, id, query);
+    if (route == "sites") return SitesAnswer(history, all, id, QueryValue(query, "from", ""));
+    ASSIGN_OR_RETURN(const Snapshot snapshot, history.Load(all.back().number, true));
+    ASSIGN_OR_RETURN(const Process* process, ViewedIn(snapshot, id));
+    ViewStacks stacks;
+    ASSIGN_OR_RETURN(std::string layout, LayoutView(*process, stacks));
+    return WithStacks(std::move(layout), stacks);
+  }
+
+ private:
+  // The time tells it from a snapshot of that number in a history that has since been replaced.
+  SharedSnapshot Remembered(const SnapshotSummary& summary) const {
+    for (const SharedSnapshot& known : snapshots_) {
+      if (known->number == summary.number && known->time == summary.time) return known;
+    }
+    return nullptr;
+  }
+
+  absl::StatusOr<SharedSnapshot> Load(HistoryReader& history, const SnapshotSummary& summary,
+                                      bool remember = true) {
+    if (SharedSnapshot known = Remembered(summary)) return known;
+    ASSIGN_OR_RETURN(Snapshot loaded, history.Load(summary.number, /*with_blocks=*/false));
+    SharedSnapshot snapshot = std::make_shared<const Snapshot>(std::move(loaded));
+    if (remember) snapshots_.push_back(snapshot);
+    if (snapshots_.size() > kRememberedSnapshots) snapshots_.pop_front();
+    return snapshot;
+  }
+
+  ViewText MachineText(HistoryReader& history, Summaries all) {
+    SharedSnapshot earlier;
+    if (const SnapshotSummary* summary = BeforeRecentFindings(all)) {
+      ASSIGN_OR_RETURN(earlier, Load(history, *summary));
+    }
+    ASSIGN_OR_RETURN(const SharedSnapshot snapshot, Load(history, all.back()));
+    return MachineView(*snapshot, earlier.get());
+  }
+
+  ViewText SitesAnswer(HistoryReader& history, Summaries all, const std::string& id,
+                       const std::string& from) {
+    ASSIGN_OR_RETURN(const SharedSnapshot snapshot, Load(history, all.back()));
+    ASSIGN_OR_RETURN(const Process* process, ViewedIn(*snapshot, id));
+    ViewStacks stacks;
+    if (from.empty()) return WithStacks(ProcessView(*process, stacks), stacks);
+    ASSIGN_OR_RETURN(const Summaries earlier, UpTo(from, all));
+    ASSIGN_OR_RETURN(const SharedSnapshot before, Load(history, earlier.back()));
+    return WithStacks(ChangeView(FindViewed(*before, id), *process, stacks), stacks);
+  }
+
+  // Empty where the snapshot lacks the process, or a running capture has just thinned it away.
+  ViewText FiguresText(HistoryReader& history, const SnapshotSummary& summary,
+                       const std::string& id) {
+    const std::pair key(summary.time, id);
+    if (const auto known = figures_.find(key); known != figures_.end()) return known->second;
+    const absl::StatusOr<SharedSnapshot> snapshot = Load(history, summary, /*remember=*/false);
+    if (absl::IsNotFound(snapshot.status())) return "";
+    RETURN_IF_ERROR(snapshot.status());
+    const Process* process = FindViewed(**snapshot, id);
+    if (process == nullptr) return "";
+    if (figures_.size() >= kRememberedPoints) figures_.clear();
+    return figures_[key] = FiguresView(*process);
+  }
+
+  ViewText SeriesText(HistoryReader& history, Summaries all, const std::string& id,
+                      const ViewQuery& query) {
+    ASSIGN_OR_RETURN(const absl::Time start, QueryTime(query, "start"));
+    ASSIGN_OR_RETURN(const absl::Time end, QueryTime(query, "end"));
+    // A young process gets all the points, however long the history is.
+    const auto birth = std::ranges::partition_point(all, [&](const SnapshotSummary& one) {
+      return FiguresText(history, one, id).value_or("").empty();
+    });
+    const Summaries life(birth, all.end());
+    std::set<const SnapshotSummary*> picked = {&all.back()};
+    PickPoints(life, picked);
+    const auto first = std::ranges::find_if(life, [&](auto& one) { return one.time >= start; });
+    const auto last = std::find_if(first, life.end(), [&](auto& one) { return one.time > end; });
+    PickPoints({first, last}, picked);
+
+    ListText points;
+    const SnapshotSummary* previous = nullptr;
+    for (const SnapshotSummary* one : picked) {
+      ASSIGN_OR_RETURN(const std::string figures, FiguresText(history, *one, id));
+      if (figures.empty()) continue;
+      points.Next()->append(PointText(*one, previous, figures));
+      previous = one;
+    }
+    return ObjectText({{"points", points.Text()}});
+  }
+
+  std::mutex turn_;
+  std::deque<SharedSnapshot> snapshots_;
+  std::map<std::pair<absl::Time, std::string>, std::string> figures_;
+};
+
+// Each answer is an element of its own, which the page parses only when it needs it.
+void EmbedAnswer(const std::string& name, const std::string& json, std::string& page) {
+  // Only a JSON string can hold a "<", and there it has another spelling.
+  absl::StrAppend(&page, "<script type=\"application/json\" id=\"answer-", name, "\">",
+                  absl::StrReplaceAll(json, {{"<", "\\u003c"}}), "</script>\n");
+}
+
+// The page adds up the changes from point to point to get that of any range.
+absl::Status EmbedGraphs(Summaries all, const Snapshot& last, const SnapshotLoader& load,
+                         ViewStacks& stacks, std::string& page) {
+  struct Graph {
+    ListText points;
+    ListText steps;
+    const SnapshotSummary* previous = nullptr;
+  };
+  std::map<std::string, Graph> graphs;
+  for (const Process& process : last.processes) graphs[ViewId(process.key)];
+  std::set<const SnapshotSummary*> picked;
+  PickPoints(all, picked);
+  Snapshot before;
+  for (const SnapshotSummary* one : picked) {
+    absl::StatusOr<Snapshot> snapshot = load(one->number, /*with_blocks=*/false);
+    if (absl::IsNotFound(snapshot.status())) continue;  // A running capture has just thinned it.
+    RETURN_IF_ERROR(snapshot.status());
+    for (const Process& process : snapshot->processes) {
+      const auto found = graphs.find(ViewId(process.key));
+      if (found == graphs.end()) continue;
+      auto& [id, graph] = *found;
+      graph.points.Next()->append(PointText(*one, graph.previous, FiguresView(process)));
+      if (graph.previous != nullptr) {
+        graph.steps.Next()->append(
+            ObjectText({{"snapshot", absl::StrCat(one->number)},
+                        {"change", ChangeView(FindViewed(before, id), process, stacks)}}));
+      }
+      graph.previous = one;
+    }
+    before = *std::move(snapshot);
+  }
+  for (const auto& [id, graph] : graphs) {
+    EmbedAnswer("series-" + id, ObjectText({{"points", graph.points.Text()}}), page);
+    EmbedAnswer("steps-" + id, graph.steps.Text(), page);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddViewRoutes(HttpServer& server, const ViewAnswerer& answer) {
+  const auto add = [&](const std::string& route, std::vector<std::string> parameters) {
+    server.Get(absl::StrCat(kApiRoot, "view/", route),
+               Answering(std::move(parameters), [route, answer](const httplib::Request& request) {
+                 return answer(route, request.params);
+               }));
+  };
+  add("moment", {"at"});
+  add("machine", {"at"});
+  add("sites", {"at", "process", "from"});
+  add("series", {"at", "process", "start", "end"});
+  add("layout", {"at", "process"});
+}
+
+ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service) {
+  return [view = std::make_shared<HistoryView>(), path = std::move(path), is_service](
+             const std::string& route, const ViewQuery& query) {
+    return view->Answer(path(), is_service, route, query);
+  };
+}
+
+ViewText RenderViewFile(Summaries snapshots, const SnapshotLoader& load) {
+  std::string page = kWebPage;
+  ASSIGN_OR_RETURN(const Snapshot last, load(snapshots.back().number, /*with_blocks=*/false));
+  EmbedAnswer("moment", MomentText(snapshots, /*is_service=*/false), page);
+  EmbedAnswer("machine", MachineView(last, /*earlier=*/nullptr), page);
+  ViewStacks stacks;
+  RETURN_IF_ERROR(EmbedGraphs(snapshots, last, load, stacks, page));
+  Snapshot with_blocks;
+  if (const SnapshotSummary* summary = NewestWithBlocks(snapshots)) {
+    ASSIGN_OR_RETURN(with_blocks, load(summary->number, /*with_blocks=*/true));
+  }
+  for (const Process& process : last.processes) {
+    const std::string id = ViewId(process.key);
+    EmbedAnswer("sites-" + id, ProcessView(process, stacks), page);
+    const absl::StatusOr<const Process*> mapped = ViewedIn(with_blocks, id);
+    const ViewText layout = mapped.ok() ? LayoutView(**mapped, stacks) : mapped.status();
+    EmbedAnswer("layout-" + id, layout.ok() ? *layout : ErrorBody(layout.status()), page);
+  }
+  EmbedAnswer("table", stacks.Text(), page);
+  return page;
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,40 @@
+// Bad frees, each with its stacks side by side.
+import type { BadFree, Sites } from "./answers";
+import { type Child, el, note, tag } from "./dom";
+import { counted, weightOf, words } from "./format";
+import { type Stack, stackList } from "./stacks";
+
+function errorView(error: BadFree<Stack>): HTMLElement {
+  const column = (title: string, stack: Stack | null) =>
+    stack && el("div", {}, el("h3", {}, title), stackList(stack));
+  const facts = [
+    `${error.size === null ? "" : `${weightOf(error.heap)(error.size)} `}at ${error.address}`,
+    error.heap !== "malloc" && `heap ${error.heap}`,
+    error.detail,
+    counted(error.count, "time"),
+  ];
+  return el(
+    "article",
+    { class: "error" },
+    el(
+      "h2",
+      {},
+      el("span", { class: "lost" }, words(error.kind).toUpperCase()),
+      ` ${facts.filter(Boolean).join(", ")}`,
+      error.uncertain && tag("uncertain", "", "A dropped event could explain it"),
+    ),
+    el(
+      "div",
+      { class: "columns" },
+      column(error.free_stack ? "Freed again" : "Freed", error.stack),
+      column("First freed", error.free_stack),
+      column("Allocated", error.alloc_stack),
+    ),
+  );
+}
+
+export function errorsView({ overview, errors }: Sites): Child[] {
+  if (errors.length > 0) return errors.map(errorView);
+  if (overview.coverage === "counters") return [note("It was not traced, so errors are unknown.")];
+  return [note("No bad free was seen in what was traced.")];
+}

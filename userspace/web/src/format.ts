@@ -1,0 +1,33 @@
+// Numbers as the text reports spell them.
+
+const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB"];
+const grouped = new Intl.NumberFormat("en-US");
+
+export const count = (value: number) => grouped.format(value);
+
+export function counted(value: number, noun: string): string {
+  return `${count(value)} ${noun}${Math.abs(value) === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+}
+
+export function size(bytes: number): string {
+  if (Math.abs(bytes) < 1024) return counted(Math.round(bytes), "byte");
+  const power = Math.min(Math.floor(Math.log2(Math.abs(bytes)) / 10), UNITS.length);
+  const value = bytes / 1024 ** power;
+  return `${value.toFixed(Math.abs(value) < 9.95 ? 1 : 0)} ${UNITS[power - 1]}`;
+}
+
+export const countsBytes = (heap: string) => heap === "malloc" || heap === "mmap";
+
+/** The blocks of other heaps have weights, not sizes. */
+export const weightOf = (heap: string) => (countsBytes(heap) ? size : count);
+
+export const signed = (format: (value: number) => string) => (value: number) =>
+  (value > 0 ? "+" : "") + format(value);
+
+export const address = (value: number) => `0x${Math.floor(value).toString(16)}`;
+
+/** In the reader's time zone. The Swedish spelling is that of ISO 8601. */
+export const time = (milliseconds: number) => new Date(milliseconds).toLocaleString("sv-SE");
+
+/** "double-free" becomes "double free". */
+export const words = (name: string) => name.replaceAll("-", " ");

@@ -1,0 +1,119 @@
+// The first page: processes ranked by trouble, and recent findings.
+import type { Machine, Moment, Overview } from "./answers";
+import { type Child, el, note, SearchBox, Slot, tag } from "./dom";
+import { count, counted, size, time, words } from "./format";
+import { source } from "./source";
+import { state } from "./state";
+import { type Column, table } from "./table";
+
+const FINDINGS_SHOWN = 50;
+
+export function troubleTags(process: Overview): Child[] {
+  return [
+    process.out_of_memory && tag("out of memory", "bad"),
+    (process.lost_bytes ?? 0) > 0 && tag("leak", "bad"),
+    process.errors > 0 && tag("bad free", "bad"),
+    process.growing && tag("growing", "warn"),
+    process.dropped_events > 0 && tag(`${counted(process.dropped_events, "event")} dropped`, "warn"),
+    process.ended && tag("ended"),
+  ];
+}
+
+const unknown = (text: string, why: string) => el("span", { class: "faint", title: why }, text);
+
+/** What was not traced or scanned must not read as zero. */
+export function liveCell(process: Overview, format = size): Child {
+  if (process.coverage === "counters") return unknown("not traced", process.coverage_reason);
+  return (process.coverage === "sampled" ? "about " : "") + format(process.live_bytes);
+}
+
+export function lostCell(process: Overview, format = size): Child {
+  if (process.lost_bytes === null) return unknown("not scanned", process.scan_note);
+  return el("span", { class: process.lost_bytes > 0 && "lost" }, format(process.lost_bytes));
+}
+
+const COLUMNS: Column<Overview>[] = [
+  {
+    title: "Process",
+    value: (one) => one.command,
+    cell: (one) => [el("b", { title: one.exe }, one.command), ...troubleTags(one)],
+  },
+  { title: "Pid", numeric: true, value: (one) => one.pid, cell: (one) => String(one.pid) },
+  {
+    title: "Coverage",
+    value: (one) => one.coverage,
+    cell: (one) => [one.coverage, el("div", { class: "faint" }, one.coverage_reason)],
+  },
+  { title: "Lost", numeric: true, value: (one) => one.lost_bytes ?? -1, cell: (one) => lostCell(one) },
+  { title: "Live", numeric: true, value: (one) => one.live_bytes, cell: (one) => liveCell(one) },
+  { title: "RSS", numeric: true, value: (one) => one.rss_bytes, cell: (one) => size(one.rss_bytes) },
+  {
+    title: "Errors",
+    numeric: true,
+    value: (one) => one.errors,
+    cell: (one) => (one.coverage === "counters" ? unknown("?", "not traced") : count(one.errors)),
+  },
+  { title: "Trend", value: (one) => one.trend, cell: (one) => one.trend },
+];
+
+function findingList(machine: Machine): Child[] {
+  const names = new Map(machine.processes.map((one) => [one.id, `${one.command} (pid ${one.pid})`]));
+  const items = machine.findings.slice(0, FINDINGS_SHOWN).map(({ process, kind, text, uncertain }) => {
+    const tab = kind.endsWith("-free") ? "errors" : undefined;
+    return el(
+      "li",
+      {},
+      el("a", { href: state.pageLink({ process, tab }), "data-key": process + text }, names.get(process)),
+      tag(words(kind), kind === "growing" ? "warn" : "bad"),
+      uncertain && tag("uncertain"),
+      el("div", {}, text),
+    );
+  });
+  const since = machine.findings_since;
+  const untraced = machine.processes.filter((one) => one.coverage === "counters").length;
+  const more = machine.findings.length - items.length;
+  return [
+    el("h2", {}, "Recent findings"),
+    since !== null && note(`New since ${time(since)}.`),
+    machine.trend && el("p", {}, `The machine is ${machine.trend}.`),
+    items.length > 0 ? el("ul", { class: "findings" }, ...items) : note("None in what was traced."),
+    more > 0 && note(`And ${count(more)} more.`),
+    untraced > 0 && note(`Leaks are unknown in ${counted(untraced, "process")} not traced.`),
+  ];
+}
+
+export class MachinePage {
+  private readonly search = new SearchBox("Search processes");
+  private readonly memory = el("span", { class: "faint" });
+  private readonly processes = new Slot();
+  private readonly findings = new Slot("side");
+  readonly element = el(
+    "section",
+    {},
+    el("div", { class: "bar" }, el("h1", {}, "Processes"), this.search.element, this.memory),
+    el("div", { class: "split" }, this.processes.element, this.findings.element),
+  );
+
+  async update(moment: Moment, isCurrent: () => boolean) {
+    const machine = await source.machine(moment.snapshot);
+    if (!isCurrent()) return;
+    document.title = "mlbpf";
+    this.search.update();
+    this.memory.textContent =
+      machine.total_bytes > 0
+        ? `${size(machine.available_bytes)} of ${size(machine.total_bytes)} available`
+        : "";
+    const search = (state.get("search") ?? "").toLowerCase();
+    this.processes.show([machine, search, state.get("sort")], () => {
+      const rows = machine.processes.filter((one) =>
+        `${one.command} ${one.pid} ${one.exe}`.toLowerCase().includes(search),
+      );
+      const open = (one: Overview) => (location.hash = state.pageLink({ process: one.id }));
+      return [
+        table({ label: "Processes", columns: COLUMNS, rows, key: (one) => one.id, open }),
+        rows.length === 0 && note("No process matches."),
+      ];
+    });
+    this.findings.show([machine, state.pageLink({})], () => findingList(machine));
+  }
+}

@@ -1,0 +1,78 @@
+// The table of sites, with the stack of the chosen one beside it.
+import { MARKS, type Site } from "./answers";
+import { type Child, el, note, tag } from "./dom";
+import { count, counted, signed, weightOf } from "./format";
+import { type Call, stackList } from "./stacks";
+import { state } from "./state";
+import { type Column, table } from "./table";
+
+/** The sites of one heap with `search` in a function, a place or a path of their stack. */
+export function matchingSites(sites: Site[], heap: string, search: string): Site[] {
+  const ofHeap = sites.filter((site) => site.heap === heap);
+  if (!search) return ofHeap;
+  const wanted = search.toLowerCase();
+  const verdicts = new Map<Call, boolean>();
+  const matches = (call: Call) => {
+    let found = verdicts.get(call);
+    if (found === undefined) {
+      found = `${call.name}\n${call.place}\n${call.path}`.toLowerCase().includes(wanted);
+      verdicts.set(call, found);
+    }
+    return found;
+  };
+  return ofHeap.filter((site) => site.stack.calls.some(matches));
+}
+
+function siteTags({ lost, lostBlocks, marks }: Site): Child[] {
+  return [
+    (lost > 0 || lostBlocks > 0) && tag("leak", "bad"),
+    !!(marks & MARKS.growing) && tag("growing", "warn"),
+    !!(marks & MARKS.estimated) && tag("estimated"),
+    !!(marks & MARKS.uncertain) && tag("uncertain", "", "A dropped event could explain it"),
+    !!(marks & MARKS.suppressed) && tag("suppressed"),
+  ];
+}
+
+export function sitesView(sites: Site[], heap: string, isChange: boolean): Child[] {
+  const weight = isChange ? signed(weightOf(heap)) : weightOf(heap);
+  const number = isChange ? signed(count) : count;
+  const figure = (title: string, value: (site: Site) => number, format: typeof count): Column<Site> => {
+    return { title, numeric: true, value, cell: (site) => format(value(site)) };
+  };
+  const lost = (site: Site) =>
+    site.marks & MARKS.scanned
+      ? el("span", { class: site.lost > 0 && "lost" }, weight(site.lost))
+      : el("span", { class: "faint" }, "not scanned");
+  const columns: Column<Site>[] = [
+    {
+      title: "Site",
+      value: (site) => site.stack.calls[0].name,
+      cell: (site) => {
+        const [{ name, place, path }] = site.stack.calls;
+        return [el("code", {}, name), el("span", { class: "place", title: path }, place), ...siteTags(site)];
+      },
+    },
+    { title: "Lost", numeric: true, value: (site) => site.lost, cell: lost },
+    figure("Live", (site) => site.live, weight),
+    figure("Blocks", (site) => site.blocks, number),
+    figure("Allocations", (site) => site.allocs, number),
+    figure("Frees", (site) => site.frees, number),
+  ];
+  if (sites.length === 0) return [note(isChange ? "No site that matches has changed." : "No site matches.")];
+
+  const rows = [...sites].sort((a, b) => b.lost - a.lost || b.live - a.live);
+  const chosenKey = state.get("site");
+  const chosen = rows.find((site) => site.stack.key === chosenKey) ?? rows[0];
+  const key = (site: Site) => site.stack.key;
+  const open = (site: Site) => state.set({ site: key(site) });
+  const details = el(
+    "aside",
+    { class: "side", "aria-label": "Chosen site" },
+    el("h2", {}, "Allocated at"),
+    stackList(chosen.stack),
+    chosen.lostBlocks > 0 &&
+      el("p", {}, `Nothing points to ${weight(chosen.lost)} in ${counted(chosen.lostBlocks, "block")}.`),
+    chosen.possible > 0 && el("p", {}, `Possibly lost: ${weight(chosen.possible)}.`),
+  );
+  return [el("div", { class: "split" }, table({ label: "Sites", columns, rows, key, open, chosen }), details)];
+}
