@@ -66,3 +66,9 @@ foreach(source ${sources})
     mlbpf_support mlbpf_session mlbpf_store mlbpf_report benchmark::benchmark)
   add_dependencies(${name} mlbpf test_programs)
 endforeach()
+
+# They may run under sudo, whose PATH need not lead to the user's Node.
+foreach(target web_test view_bench)
+  add_dependencies(${target} web_driver)
+  target_compile_definitions(${target} PRIVATE MLBPF_NODE="${NODE}")
+endforeach()
