@@ -66,7 +66,7 @@ class Web : public testing::Test {
               arguments);
     run.AwaitOutput("double free");
     Await("snapshots", [&] {
-      return RunMlbpf({"report", StrCat(history_, "@", snapshots)}).status == 23;
+      return RunMlbpf({"history", StrCat(history_, "@", snapshots)}).status == 0;
     });
     ASSERT_EQ(run.Wait().status, 23);
   }

@@ -58,7 +58,15 @@ export interface BadFree<S> {
 }
 
 /** In the order in which a row of `sites` holds them. */
-export const COUNTS = ["live", "blocks", "lost", "lostBlocks", "possible", "allocs", "frees"] as const;
+export const COUNTS = [
+  "live",
+  "blocks",
+  "lost",
+  "lostBlocks",
+  "possible",
+  "allocs",
+  "frees",
+] as const;
 export const MARKS = { growing: 1, estimated: 2, uncertain: 4, suppressed: 8, scanned: 16 };
 
 export interface SitesJson {

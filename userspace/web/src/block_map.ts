@@ -3,7 +3,13 @@
 import type { HeapMap } from "./answers";
 import type { Span } from "./zoom";
 
-export const VERDICTS = ["definitely lost", "indirectly lost", "possibly lost", "reachable", "not judged"];
+export const VERDICTS = [
+  "definitely lost",
+  "indirectly lost",
+  "possibly lost",
+  "reachable",
+  "not judged",
+];
 export const LONGEST_GAP = 1 << 20;
 
 /** What a cell of the map shows. Where several things share one, the highest wins. */

@@ -31,7 +31,8 @@ export class Branch {
   static root(sites: Site[], weight: Weight, direction: Direction, through?: string): Branch {
     const root = new Branch(through ?? "all", direction);
     for (const site of sites) {
-      const value = weight === "lost" ? site.lost : weight === "allocations" ? site.allocs : site.live;
+      const value =
+        weight === "lost" ? site.lost : weight === "allocations" ? site.allocs : site.live;
       if (value <= 0) continue;
       const { calls } = site.stack;
       let next = direction === TO_CALLERS ? 0 : calls.length - 1;

@@ -62,5 +62,9 @@ export function flameView(root: Branch, format: (value: number) => string, width
     .attr("data-key", ({ data }) => `flame ${data.path.join("\n")}`)
     .on("focus", (_, node) => (details.textContent = label(node)))
     .on("keydown", (event: KeyboardEvent, node) => event.key === "Enter" && focusOn(node));
-  return [note(`${format(root.value)} in all. Click a function to fill the width with it.`), area, details];
+  return [
+    note(`${format(root.value)} in all. Click a function to fill the width with it.`),
+    area,
+    details,
+  ];
 }

@@ -12,13 +12,15 @@ const SHORTEST_MS = 100;
 const HEAP_COLOURS = ["live", "second", "third", "warn"];
 // Ticks fall on round numbers of KiB or MiB.
 const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
-const COUNT_STEPS = Array.from({ length: 15 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
+const COUNT_STEPS = Array.from({ length: 15 }, (_, power) =>
+  [1, 2, 5].map((n) => n * 10 ** power),
+).flat();
 const TIME_TICKS = [
   [86_400_000, "{YYYY}-{MM}-{DD}"],
   [3_600_000, "{MM}-{DD} {HH}:{mm}"],
   [60_000, "{HH}:{mm}"],
   [1000, "{HH}:{mm}:{ss}"],
-  [1, "{mm}:{ss}.{fff}"],
+  [1, "{HH}:{mm}:{ss}.{fff}"],
 ].map(([step, format]) => [step, format, null, null, null, null, null, null, 1]);
 
 interface Line {
@@ -36,7 +38,8 @@ function linesOf(points: Point[]): Line[] {
       label: heap,
       colour: HEAP_COLOURS[i % HEAP_COLOURS.length],
       bytes: countsBytes(heap),
-      value: ({ figures }: Point) => (Object.hasOwn(figures.heaps, heap) ? figures.heaps[heap] : null),
+      value: ({ figures }: Point) =>
+        Object.hasOwn(figures.heaps, heap) ? figures.heaps[heap] : null,
     })),
     { label: "lost", colour: "bad", bytes: true, value: (point) => point.figures.lost_bytes },
   ];
@@ -76,6 +79,7 @@ export class Graph {
       this.addGestures(this.plot.over);
     } else if (isNew) {
       this.plot.setData(data, false);
+      this.plot.setLegend({ idx: this.plot.cursor.idx ?? undefined }, false);
     }
     this.plot.setSize({ width: this.area.clientWidth, height: HEIGHT });
     this.draw();
@@ -165,7 +169,12 @@ export class Graph {
     const chosen = this.points.filter((point) => point.snapshot >= from && point.snapshot <= to);
     if (chosen.length > 0) {
       ctx.fillStyle = colour("chosen");
-      ctx.fillRect(x(chosen[0]), bbox.top, x(chosen[chosen.length - 1]) - x(chosen[0]), bbox.height);
+      ctx.fillRect(
+        x(chosen[0]),
+        bbox.top,
+        x(chosen[chosen.length - 1]) - x(chosen[0]),
+        bbox.height,
+      );
     }
     ctx.beginPath();
     this.points.forEach((point, i) => {
@@ -175,7 +184,11 @@ export class Graph {
     });
     ctx.clip();
     ctx.beginPath();
-    for (let left = bbox.left - bbox.height; left < bbox.left + bbox.width; left += 9 * uPlot.pxRatio) {
+    for (
+      let left = bbox.left - bbox.height;
+      left < bbox.left + bbox.width;
+      left += 9 * uPlot.pxRatio
+    ) {
       ctx.moveTo(left, bbox.top + bbox.height);
       ctx.lineTo(left + bbox.height, bbox.top);
     }
@@ -190,12 +203,25 @@ export class Graph {
     const axis = { stroke: colour("faint"), grid: rule, ticks: rule };
     const fromZero: uPlot.Scale = { range: (_, __, max) => [0, Math.max(max ?? 0, 1) * 1.08] };
     const axes: uPlot.Axis[] = [
-      { ...axis, size: 30, space: 90, values: TIME_TICKS },
-      { ...axis, scale: "bytes", size: 76, incrs: BYTE_STEPS, values: (_, ticks) => ticks.map(size) },
+      { ...axis, size: 30, space: 110, values: TIME_TICKS },
+      {
+        ...axis,
+        scale: "bytes",
+        size: 76,
+        incrs: BYTE_STEPS,
+        values: (_, ticks) => ticks.map(size),
+      },
     ];
     if (lines.some((line) => !line.bytes)) {
       axes.push({ ...axis, scale: "count", side: 1, incrs: COUNT_STEPS, grid: { show: false } });
     }
+    // Away from the pointer, the legend holds the newest values.
+    const legend = (format: typeof size): uPlot.Series.Value => {
+      return (plot, _, line, index) => {
+        const value = plot.data[line][index ?? plot.data[0].length - 1];
+        return typeof value === "number" ? format(value) : "unknown";
+      };
+    };
     const series = lines.map((line): uPlot.Series => ({
       label: line.bytes ? line.label : `${line.label} (right axis)`,
       scale: line.bytes ? "bytes" : "count",
@@ -203,21 +229,22 @@ export class Graph {
       width: 2,
       dash: line.label === "RSS" ? [6, 4] : undefined,
       points: { show: true, size: 4, fill: colour(line.colour) },
-      value: (_, value) => (value === null ? "" : (line.bytes ? size : count)(value)),
+      value: legend(line.bytes ? size : count),
     }));
     return {
       width: this.area.clientWidth,
       height: HEIGHT,
       ms: 1,
-      padding: [8, 32, 0, 0],
+      padding: [8, 40, 0, 0],
       scales: { bytes: fromZero, count: fromZero },
       axes,
-      series: [{ label: "Time", value: (_, value) => (value === null ? "" : time(value)) }, ...series],
+      series: [{ label: "Time", value: legend(time) }, ...series],
       cursor: {
         y: false,
         drag: { x: true, y: false, setScale: false },
         bind: {
-          mousedown: (_, __, select) => (event) => (event.shiftKey || event.button ? null : select(event)),
+          mousedown: (_, __, select) => (event) =>
+            event.shiftKey || event.button ? null : select(event),
           dblclick: () => () => (this.show(this.whole()), null),
         },
       },
@@ -234,8 +261,11 @@ export class Graph {
     const list = (label: string, chosen: number | undefined, choose: (value?: number) => void) => {
       const options = new Map([["", "–"]]);
       if (chosen !== undefined) options.set(`${chosen}`, `#${chosen}`);
-      for (const one of this.points) options.set(`${one.snapshot}`, `#${one.snapshot}, ${time(one.time)}`);
-      return select(label, [...options], `${chosen ?? ""}`, (value) => choose(value ? +value : undefined));
+      for (const one of this.points)
+        options.set(`${one.snapshot}`, `#${one.snapshot}, ${time(one.time)}`);
+      return select(label, [...options], `${chosen ?? ""}`, (value) =>
+        choose(value ? +value : undefined),
+      );
     };
     return [
       list("Diff from", from, (value) => this.choose(value, to ?? last)),

@@ -7,7 +7,7 @@ import { stackList } from "./stacks";
 import { state } from "./state";
 import { moved, type Span, zoomed } from "./zoom";
 
-const ROWS = 24;
+const ROWS = 32;
 const ROW_HEIGHT = 16;
 const LABEL_WIDTH = 120;
 const FEWEST_BYTES = ROWS * 32;
@@ -118,7 +118,9 @@ export class LayoutView {
     const gap = this.map.gapBefore(next);
     this.details.replaceChildren(
       el("h2", {}, `Gap of ${size(gap)} at ${address(this.map.address(next) - gap)}`),
-      note("No traced block lies here: it is free, the allocator's own, unmapped, or older than the trace."),
+      note(
+        "No traced block lies here: it is free, the allocator's own, unmapped, or older than the trace.",
+      ),
     );
     this.draw();
   }
@@ -126,7 +128,8 @@ export class LayoutView {
   private onKey(event: KeyboardEvent) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const [start, end] = this.shown();
-    const share = this.block === undefined ? 0.5 : (this.map.start(this.block) - start) / (end - start);
+    const share =
+      this.block === undefined ? 0.5 : (this.map.start(this.block) - start) / (end - start);
     if (event.key === "ArrowRight") this.step(1);
     else if (event.key === "ArrowLeft") this.step(-1);
     else if (event.key === "n") this.step(1, Paint.Lost);
@@ -180,7 +183,8 @@ export class LayoutView {
       // A nearly empty cell is pale, but a lone block still shows.
       const share = paint === Paint.Lost ? 1 : 0.35 + 0.65 * Math.min(filled[cell], 1);
       const mixed = (shift: number) =>
-        share * ((colours[paint] >> shift) & 255) + (1 - share) * ((colours[Paint.Gap] >> shift) & 255);
+        share * ((colours[paint] >> shift) & 255) +
+        (1 - share) * ((colours[Paint.Gap] >> shift) & 255);
       image.data.set([mixed(16), mixed(8), mixed(0), 255], 4 * cell);
     });
     [this.picture.width, this.picture.height] = [columns, ROWS];
@@ -205,17 +209,34 @@ export class LayoutView {
     context.fillStyle = colour("faint");
     for (let row = 0; row < ROWS; ++row) {
       const top = row * ROW_HEIGHT;
-      context.drawImage(this.picture, 0, row, columns, 1, LABEL_WIDTH, top + 1, columns, ROW_HEIGHT - 2);
+      context.drawImage(
+        this.picture,
+        0,
+        row,
+        columns,
+        1,
+        LABEL_WIDTH,
+        top + 1,
+        columns,
+        ROW_HEIGHT - 2,
+      );
       const first = map.addressAt(start + row * rowBytes);
       if (first !== undefined) context.fillText(address(first), 0, top + ROW_HEIGHT - 4);
     }
     if (this.block === undefined) return;
-    const [from, to] = [map.start(this.block), map.end(this.block)].map((place) => (place - start) / rowBytes);
+    const [from, to] = [map.start(this.block), map.end(this.block)].map(
+      (place) => (place - start) / rowBytes,
+    );
     context.strokeStyle = colour("text");
     context.lineWidth = 2;
     for (let row = Math.max(Math.floor(from), 0); row < Math.min(to, ROWS); ++row) {
       const [left, right] = [Math.max(from - row, 0), Math.min(to - row, 1)];
-      context.strokeRect(LABEL_WIDTH + left * columns, row * ROW_HEIGHT, (right - left) * columns, ROW_HEIGHT);
+      context.strokeRect(
+        LABEL_WIDTH + left * columns,
+        row * ROW_HEIGHT,
+        (right - left) * columns,
+        ROW_HEIGHT,
+      );
     }
   }
 }

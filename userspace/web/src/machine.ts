@@ -14,7 +14,8 @@ export function troubleTags(process: Overview): Child[] {
     (process.lost_bytes ?? 0) > 0 && tag("leak", "bad"),
     process.errors > 0 && tag("bad free", "bad"),
     process.growing && tag("growing", "warn"),
-    process.dropped_events > 0 && tag(`${counted(process.dropped_events, "event")} dropped`, "warn"),
+    process.dropped_events > 0 &&
+      tag(`${counted(process.dropped_events, "event")} dropped`, "warn"),
     process.ended && tag("ended"),
   ];
 }
@@ -42,11 +43,24 @@ const COLUMNS: Column<Overview>[] = [
   {
     title: "Coverage",
     value: (one) => one.coverage,
-    cell: (one) => [one.coverage, el("div", { class: "faint" }, one.coverage_reason)],
+    cell: (one) => [
+      one.coverage,
+      one.coverage_reason && el("span", { class: "faint" }, `: ${one.coverage_reason}`),
+    ],
   },
-  { title: "Lost", numeric: true, value: (one) => one.lost_bytes ?? -1, cell: (one) => lostCell(one) },
+  {
+    title: "Lost",
+    numeric: true,
+    value: (one) => one.lost_bytes ?? -1,
+    cell: (one) => lostCell(one),
+  },
   { title: "Live", numeric: true, value: (one) => one.live_bytes, cell: (one) => liveCell(one) },
-  { title: "RSS", numeric: true, value: (one) => one.rss_bytes, cell: (one) => size(one.rss_bytes) },
+  {
+    title: "RSS",
+    numeric: true,
+    value: (one) => one.rss_bytes,
+    cell: (one) => size(one.rss_bytes),
+  },
   {
     title: "Errors",
     numeric: true,
@@ -57,24 +71,30 @@ const COLUMNS: Column<Overview>[] = [
 ];
 
 function findingList(machine: Machine): Child[] {
-  const names = new Map(machine.processes.map((one) => [one.id, `${one.command} (pid ${one.pid})`]));
-  const items = machine.findings.slice(0, FINDINGS_SHOWN).map(({ process, kind, text, uncertain }) => {
-    const tab = kind.endsWith("-free") ? "errors" : undefined;
-    return el(
-      "li",
-      {},
-      el("a", { href: state.pageLink({ process, tab }), "data-key": process + text }, names.get(process)),
-      tag(words(kind), kind === "growing" ? "warn" : "bad"),
-      uncertain && tag("uncertain"),
-      el("div", {}, text),
-    );
-  });
+  const names = new Map(
+    machine.processes.map((one) => [one.id, `${one.command} (pid ${one.pid})`]),
+  );
+  const items = machine.findings
+    .slice(0, FINDINGS_SHOWN)
+    .map(({ process, kind, text, uncertain }) => {
+      const tab = kind.endsWith("-free") ? "errors" : undefined;
+      return el(
+        "li",
+        {},
+        el(
+          "a",
+          { href: state.pageLink({ process, tab }), "data-key": process + text },
+          names.get(process),
+        ),
+        el("span", {}, tag(words(kind), kind === "growing" ? "warn" : "bad")),
+        el("span", {}, text, uncertain && tag("uncertain")),
+      );
+    });
   const since = machine.findings_since;
   const untraced = machine.processes.filter((one) => one.coverage === "counters").length;
   const more = machine.findings.length - items.length;
   return [
-    el("h2", {}, "Recent findings"),
-    since !== null && note(`New since ${time(since)}.`),
+    el("h2", {}, since === null ? "Recent findings" : `Recent findings, since ${time(since)}`),
     machine.trend && el("p", {}, `The machine is ${machine.trend}.`),
     items.length > 0 ? el("ul", { class: "findings" }, ...items) : note("None in what was traced."),
     more > 0 && note(`And ${count(more)} more.`),
@@ -86,12 +106,13 @@ export class MachinePage {
   private readonly search = new SearchBox("Search processes");
   private readonly memory = el("span", { class: "faint" });
   private readonly processes = new Slot();
-  private readonly findings = new Slot("side");
+  private readonly findings = new Slot("recent");
   readonly element = el(
     "section",
     {},
+    this.findings.element,
     el("div", { class: "bar" }, el("h1", {}, "Processes"), this.search.element, this.memory),
-    el("div", { class: "split" }, this.processes.element, this.findings.element),
+    this.processes.element,
   );
 
   async update(moment: Moment, isCurrent: () => boolean) {

@@ -25,7 +25,8 @@ const KEYS = [
 ];
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-const theme = () => state.choice("theme", prefersDark.matches ? ["dark", "light"] : ["light", "dark"]);
+const theme = () =>
+  state.choice("theme", prefersDark.matches ? ["dark", "light"] : ["light", "dark"]);
 const switchTheme = () => state.set({ theme: theme() === "dark" ? "light" : "dark" });
 
 const home = el("a", { class: "home" }, "mlbpf");
@@ -77,7 +78,9 @@ function showFrame() {
     when.textContent = `${paused ? "Paused at snapshot" : "Snapshot"} ${moment.snapshot}${name}, ${time(moment.time)}`;
   }
   const rate = state.choice("every", RATES);
-  const rates = [...RATES].sort((a, b) => +a - +b).map((one): [string, string] => [one, `${one} s`]);
+  const rates = [...RATES]
+    .sort((a, b) => +a - +b)
+    .map((one): [string, string] => [one, `${one} s`]);
   controls.show([paused, rate, theme(), moment?.service], () => [
     moment?.service && button("Snapshot now", () => takeSnapshot("")),
     source.live && button(paused ? "Resume" : "Pause", togglePause, { "data-key": "pause" }),
@@ -149,7 +152,12 @@ function onKey(event: KeyboardEvent) {
   event.preventDefault();
 }
 
-document.body.append(el("header", { class: "bar" }, home, when, controls.element), alert, main, help);
+document.body.append(
+  el("header", { class: "bar" }, home, when, controls.element),
+  alert,
+  main,
+  help,
+);
 state.onChange = () => refresh(false);
 addEventListener("resize", () => refresh(false));
 prefersDark.addEventListener("change", () => refresh(false));

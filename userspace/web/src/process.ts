@@ -32,7 +32,12 @@ function figures(process: Overview, format: typeof size): Child[] {
 function heading(process: Overview): Child[] {
   const limits = [process.coverage_reason, process.scan_note].filter(Boolean).join("; ");
   return [
-    el("h1", { title: process.exe }, `${process.command} (pid ${process.pid})`, ...troubleTags(process)),
+    el(
+      "h1",
+      { title: process.exe },
+      `${process.command} (pid ${process.pid})`,
+      ...troubleTags(process),
+    ),
     ...figures(process, size),
     el("span", {}, process.trend),
     el("span", { class: "faint" }, `Coverage: ${process.coverage}${limits && ` (${limits})`}`),
@@ -77,13 +82,16 @@ export class ProcessPage {
     document.title = `${whole.overview.command} – mlbpf`;
     this.heading.show([whole], () => heading(whole.overview));
     const tab = state.choice("tab", TABS);
-    this.showTabs(tab, whole.errors.length);
+    this.showTabs(tab, whole.overview.errors);
+    // The map is of one moment, and needs the room.
+    this.graph.element.hidden = tab === "layout";
+    if (tab === "layout") return this.showLayout(moment, isCurrent);
     // A long history takes a while to graph, so the tab asks first and does not wait for it.
-    const points = Promise.resolve().then(() => source.series(this.id, moment.snapshot, state.span("zoom")));
+    const points = Promise.resolve().then(() =>
+      source.series(this.id, moment.snapshot, state.span("zoom")),
+    );
     await Promise.all([
-      tab === "layout"
-        ? this.showLayout(moment, isCurrent)
-        : this.showSites(tab, whole, moment, points, isCurrent),
+      this.showSites(tab, whole, moment, points, isCurrent),
       points.then((list) => isCurrent() && list.length > 0 && this.graph.update(list)),
     ]);
   }
@@ -93,9 +101,13 @@ export class ProcessPage {
     this.search.element.hidden = open === "layout" || open === "errors";
     this.tabs.show([open, errors], () =>
       TABS.map((tab, i) =>
-        button(TAB_TITLES[i] + (tab === "errors" && errors > 0 ? ` (${errors})` : ""), () => state.set({ tab }), {
-          "aria-pressed": String(tab === open),
-        }),
+        button(
+          TAB_TITLES[i] + (tab === "errors" && errors > 0 ? ` (${count(errors)})` : ""),
+          () => state.set({ tab }),
+          {
+            "aria-pressed": String(tab === open),
+          },
+        ),
       ),
     );
   }
@@ -105,7 +117,13 @@ export class ProcessPage {
     return heaps.length > 1 && select("Heap", pairs(heaps), state.choice("heap", heaps), choose);
   }
 
-  private async showSites(tab: Tab, whole: Sites, moment: Moment, points: Promise<Point[]>, isCurrent: () => boolean) {
+  private async showSites(
+    tab: Tab,
+    whole: Sites,
+    moment: Moment,
+    points: Promise<Point[]>,
+    isCurrent: () => boolean,
+  ) {
     const weighs = tab === "flame" || tab === "trees";
     const weight = state.choice("weight", WEIGHTS);
     let [from, to] = [state.number("from"), state.number("to")];
@@ -122,7 +140,8 @@ export class ProcessPage {
         el("b", {}, `Change from snapshot ${from} to ${to}:`),
         ...figures(overview, signed(size)),
         el("span", {}, counted(overview.errors, "new error")),
-        overview.coverage === "sampled" && el("span", {}, "Of samples, only proven losses are compared."),
+        overview.coverage === "sampled" &&
+          el("span", {}, "Of samples, only proven losses are compared."),
       ];
     });
     const heaps = [...new Set(["malloc", ...whole.sites.map((site) => site.heap)])];
@@ -131,36 +150,48 @@ export class ProcessPage {
     this.choices.show([tab, heaps.join("\n"), heap, weight, through], () => [
       tab !== "errors" && this.heapChoice(heaps),
       weighs && select("Weight", pairs(WEIGHTS), weight, (value) => state.set({ weight: value })),
-      tab === "trees" && through && button("All functions", () => state.set({ function: undefined })),
+      tab === "trees" &&
+        through &&
+        button("All functions", () => state.set({ function: undefined })),
     ]);
 
     const width = this.body.element.clientWidth;
-    this.body.show([shown, tab === "flame" && width, ...BODY_KEYS.map((key) => state.get(key))], () => {
-      if (tab === "errors") return errorsView(shown);
-      if (shown.overview.coverage === "counters" && shown.sites.length === 0) {
-        return [note("It was not traced, so its sites and leaks are unknown.")];
-      }
-      const sites = matchingSites(shown.sites, heap, state.get("search") ?? "");
-      if (tab === "sites") return sitesView(sites, heap, isChange);
-      if (weight === "grown" && !isChange) return [note("Growth needs two snapshots.")];
-      if (weight === "lost" && (shown.overview.lost_bytes === null || heap !== "malloc")) {
-        return [note("This heap was not scanned, so what is lost is unknown.")];
-      }
-      const plain = weight === "allocations" ? count : weightOf(heap);
-      const format = isChange ? signed(plain) : plain;
-      const callees = Branch.root(sites, weight, TO_CALLEES, tab === "trees" ? through : undefined);
-      if (callees.value === 0) return [note(`No site that matches counts for “${weight}”.`)];
-      if (tab === "flame") return flameView(callees, format, width);
-      return treesView(Branch.root(sites, weight, TO_CALLERS, through), callees, format, through);
-    });
+    this.body.show(
+      [shown, tab === "flame" && width, ...BODY_KEYS.map((key) => state.get(key))],
+      () => {
+        if (tab === "errors") return errorsView(shown);
+        if (shown.overview.coverage === "counters" && shown.sites.length === 0) {
+          return [note("It was not traced, so its sites and leaks are unknown.")];
+        }
+        const sites = matchingSites(shown.sites, heap, state.get("search") ?? "");
+        if (tab === "sites") return sitesView(sites, heap, isChange);
+        if (weight === "grown" && !isChange) return [note("Growth needs two snapshots.")];
+        if (weight === "lost" && (shown.overview.lost_bytes === null || heap !== "malloc")) {
+          return [note("This heap was not scanned, so what is lost is unknown.")];
+        }
+        const plain = weight === "allocations" ? count : weightOf(heap);
+        const format = isChange ? signed(plain) : plain;
+        const callees = Branch.root(
+          sites,
+          weight,
+          TO_CALLEES,
+          tab === "trees" ? through : undefined,
+        );
+        if (callees.value === 0) return [note(`No site that matches counts for “${weight}”.`)];
+        if (tab === "flame") return flameView(callees, format, width);
+        return treesView(Branch.root(sites, weight, TO_CALLERS, through), callees, format, through);
+      },
+    );
   }
 
   /** The blocks are asked for here and nowhere else, so they cost nothing until this tab is open. */
   private async showLayout({ blocks_at: at, service }: Moment, isCurrent: () => boolean) {
-    const layout = await (at === null ? undefined : source.layout(this.id, at))?.catch((failure) => {
-      if (failure instanceof Failure && !failure.lost) return failure.message;
-      throw failure;
-    });
+    const layout = await (at === null ? undefined : source.layout(this.id, at))?.catch(
+      (failure) => {
+        if (failure instanceof Failure && !failure.lost) return failure.message;
+        throw failure;
+      },
+    );
     if (!isCurrent()) return;
     const heaps = typeof layout === "object" ? layout.heaps : [];
     const names = heaps.map((one) => one.heap);

@@ -36,7 +36,11 @@ function siteTags({ lost, lostBlocks, marks }: Site): Child[] {
 export function sitesView(sites: Site[], heap: string, isChange: boolean): Child[] {
   const weight = isChange ? signed(weightOf(heap)) : weightOf(heap);
   const number = isChange ? signed(count) : count;
-  const figure = (title: string, value: (site: Site) => number, format: typeof count): Column<Site> => {
+  const figure = (
+    title: string,
+    value: (site: Site) => number,
+    format: typeof count,
+  ): Column<Site> => {
     return { title, numeric: true, value, cell: (site) => format(value(site)) };
   };
   const lost = (site: Site) =>
@@ -49,7 +53,11 @@ export function sitesView(sites: Site[], heap: string, isChange: boolean): Child
       value: (site) => site.stack.calls[0].name,
       cell: (site) => {
         const [{ name, place, path }] = site.stack.calls;
-        return [el("code", {}, name), el("span", { class: "place", title: path }, place), ...siteTags(site)];
+        return [
+          el("code", {}, name),
+          el("span", { class: "place", title: path }, place),
+          ...siteTags(site),
+        ];
       },
     },
     { title: "Lost", numeric: true, value: (site) => site.lost, cell: lost },
@@ -58,21 +66,30 @@ export function sitesView(sites: Site[], heap: string, isChange: boolean): Child
     figure("Allocations", (site) => site.allocs, number),
     figure("Frees", (site) => site.frees, number),
   ];
-  if (sites.length === 0) return [note(isChange ? "No site that matches has changed." : "No site matches.")];
+  if (sites.length === 0)
+    return [note(isChange ? "No site that matches has changed." : "No site matches.")];
 
   const rows = [...sites].sort((a, b) => b.lost - a.lost || b.live - a.live);
   const chosenKey = state.get("site");
   const chosen = rows.find((site) => site.stack.key === chosenKey) ?? rows[0];
   const key = (site: Site) => site.stack.key;
   const open = (site: Site) => state.set({ site: key(site) });
+  const lostAmount = `${weightOf(heap)(chosen.lost)} in ${counted(chosen.lostBlocks, "block")}`;
   const details = el(
     "aside",
     { class: "side", "aria-label": "Chosen site" },
     el("h2", {}, "Allocated at"),
     stackList(chosen.stack),
     chosen.lostBlocks > 0 &&
-      el("p", {}, `Nothing points to ${weight(chosen.lost)} in ${counted(chosen.lostBlocks, "block")}.`),
+      el("p", {}, `Nothing points to ${lostAmount}${isChange ? ", lost in this range" : ""}.`),
     chosen.possible > 0 && el("p", {}, `Possibly lost: ${weight(chosen.possible)}.`),
   );
-  return [el("div", { class: "split" }, table({ label: "Sites", columns, rows, key, open, chosen }), details)];
+  return [
+    el(
+      "div",
+      { class: "split" },
+      table({ label: "Sites", columns, rows, key, open, chosen }),
+      details,
+    ),
+  ];
 }

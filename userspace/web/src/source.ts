@@ -82,7 +82,9 @@ class Server implements Source {
     }
     if (response.ok) return json;
     if (response.status === 401) {
-      throw new Failure("this link's token is missing or wrong. Open the link that mlbpf web printed.");
+      throw new Failure(
+        "this link's token is missing or wrong. Open the link that mlbpf web printed.",
+      );
     }
     if (response.status !== UNAVAILABLE) throw new Failure(refusal(json), response.status);
     // The service may come back with another history, whose snapshots have the same numbers.

@@ -15,7 +15,13 @@ export interface Call {
   wrapper: boolean;
 }
 
-const mark = (name: string): Call => ({ name, place: "", path: "", inlined: false, wrapper: false });
+const mark = (name: string): Call => ({
+  name,
+  place: "",
+  path: "",
+  inlined: false,
+  wrapper: false,
+});
 const CUT = mark("[stack cut]");
 const NO_STACK = mark("[no stack]");
 
@@ -50,7 +56,9 @@ export function decodeStacks(json: TableJson): Stack[] {
   const calls = json.calls.map(([name, place, path, inlined, wrapper]) => {
     return { name, place, path, inlined, wrapper };
   });
-  return json.stacks.map(([key, truncated, positions]) => new Stack(key, truncated, positions, calls));
+  return json.stacks.map(
+    ([key, truncated, positions]) => new Stack(key, truncated, positions, calls),
+  );
 }
 
 /** Each function leads to its callers and callees. */
@@ -60,7 +68,11 @@ export function stackList(stack: Stack): HTMLElement {
     return el(
       "li",
       {},
-      el("button", { class: "link", click: trees, title: "Show its callers and callees" }, call.name),
+      el(
+        "button",
+        { class: "link", click: trees, title: "Show its callers and callees" },
+        call.name,
+      ),
       el("span", { class: "place", title: call.path }, call.place, call.inlined && " (inlined)"),
     );
   };

@@ -13,13 +13,15 @@ function treeView(title: string, root: Branch, format: (value: number) => string
     const branches = parent.split();
     const rest = branches.length - BRANCHES_SHOWN;
     return [
-      ...branches.slice(0, BRANCHES_SHOWN).map((one) => item(one, `${path}\n${one.name}`, branches.length === 1)),
+      ...branches
+        .slice(0, BRANCHES_SHOWN)
+        .map((one) => item(one, `${path}\n${one.name}`, branches.length === 1)),
       rest > 0 && note(`And ${counted(rest, "smaller function")}. Search to find one.`),
     ];
   };
   const item = (branch: Branch, path: string, isOnly: boolean) => {
     const line = [
-      el("meter", { value: String(branch.value / root.value) }),
+      el("progress", { "aria-hidden": "true", value: String(branch.value / root.value) }),
       el("span", { class: "amount" }, format(branch.value)),
       el("code", {}, branch.name),
       el("span", { class: "place" }, branch.place),
@@ -53,7 +55,11 @@ export function treesView(
     el(
       "div",
       { class: "columns" },
-      treeView(through ? `Callers of ${through}` : "Callers, from each allocation", callers, format),
+      treeView(
+        through ? `Callers of ${through}` : "Callers, from each allocation",
+        callers,
+        format,
+      ),
       treeView(through ? `Callees of ${through}` : "Callees, from the outermost", callees, format),
     ),
   ];

@@ -14,7 +14,13 @@ export function moved([start, end]: Span, share: number, whole: Span): Span {
 }
 
 /** The place at `share` of its length stays where it is. */
-export function zoomed([start, end]: Span, factor: number, share: number, whole: Span, shortest: number): Span {
+export function zoomed(
+  [start, end]: Span,
+  factor: number,
+  share: number,
+  whole: Span,
+  shortest: number,
+): Span {
   const length = Math.max((end - start) * factor, shortest);
   return inside(start + share * (end - start - length), length, whole);
 }

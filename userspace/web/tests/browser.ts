@@ -13,7 +13,10 @@ export async function withPage(link: string, scene: (page: Page) => Promise<void
     .map((folder) => join(folder, "chromium"))
     .find(existsSync);
   assert(executablePath, "chromium is not on PATH");
-  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  const browser = await chromium.launch({
+    executablePath,
+    args: ["--disable-gpu", "--disable-quic"],
+  });
   const faults: string[] = [];
   try {
     const offline = link.startsWith("file:");
@@ -36,11 +39,13 @@ export async function withPage(link: string, scene: (page: Page) => Promise<void
 }
 
 export const row = (page: Page, text: string) => page.locator("tr[data-key]", { hasText: text });
-export const press = (page: Page, name: string) => page.getByRole("button", { name }).first().click();
-export const stateOf = (page: Page, key: string) => new URLSearchParams(page.url().split("#")[1]).get(key);
+export const press = (page: Page, name: string) =>
+  page.getByRole("button", { name }).first().click();
+export const stateOf = (page: Page, key: string) =>
+  new URLSearchParams(page.url().split("#")[1]).get(key);
 
 export async function until(what: string, condition: () => Promise<unknown> | unknown) {
-  for (const deadline = Date.now() + PATIENCE_MS; !(await condition()); ) {
+  for (const deadline = Date.now() + PATIENCE_MS; !(await condition());) {
     assert(Date.now() < deadline, `timed out: ${what}`);
     await new Promise((resume) => setTimeout(resume, 50));
   }
@@ -71,8 +76,9 @@ export function pixelsOf(canvas: Locator, name: string, tolerance = 0) {
       const { width, height } = element;
       const data = element.getContext("2d")?.getImageData(0, 0, width, height).data ?? [];
       const found: number[] = [];
+      const near = (at: number, i: number) => Math.abs(data[at + i] - wanted[i]) <= tolerance;
       for (let at = 0; at < data.length; at += 4) {
-        const matches = wanted.every((value, i) => Math.abs(data[at + i] - value) <= tolerance);
+        const matches = near(at, 0) && near(at, 1) && near(at, 2);
         if (matches && data[at + 3] > 0) found.push(at / 4);
       }
       const middle = found[found.length >> 1];

@@ -10,7 +10,12 @@ async function graph(page: Page) {
   const canvas = page.locator(".graph canvas");
   await page.getByText("thinned history").waitFor();
   await until("the hatching", async () => (await pixelsOf(canvas, "hatch", 4)).count > 100);
-  assert.deepEqual(await page.locator(".u-label").allTextContents(), ["Time", "RSS", "malloc", "lost"]);
+  assert.deepEqual(await page.locator(".u-label").allTextContents(), [
+    "Time",
+    "RSS",
+    "malloc",
+    "lost",
+  ]);
 
   const box = await boxOf(page.locator(".u-over"));
   await page.mouse.move(box.x + box.width - 1, box.y + 50);
@@ -25,8 +30,11 @@ async function graph(page: Page) {
 
   // The last step is whole, so nothing there is hatched.
   await page.locator(".graph").focus();
-  for (let i = 0; i < 5; ++i) await page.keyboard.press("+");
-  for (let i = 0; i < 150; ++i) await page.locator(".graph").dispatchEvent("keydown", { key: "ArrowRight" });
+  await page.keyboard.type("+++++");
+  await page.locator(".graph").evaluate((area) => {
+    for (let i = 0; i < 160; ++i)
+      area.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight" }));
+  });
   await until("no hatching", async () => (await pixelsOf(canvas, "hatch", 4)).count < 20);
   await page.keyboard.press("0");
   await until("the whole graph", () => !stateOf(page, "zoom"));
@@ -54,7 +62,9 @@ async function flames(page: Page) {
     await page.getByLabel("Weight").selectOption(weight);
     await frame(absent).waitFor({ state: "detached" });
     await frame(present).waitFor();
-    await page.locator(".d3-flame-graph-label", { hasText: present }).waitFor({ state: "attached" });
+    await page
+      .locator(".d3-flame-graph-label", { hasText: present })
+      .waitFor({ state: "attached" });
     await screenshot(page, `flame-${weight}`);
   };
   await shows("lost", "draft_invoice", "remember_rate");
@@ -81,28 +91,33 @@ async function layout(page: Page) {
   await press(page, "Layout");
   const map = page.locator("canvas.map");
   const box = await boxOf(map);
-  const gap = await pixelsOf(map, "gap");
-  await page.mouse.move(box.x + gap.x + 0.5, box.y + gap.y);
+  await page.mouse.move(box.x + 300, box.y + 200);
   await page.mouse.wheel(0, -100);
   await until("a zoom", () => stateOf(page, "map"));
   const half = length(page, "map");
   await map.focus();
-  await page.keyboard.press("+");
-  await until("a closer zoom", () => length(page, "map") < 0.6 * half);
-  await page.keyboard.press("n");
-  await page.getByLabel("Block", { exact: true }).getByText("definitely lost").waitFor();
+  await page.keyboard.type("++++");
+  await until("a closer zoom", () => length(page, "map") < 0.1 * half);
   await until("a gap under the pointer", async () => {
-    await page.mouse.move(box.x + (gap.x = 120 + ((gap.x - 113) % 600)), box.y + (gap.y = (gap.y + 16) % box.height));
+    const { x, y } = await pixelsOf(map, "gap");
+    await page.mouse.move(box.x + x + 0.5, box.y + y);
     return page.getByText(/^Gap of \d/).count();
   });
+  await page.keyboard.press("n");
+  await page.getByLabel("Block", { exact: true }).getByText("definitely lost").waitFor();
 }
 
 async function errors(page: Page) {
   await press(page, "Errors");
-  const columns = page.locator(".error", { hasText: "DOUBLE FREE 72 bytes" }).locator(".columns > div");
+  const columns = page
+    .locator(".error", { hasText: "DOUBLE FREE 72 bytes" })
+    .locator(".columns > div");
   await columns.first().waitFor();
   const texts = await columns.allTextContents();
-  assert.match(texts.join("\n"), /^Freed again\S*cancel_job.*\nFirst freed\S*finish_job.*\nAllocated\S*open_job/);
+  assert.match(
+    texts.join("\n"),
+    /^Freed again\S*cancel_job.*\nFirst freed\S*finish_job.*\nAllocated\S*open_job/,
+  );
   const [left, right] = [await boxOf(columns.first()), await boxOf(columns.last())];
   assert(left.y === right.y && left.x + left.width < right.x, "the stacks are not side by side");
   await screenshot(page, "errors");
@@ -124,7 +139,6 @@ async function linksAndThemes(page: Page) {
   const other = await page.context().newPage();
   await other.goto(page.url());
   const text = (one: Page) => one.locator("main").innerText();
-  await other.mouse.move(0, 0);
   await until("the same view", async () => (await text(other)) === (await text(page)));
   assert.equal(await other.evaluate(() => getComputedStyle(document.body).backgroundColor), dark);
   await other.close();
@@ -140,5 +154,6 @@ export async function useEveryControl(page: Page, link: string) {
   await row(page, "billing").waitFor();
   await page.keyboard.press("j");
   await page.keyboard.press("Enter");
-  for (const part of [graph, sites, flames, trees, layout, errors, linksAndThemes]) await part(page);
+  for (const part of [graph, sites, flames, trees, layout, errors, linksAndThemes])
+    await part(page);
 }

@@ -5,7 +5,17 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Page } from "playwright-core";
-import { boxOf, dragOverGraph, pixelsOf, press, row, screenshot, stateOf, until, withPage } from "./browser";
+import {
+  boxOf,
+  dragOverGraph,
+  pixelsOf,
+  press,
+  row,
+  screenshot,
+  stateOf,
+  until,
+  withPage,
+} from "./browser";
 import { useEveryControl } from "./controls";
 
 async function pointAtLostBlock(page: Page) {
@@ -40,7 +50,10 @@ async function hunt(page: Page, link: string, place: string) {
   console.log(JSON.stringify({ from: stateOf(page, "from"), to: stateOf(page, "to"), blocks }));
   await screenshot(page, "sites");
 
-  assert(!asked.some((url) => url.includes("/view/layout")), "the layout was made before it was open");
+  assert(
+    !asked.some((url) => url.includes("/view/layout")),
+    "the layout was made before it was open",
+  );
   await press(page, "Layout");
   await page.getByText(/The blocks of snapshot|No snapshot holds single blocks/).waitFor();
   if (!(await page.locator("canvas.map").count())) await press(page, "Take a snapshot with blocks");
@@ -83,7 +96,8 @@ async function names(page: Page, link: string, command: string) {
 /** The caller stops the service at the first "step", and starts it again at the second. */
 async function reconnect(page: Page, link: string) {
   const alert = page.getByRole("alert");
-  const newest = async () => Number(/Snapshot (\d+)/.exec(await page.locator(".when").innerText())?.[1]);
+  const newest = async () =>
+    Number(/Snapshot (\d+)/.exec(await page.locator(".when").innerText())?.[1]);
   const recovers = async () => {
     const before = await newest();
     await alert.waitFor({ state: "hidden" });
@@ -93,7 +107,7 @@ async function reconnect(page: Page, link: string) {
   await row(page, "billing").waitFor();
 
   await press(page, "Pause");
-  await page.getByText(`Paused at snapshot ${stateOf(page, "at")}`).waitFor();
+  await until("a pause", () => stateOf(page, "at"));
   for (let i = 0; i < 2; ++i) await page.waitForResponse(/view\/moment\?at=/);
   await page.getByText(`Paused at snapshot ${stateOf(page, "at")},`).waitFor();
   const paused = Number(stateOf(page, "at"));
