@@ -11,6 +11,7 @@
 #pragma once
 
 #include <linux/types.h>
+#include <stdbool.h>
 
 #ifdef __cplusplus
 namespace mlbpf::abi {
@@ -52,6 +53,7 @@ enum Role {
   kReturnSite,    // A `ret`, or a jump to a function that returns its first argument, `address`.
   kUnknownJump,   // An indirect jump, after which the return may go unseen.
   kLoaderChange,  // The dynamic loader's hook for debuggers.
+  kAskSize,       // Tells the program how much of `address` it may use.
 };
 
 enum ProbeFlag {
@@ -88,8 +90,9 @@ struct Probe {
   __u8 family;
   __u8 tag;                               // Handed back in a CallEvent.
   __u8 address, size, count, out, extra;  // Operands. The block's size is size * count.
-  __u8 stepped;  // The kernel cannot emulate the instruction, so the trap costs far more.
-  __u8 padding[3];
+  __u8 stepped;       // The kernel cannot emulate the instruction, so the trap costs far more.
+  __u8 glibc_chunks;  // Its blocks are laid out as glibc's are.
+  __u8 padding[2];
 };
 ABI_SIZE(Probe, 32);
 
@@ -190,6 +193,133 @@ struct Call {
 };
 ABI_SIZE(Call, 152);
 
+// ---- Overflows ----
+
+enum { kGuardWords = 3, kGuardBytes = 8 * kGuardWords, kSaneHeader = 32 | 1 };
+
+union SpareBytes {
+  __u8 bytes[kGuardBytes];
+  __u64 words[kGuardWords];
+};
+
+// What lay behind a block when it was made. All zero: nothing is known.
+struct Guard {
+  union SpareBytes spare;
+  __u32 spare_size;  // From the requested size to the usable one.
+  __u16 count;       // How many of the spare bytes are kept, and must not change.
+  __u16 has_header;  // The next chunk's follows the spare bytes.
+};
+
+// The value of the block maps where overflows are checked.
+struct GuardedBlock {
+  struct Block block;
+  struct Guard guard;
+};
+ABI_SIZE(GuardedBlock, 64);
+
+// What lies behind a block now. A part that cannot be read is given as intact.
+struct Tail {
+  union SpareBytes spare;
+  __u64 header;
+};
+
+// The header behind a chunk in use says so, is not that of a mapping, and holds a size. A
+// fencepost is only two words long, and a heap that is being closed shows none for a moment.
+static inline bool is_sane_header(__u64 header, __u32 word_size) {
+  return (header & (word_size == 8 ? 11 : 3)) == 1 && header < 1ULL << 40;
+}
+
+static inline bool is_intact(const struct Guard* guard, const struct Tail* tail, __u32 word_size) {
+  return guard->spare.words[0] == tail->spare.words[0] &&
+         guard->spare.words[1] == tail->spare.words[1] &&
+         guard->spare.words[2] == tail->spare.words[2] && is_sane_header(tail->header, word_size);
+}
+
+// ---- Watchpoints ----
+
+enum { kMaxClauses = 4, kWatchRegisters = 32, kZeroRegister = kWatchRegisters - 1 };
+
+// Holds for the values from `low` to `high`, or for all others.
+struct Clause {
+  __u64 low, high;
+  __u64 negated;
+};
+
+struct Condition {
+  struct Clause clauses[kMaxClauses];
+  __u64 sign;  // This bit is flipped first, which puts negative values below the others.
+  __u32 count;
+  __u32 any;  // One clause is enough.
+};
+
+static inline bool holds(const struct Condition* condition, __u64 value) {
+  value ^= condition->sign;
+  for (__u32 i = 0; i < kMaxClauses && i < condition->count; ++i) {
+    const struct Clause* clause = &condition->clauses[i];
+    const bool met = (value >= clause->low && value <= clause->high) != clause->negated;
+    if (met == (condition->any != 0)) return met;
+  }
+  return !condition->any;
+}
+
+// An instruction that only changes a value, such as an increment, is not to blame for one that met
+// the condition before.
+static inline bool is_reported(const struct Condition* condition, bool exact, __u64 old_value,
+                               __u64 value) {
+  return holds(condition, value) && (exact || !condition->count || !holds(condition, old_value));
+}
+
+// The word of `mlbpf watch`.
+struct WatchedWord {
+  __u64 address;
+  __u32 size;
+  __u32 slot;
+  struct Condition condition;
+  __u64 value;  // As the last write left it.
+  __u64 writes;
+  __u32 last_thread;
+  __u32 contended;  // More than one thread has written to it.
+};
+
+struct StoreKey {
+  __u64 pc;  // Behind the instruction.
+  __u64 unloads;
+};
+
+// An instruction that writes `source + immediate` to `base + index * scale + displacement`.
+struct Store {
+  __u8 size;  // 0 if it is any other instruction.
+  __u8 source, base, index;
+  __u32 scale;
+  __s64 displacement;
+  __u64 immediate;
+};
+
+// By the time a trap is handled, another thread may have written again. The registers still tell
+// what this one wrote, if its store covers the whole word.
+static inline bool find_stored(const struct Store* store, const __u64* registers,
+                               const struct WatchedWord* word, __u64* value) {
+  const __u32 target = registers[store->base % kWatchRegisters] +
+                       registers[store->index % kWatchRegisters] * store->scale +
+                       store->displacement;
+  const __u64 offset = (__u32)((__u32)word->address - target);
+  if (offset + word->size > store->size) return false;
+  const __u64 whole = registers[store->source % kWatchRegisters] + store->immediate;
+  *value = whole >> 8 * offset & ~0ULL >> (64 - 8 * word->size);
+  return true;
+}
+
+// The first byte behind a block of --watch-site.
+struct EndKey {
+  __u64 task_group;  // As the kernel numbers it.
+  __u64 address;
+};
+
+struct WatchedEnd {
+  __u64 block;
+  __u64 slot;
+};
+
 // ---- Unwinding ----
 
 // A frame is module << 32 | ELF address, or this bit and an address that belongs to no file.
@@ -240,6 +370,9 @@ enum EventKind {
   kEventLibrary,
   kEventLibrariesEnd,
   kEventOverLimit,
+  kEventOverflow,
+  kEventWatchRequest,
+  kEventWrite,
   kEventFork,
   kEventVfork,
   kEventExec,
@@ -320,6 +453,63 @@ struct OverLimitEvent {
   struct EventHeader header;
   __u32 slot;
   __u32 epoch;  // The one that has ended.
+};
+
+struct OverflowEvent {
+  struct EventHeader header;
+  struct BlockKey key;
+  struct GuardedBlock known;
+  struct Tail tail;
+  __u64 release_stack;
+  __u64 writer_stack, writer_pc;  // Only from a watchpoint.
+  __u64 word_size;
+};
+
+// The thread waits until this end is watched, or its stack is known to be of no interest.
+struct WatchRequestEvent {
+  struct EventHeader header;
+  __u64 stack;
+  __u64 block;
+  struct EndKey end;
+};
+
+struct WriteEvent {
+  struct EventHeader header;
+  __u64 thread;
+  __u64 stack;
+  __u64 time_ns;
+  __u64 old_value;
+  __u64 value_read;  // From memory, after the write.
+  __u64 unloads;
+  __u64 registers[kWatchRegisters];
+};
+
+// ---- The kernel's heap ----
+
+enum { kKernelFrames = 32, kKmallocCache = 1, kPageCache = 2 };
+
+struct KernelSiteKey {
+  __u64 caller;  // Of the slab allocator; 0 for pages.
+  __s64 trace;   // In the stack-trace map; negative if that failed.
+};
+
+struct KernelSite {
+  __u64 allocs, allocated_bytes;
+  __u64 unseen_frees;  // Its blocks that were given out again while they seemed to be live.
+};
+
+// Keyed by the address of an object, or of a page's description.
+struct KernelBlock {
+  struct KernelSiteKey site;
+  __u64 cache;  // The address of a named one, kKmallocCache or kPageCache.
+  __u32 size;
+  __u32 pid;
+  char command[16];
+};
+ABI_SIZE(KernelBlock, 48);
+
+struct CacheName {
+  char text[32];
 };
 
 // ---- Following processes ----

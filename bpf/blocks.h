@@ -10,7 +10,7 @@ struct Shard {
   __uint(map_flags, BPF_F_NO_PREALLOC);
   __uint(max_entries, 1);
   __uint(key_size, sizeof(struct BlockKey));
-  __uint(value_size, sizeof(struct Block));
+  __uint(value_size, sizeof(struct Block));  // Or that of a GuardedBlock.
 };
 
 struct {
@@ -63,8 +63,8 @@ __noinline int find_block(struct FreedBlock* record, bool remove) {
 static __always_inline long insert_into(__u32 index, const struct FreedBlock* record) {
   void* shard = bpf_map_lookup_elem(&shards, &index);
   const struct BlockKey key = record->key;
-  const struct Block block = record->block;
-  return shard ? bpf_map_update_elem(shard, &key, &block, BPF_ANY) : kMapIsFull;
+  const struct GuardedBlock value = {record->block};
+  return shard ? bpf_map_update_elem(shard, &key, &value, BPF_ANY) : kMapIsFull;
 }
 
 __noinline int store_block(struct FreedBlock* record) {

@@ -1,7 +1,8 @@
 // What an allocation, a resize and a release do to the records, and which releases are wrong.
 #pragma once
 
-#include "bpf/blocks.h"
+#include "bpf/guards.h"
+#include "bpf/watched_ends.h"
 
 enum {
   kBlockAlignment = 16,
@@ -85,6 +86,7 @@ static __always_inline bool retires_late(const struct Probe* probe) {
 __noinline int retire_block(struct Thread* thread, struct Process* process, bool excused) {
   if (!thread || !process || !thread->armed) return false;
   const struct Call* call = &thread->call;
+  if (checks_overflows && call->probe.heap == kMallocHeapId) check_guard(thread, process);
   struct FreedBlock* found = look_for(thread, call->address);
   if (!find_block(found, !retires_late(&call->probe))) {
     if (!excused) judge_release(thread, process);
@@ -115,9 +117,10 @@ static __always_inline void record_block(struct Thread* thread, struct Process* 
   struct Site* site = counted ? site_of(record, true) : NULL;
   if ((counted && !site) || !store_block(record)) {
     drop_block(process, record);
-  } else if (site) {
-    count_allocation(process, site, record);
+    return;
   }
+  if (site) count_allocation(process, site, record);
+  if (checks_overflows && guard_block(thread) && watches_site) offer_block(thread);
 }
 
 static __always_inline void report_call(struct Thread* thread, struct Process* process,

@@ -5,6 +5,7 @@
 #include "bpf/calls.h"
 #include "bpf/loader.h"
 #include "bpf/unwind.h"
+#include "bpf/watchpoints.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -92,7 +93,7 @@ static __always_inline bool begin(void* context, __u64 cookie, bool stepped, boo
   if (group->rank < thread->rank) return false;
   thread->rank = group->rank;
   thread->armed = group->armed;
-  thread->window_size = 0;
+  thread->window_size = thread->still_clearing = 0;
   *hit = (struct Hit){thread, process};
   return true;
 }
@@ -345,7 +346,12 @@ int on_probe(__u64* context) {
     }
     return 0;
   }
+  if (probe->role == kAskSize) {
+    give_up_spare(thread);
+    return 0;
+  }
   if (probe->role == kReturnSite || probe->role == kUnknownJump) {
+    thread->still_clearing = probe->address != kOperandRegister + kRegResult;
     struct Return ret = {hit, call->sp, call->return_address, call->address,
                          probe->role == kUnknownJump};
     finish_calls(&ret);

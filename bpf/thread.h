@@ -12,6 +12,8 @@ const volatile __u64 max_size = ~0ULL;
 const volatile __u64 pid_namespace_device = 0;
 const volatile __u64 pid_namespace_inode = 0;
 const volatile __u8 in_first_pid_namespace = false;
+const volatile __u8 checks_overflows = false;
+const volatile __u8 watches_site = false;
 
 struct Walk {
   __u64 pc, sp, fp;
@@ -46,6 +48,11 @@ struct Thread {
   struct Closing closing[kClosingSlots][2];  // By heap: the outermost, and the last within it.
   struct FreedBlock found;
   struct Walk walk;
+  __u64 still_clearing;  // The call's return was seen at its jump to memset.
+  union {
+    struct OverflowEvent overflow;
+    struct WriteEvent write;
+  };
 
   __u64 window_size;  // Of window.bytes, which mirrors the target from window.address.
   struct StackChunkEvent window;

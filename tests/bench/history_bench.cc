@@ -1,6 +1,6 @@
 // A simulated week of one snapshot a minute, with 200 processes and 5,000 sites of which 5% change
-// each minute. It must fit in 100 MiB, keep every minute of the last hour and every hour of the week,
-// and `mlbpf diff` of two of its snapshots must answer within a second.
+// each minute. It must fit in 100 MiB, keep every minute of the last hour and every hour of the
+// week, and `mlbpf diff` of two of its snapshots must answer within a second.
 #include <algorithm>
 #include <filesystem>
 #include <random>
@@ -55,9 +55,9 @@ class SimulatedMachine {
   Process MakeProcess(int index) {
     std::vector<NamedCall> calls;
     for (int i = 0; i < 150; ++i) {
-      calls.push_back({absl::StrFormat("service%d::Handler%x::Process(Request const&)", index,
-                                       Below(1 << 30)),
-                       static_cast<uint32_t>(Below(2000))});
+      calls.push_back(
+          {absl::StrFormat("service%d::Handler%x::Process(Request const&)", index, Below(1 << 30)),
+           static_cast<uint32_t>(Below(2000))});
     }
     const StackRef pool = StackOf(calls, absl::StrFormat("%040x", random_()));
     std::vector<Site> sites;

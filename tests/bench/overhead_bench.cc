@@ -12,8 +12,10 @@
 #include <optional>
 #include <stdexcept>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
 #include "base/clock.h"
+#include "tests/bench/verdict.h"
 #include "tests/support/capture.h"
 #include "tests/support/servers.h"
 
@@ -21,7 +23,6 @@ namespace mlbpf::test {
 namespace {
 
 constexpr int64_t kAllocations = 1'000'000;
-constexpr double kTargetShare = 1.0 / 3;
 
 struct Job {
   const char* name;
@@ -67,9 +68,10 @@ double Under(const Command& launcher, const Job& job) {
 }
 
 // The time counts only if mlbpf has seen every call, with its whole stack.
-double UnderMlbpf(const Job& job, int64_t& allocations) {
+double UnderMlbpf(const Job& job, const Command& options, int64_t& allocations) {
   const TempDir dir;
-  const double seconds = Under({Mlbpf(), "run", "--json", dir / "report", "--"}, job);
+  const double seconds =
+      Under(Command{Mlbpf(), "run", "--json", dir / "report"} + options + Command{"--"}, job);
   const Json process = Json::parse(ReadFile(dir / "report").value())["processes"][0];
   allocations = process["totals"]["allocs"];
   Require(allocations >= job.least_allocations,
@@ -115,11 +117,14 @@ double Best(const std::function<double()>& run) {
   return best;
 }
 
-bool Measure(const Job& job) {
+void Measure(const Job& job, Targets& targets) {
   const TempDir dir;
   int64_t allocations = 0;
   const double alone = Best([&] { return Under({}, job); });
-  const double mlbpf = Best([&] { return UnderMlbpf(job, allocations); });
+  const double mlbpf = Best([&] { return UnderMlbpf(job, {}, allocations); });
+  const double checked = Best([&] {
+    return UnderMlbpf(job, {"--check", "overflow"}, allocations);
+  });
   const double memleak = Best([&] { return UnderMemleak(job); });
   const double valgrind = Best([&] { return Under({"valgrind", "-q"}, job); });
   const double heaptrack = Best([&] { return Under({"heaptrack", "-o", dir / "trace"}, job); });
@@ -127,6 +132,7 @@ bool Measure(const Job& job) {
   printf("%s, %ld allocations\n", job.name, allocations);
   for (const auto& [tool, seconds] : {std::pair{"untraced", alone},
                                       {"mlbpf", mlbpf},
+                                      {"with --check", checked},
                                       {"bcc memleak", memleak},
                                       {"valgrind", valgrind},
                                       {"heaptrack", heaptrack}}) {
@@ -134,10 +140,12 @@ bool Measure(const Job& job) {
            (seconds - alone) * 1e6 / static_cast<double>(allocations));
   }
   const double share = (mlbpf - alone) / (memleak - alone);
-  printf("  mlbpf adds %.2f of what bcc's memleak adds (at most %.2f): %s\n\n", share, kTargetShare,
-         share <= kTargetShare ? "ok" : "MISSED");
-  fflush(stdout);
-  return share <= kTargetShare;
+  targets.Check(
+      share <= 1.0 / 3,
+      absl::StrFormat("mlbpf adds %.2f of what bcc's memleak adds (at most 0.33)", share));
+  targets.Check(
+      checked <= 1.25 * mlbpf,
+      absl::StrFormat("--check overflow takes %.2f times as long (at most 1.25)", checked / mlbpf));
 }
 
 }  // namespace
@@ -146,17 +154,20 @@ bool Measure(const Job& job) {
 int main(int argc, char** argv) try {
   namespace test = mlbpf::test;
   const int64_t size = argc > 1 ? std::stoll(argv[1]) : test::kAllocations;
-  const bool loop = test::Measure({"malloc and free in a loop",
-                                   {test::Program("overhead/churn")},
-                                   "0\n",
-                                   std::to_string(size) + "\n",
-                                   size});
-  const bool sqlite = test::Measure({"SQLite",
-                                     {"sqlite3", ":memory:"},
-                                     ".print job-ready\n",
-                                     absl::Substitute(test::kSql, size / test::kAllocationsPerRow),
-                                     size});
-  return loop && sqlite ? 0 : 1;
+  test::Targets targets;
+  test::Measure({"malloc and free in a loop",
+                 {test::Program("overhead/churn")},
+                 "0\n",
+                 std::to_string(size) + "\n",
+                 size},
+                targets);
+  test::Measure({"SQLite",
+                 {"sqlite3", ":memory:"},
+                 ".print job-ready\n",
+                 absl::Substitute(test::kSql, size / test::kAllocationsPerRow),
+                 size},
+                targets);
+  return targets.status();
 } catch (const std::exception& error) {
   fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -1,7 +1,6 @@
 // mlbpf::testing as its users meet it: from a project of their own, and with a real tracer.
 #include <sys/stat.h>
 
-
 #include "mlbpf/matchers.h"
 #include "tests/support/paths.h"
 #include "tests/support/toolchain.h"

@@ -13,8 +13,8 @@ struct NamedCall {
   uint32_t line = 1;
 };
 
-// Innermost first, in billing.cc of /usr/bin/billing. A frame's offset follows from its call and the
-// build, as it would from a compiler.
+// Innermost first, in billing.cc of /usr/bin/billing. A frame's offset follows from its call and
+// the build, as it would from a compiler.
 StackRef StackOf(const std::vector<NamedCall>& calls, const std::string& build_id = "9f2c");
 
 Site SiteOf(StackRef stack, Amount live, const std::string& heap = kMallocHeap);

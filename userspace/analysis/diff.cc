@@ -149,10 +149,18 @@ Site DiffSite(const Match<Site>& match, bool both_scanned) {
     change.growing = newest.growing;
     change.growth_per_second = newest.growth_per_second;
   }
+  change.made_by = newest.made_by;
   match.ForEach([&](const Site& site, int sign) {
     AddCounts(change, site, sign);
     change.estimated |= site.estimated;
     change.uncertain |= site.uncertain;
+    for (const CacheShare& cache : site.caches) {
+      auto sum = std::ranges::lower_bound(change.caches, cache.name, {}, &CacheShare::name);
+      if (sum == change.caches.end() || sum->name != cache.name) {
+        sum = change.caches.insert(sum, {cache.name});
+      }
+      Add(sum->live, cache.live, sign);
+    }
     if (!both_scanned || !site.verdicts) return;
     if (!change.verdicts) change.verdicts.emplace();
     for (const Verdict verdict : kJudgedVerdicts) {

@@ -208,7 +208,8 @@ class GrowthTracker::ProcessTrack {
       track.live_at_first_scan = site.live.bytes;
     }
     const double rate = track.judgement.per_second;
-    site.growing = track.judgement.growing();
+    // The kernel's blocks may only seem to pile up, because their frees went unseen.
+    site.growing = track.judgement.growing() && !(site.heap == kKernelHeap && site.uncertain);
     site.growth_per_second = rate;
     if (!site.growing) return;
     if (site.heap != kMallocHeap) {
@@ -258,7 +259,8 @@ class GrowthTracker::MachineTrack {
     const Machine& machine = snapshot.machine;
     double records = 0;
     for (const Process& process : snapshot.processes) {
-      for (const Site& site : process.sites) records += process.ended ? 0 : site.live.blocks;
+      if (process.ended || process.is_kernel()) continue;
+      for (const Site& site : process.sites) records += site.live.blocks;
     }
     // The kernel keeps a freed record for the next block, so only a new peak costs memory.
     most_records_ = std::max(most_records_, records);

@@ -25,7 +25,8 @@ class Locator {
     if (Grows(kShared) || Matters(Rate(kShared))) Add(GrowthPlace::kSharedMemory, Rate(kShared));
     if (Grows(kDescriptors)) Add(GrowthPlace::kDescriptors, 0, Rate(kDescriptors));
     for (const auto& [heap, rate] : evidence_.other_heaps) {
-      if (heap == kMmapHeap || heap == kFdHeap) continue;
+      if (heap == kKernelHeap) Add(GrowthPlace::kKernelSlab, rate);
+      if (heap == kMmapHeap || heap == kFdHeap || heap == kKernelHeap) continue;
       parts_.push_back({.place = GrowthPlace::kResource, .count_per_second = rate, .name = heap});
     }
     // Mappings that nothing touches take no memory, but a process may have only so many.

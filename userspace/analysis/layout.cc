@@ -24,7 +24,8 @@ Amount AmountOf(const Block& block) { return {1, static_cast<int64_t>(block.size
 std::vector<SizeClass> SizeClasses(Blocks blocks) {
   std::array<Amount, 63> by_power;
   for (const Block& block : blocks) {
-    by_power[std::bit_width(std::clamp(block.size, kSmallestClass, uint64_t{1} << 62) - 1)] += AmountOf(block);
+    by_power[std::bit_width(std::clamp(block.size, kSmallestClass, uint64_t{1} << 62) - 1)] +=
+        AmountOf(block);
   }
   std::vector<SizeClass> classes;
   for (size_t power = 0; power < by_power.size(); ++power) {
@@ -129,8 +130,7 @@ bool IsMemory(Blocks blocks, std::span<const MemoryRegion> regions) {
   for (const Block& block : blocks) {
     const auto region = std::ranges::partition_point(
         regions, [&](const MemoryRegion& region) { return region.range.end <= block.address; });
-    if (block.address < end || region == regions.end() ||
-        !region->range.Contains(block.address)) {
+    if (block.address < end || region == regions.end() || !region->range.Contains(block.address)) {
       return false;
     }
     end = RangeOf(block).end;
@@ -138,7 +138,9 @@ bool IsMemory(Blocks blocks, std::span<const MemoryRegion> regions) {
   return std::ranges::any_of(blocks, [](const Block& block) { return block.size > 1; });
 }
 
-HeapLayout MeasureLayout(const std::string& heap, Blocks blocks, std::span<const MemoryRegion> regions, uint64_t page_size, bool owns_its_mappings) {
+HeapLayout MeasureLayout(const std::string& heap, Blocks blocks,
+                         std::span<const MemoryRegion> regions, uint64_t page_size,
+                         bool owns_its_mappings) {
   HeapLayout layout = {.heap = heap, .size_classes = SizeClasses(blocks)};
   for (const SizeClass& size_class : layout.size_classes) layout.live += size_class.live;
   PageWalk walk(page_size);
@@ -151,7 +153,8 @@ HeapLayout MeasureLayout(const std::string& heap, Blocks blocks, std::span<const
 }  // namespace
 
 std::vector<HeapLayout> MeasureLayouts(const Process& process, std::span<const Block> malloc_blocks,
- std::span<const Block> other_blocks, std::span<const MemoryRegion> regions, uint64_t page_size) {
+                                       std::span<const Block> other_blocks,
+                                       std::span<const MemoryRegion> regions, uint64_t page_size) {
   std::vector<HeapLayout> layouts;
   if (!malloc_blocks.empty()) {
     // Outside its arenas, glibc has only large blocks, each in a mapping of just its size.
@@ -165,7 +168,8 @@ std::vector<HeapLayout> MeasureLayouts(const Process& process, std::span<const B
   for (auto& [heap, blocks] : heaps) {
     std::ranges::sort(blocks, {}, &Block::address);
     if (heap == kMmapHeap || (heap != kFdHeap && IsMemory(blocks, regions))) {
-      layouts.push_back(MeasureLayout(heap, blocks, regions, page_size, /*owns_its_mappings=*/false));
+      layouts.push_back(
+          MeasureLayout(heap, blocks, regions, page_size, /*owns_its_mappings=*/false));
     }
   }
   return layouts;

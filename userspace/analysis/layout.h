@@ -19,7 +19,8 @@ struct MemoryRegion {
 
 // `malloc_blocks` and `regions` are by address. A heap of handles has no layout.
 std::vector<HeapLayout> MeasureLayouts(const Process& process, std::span<const Block> malloc_blocks,
- std::span<const Block> other_blocks, std::span<const MemoryRegion> regions, uint64_t page_size);
+                                       std::span<const Block> other_blocks,
+                                       std::span<const MemoryRegion> regions, uint64_t page_size);
 
 // Whether a few small blocks pin enough pages to be worth a reader's time.
 bool IsFragmented(const HeapLayout& layout);

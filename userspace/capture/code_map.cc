@@ -160,6 +160,12 @@ const LoadedCode* CodeMap::Find(uint64_t address) const {
                                                                              : nullptr;
 }
 
+abi::Store CodeMap::StoreBefore(uint64_t pc) const {
+  const LoadedCode* loaded = Find(pc - 1);
+  return loaded && loaded->file ? mlbpf::StoreBefore(*loaded->file, pc - loaded->bias)
+                                : abi::Store{};
+}
+
 RawFrame CodeMap::FrameAt(uint64_t return_address) const {
   const LoadedCode* loaded = Find(return_address - 1);
   if (loaded == nullptr || loaded->file == nullptr) return {kNoModule, return_address};

@@ -39,6 +39,8 @@ class CodeMap {
   const std::vector<LoadedCode>& code() const { return code_; }
   const LoadedCode* Find(uint64_t address) const;
   RawFrame FrameAt(uint64_t return_address) const;
+  // The instruction that ends at `pc`, if it is a plain store.
+  abi::Store StoreBefore(uint64_t pc) const;
 
  private:
   ObjectFile* FileBehind(const ProcessDir& process, const Mapping& mapping);

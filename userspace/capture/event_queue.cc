@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "bpf/abi.h"
+#include "capture/guards.h"
 #include "capture/record_store.h"
 
 namespace mlbpf {
@@ -61,6 +62,17 @@ FinishedCall FromWire(const abi::CallEvent& event) {
           {event.arguments[0], event.arguments[1], event.arguments[2], event.arguments[3]},
           event.result,
           event.out};
+}
+
+RawWrite FromWire(const abi::WriteEvent& event) {
+  RawWrite write = {static_cast<uint32_t>(event.thread),
+                    StackId{event.stack},
+                    event.time_ns,
+                    event.old_value,
+                    event.value_read,
+                    event.unloads};
+  write.registers.assign(event.registers, event.registers + abi::kRegCount);
+  return write;
 }
 
 ProcessChange FromWire(const abi::LifecycleEvent& event) {
@@ -160,6 +172,15 @@ void EventQueue::Decode(const void* record, size_t size) {
       const auto& event = As<abi::OverLimitEvent>(record);
       return links_.Cut(event.slot, event.epoch);
     }
+    case abi::kEventOverflow:
+      return events_.push_back({program, MeasureOverflow(As<abi::OverflowEvent>(record))});
+    case abi::kEventWatchRequest: {
+      const auto& event = As<abi::WatchRequestEvent>(record);
+      return events_.push_back({program, WatchRequest{StackId{event.stack}, event.block,
+                                                      event.end.address, event.end.task_group}});
+    }
+    case abi::kEventWrite:
+      return events_.push_back({program, FromWire(As<abi::WriteEvent>(record))});
     case abi::kEventCall:
       return events_.push_back({program, FromWire(As<abi::CallEvent>(record))});
     default:

@@ -86,6 +86,36 @@ struct BadRelease {
   std::string released_by;
 };
 
+// Something behind a block has changed, or a watchpoint has seen a write there.
+struct Overflow {
+  RawBlock block;
+  uint64_t extent = 0;  // How far past the end there is a change; 0 if there is none.
+  bool header_is_damaged = false;
+  bool has_spare_bytes = false;
+  StackId release{};  // Where it was noticed, if at a release.
+  StackId writer{};
+  uint64_t writer_pc = 0;
+};
+
+// A thread waits for a watchpoint behind its new block, if that is of the watched site.
+struct WatchRequest {
+  StackId stack{};
+  uint64_t block = 0;
+  uint64_t end = 0;
+  uint64_t task_group = 0;
+};
+
+// A thread has written to the watched word.
+struct RawWrite {
+  uint32_t thread = 0;
+  StackId stack{};
+  uint64_t time_ns = 0;
+  uint64_t old_value = 0;
+  uint64_t value_read = 0;
+  uint64_t unloads = 0;
+  std::vector<uint64_t> registers;
+};
+
 enum class SystemCall : uint8_t {
   kNone,
   kMap,
@@ -148,7 +178,7 @@ struct ProcessChange {
 struct Event {
   ProgramId program{};  // Not set in a ProcessChange.
   std::variant<WalkedStack, TracedStack, CopiedStack, BadRelease, FinishedCall, LoadedLibraries,
-               ProcessChange>
+               ProcessChange, Overflow, WatchRequest, RawWrite>
       what;
 };
 

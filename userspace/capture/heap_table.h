@@ -27,6 +27,7 @@ struct TracedFunction {
   // It needs no probe where it only jumps to this function.
   std::string forwards_to;
   SystemCall call = SystemCall::kNone;
+  bool glibc_chunks = false;
 };
 
 struct Heap {
@@ -49,6 +50,7 @@ struct Allocator {
   bool follow_jump = false;
   // It passes blocks to its own free that the program has freed already.
   bool frees_again = false;
+  bool glibc_chunks = false;  // The one layout in which overflows can be seen.
 };
 
 // In the order in which a file is tried: the stand-ins for glibc also define glibc's names.

@@ -31,6 +31,12 @@ struct CaptureOptions {
   std::string object;          // If set, only this file's allocator is probed.
   std::string symbols_prefix;  // If set, only an allocator whose names start so.
 
+  bool probes_heaps = true;  // Otherwise only the loader is, so that stacks can be walked.
+  bool checks_overflows = false;
+  std::string watched_site;  // A function. It needs `checks_overflows`.
+  bool watches_word = false;
+  bool traces_kernel = false;
+
   // Files are probed for every process on the machine at once. Only --all-pids --exact sets this.
   bool for_everyone = false;
 

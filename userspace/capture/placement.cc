@@ -141,6 +141,14 @@ EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& need
   return best;
 }
 
+abi::Store StoreBefore(const Code& code, uint64_t address) {
+  const std::optional<AddressRange> range = code.FunctionAt(address - 1);
+  if (!range || range->size() > kMaxFunctionBytes) return {};
+  const std::vector<Instruction> body =
+      DecodeX86(code.Bytes({range->start, address}), range->start, code.word_size());
+  return !body.empty() && body.back().end() == address ? body.back().store : abi::Store{};
+}
+
 uint64_t SkipLeadingJump(const Code& code, uint64_t function) {
   const absl::StatusOr<std::vector<Instruction>> body = DecodeFunction(code, function);
   const bool only_jumps = body.ok() && body->size() == 1 && body->front().flow == Flow::kJump &&

@@ -11,6 +11,7 @@
 
 #include "base/address_range.h"
 #include "base/status.h"
+#include "bpf/abi.h"
 
 namespace mlbpf {
 
@@ -46,6 +47,9 @@ EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& need
 
 // Where the function leads if it is nothing but a jump, and otherwise the function itself.
 uint64_t SkipLeadingJump(const Code& code, uint64_t function);
+
+// The instruction that ends at `address`, if it is a plain store.
+abi::Store StoreBefore(const Code& code, uint64_t address);
 
 // Every way out of a function, and out of those that it jumps to within the file.
 struct Exits {

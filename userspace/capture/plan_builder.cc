@@ -178,6 +178,7 @@ void PlanBuilder::AddEntry(const Entry& entry) {
       .out = site.operands[function.out],
       .extra = site.operands[function.extra],
       .stepped = !site.emulated,
+      .glibc_chunks = function.glibc_chunks,
   };
   if (entry.own_code.size() > 0) {
     probe.own_code_start = static_cast<int32_t>(entry.own_code.start - site.address);

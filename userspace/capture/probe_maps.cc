@@ -101,6 +101,17 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
   settings.pid_namespace_inode = pid_namespace.inode;
   settings.in_first_pid_namespace = pid_namespace.is_first;
   bpf_map__set_max_entries(skeleton->maps.sites, options_.max_sites);
+  settings.checks_overflows = options_.checks_overflows;
+  settings.watches_site = !options_.watched_site.empty();
+  if (options_.checks_overflows) {
+    bpf_map__set_value_size(bpf_map__inner_map(skeleton->maps.shards), sizeof(abi::GuardedBlock));
+  }
+  if (settings.watches_site) {
+    bpf_map__set_max_entries(skeleton->maps.judged_stacks, options_.max_sites);
+    bpf_map__set_max_entries(skeleton->maps.watched_ends, 4 * abi::kMaxProcesses);
+  }
+  bpf_program__set_autoload(skeleton->progs.on_overrun, settings.watches_site && !skeleton_);
+  bpf_program__set_autoload(skeleton->progs.on_write, options_.watches_word && !skeleton_);
   if (options_.unwind == Unwind::kFramePointers) {
     bpf_map__set_max_entries(skeleton->maps.stack_traces, kTraceSlots);
   }

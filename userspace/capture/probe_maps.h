@@ -36,6 +36,7 @@ class ProbeMaps {
   ~ProbeMaps();
 
   probes_bpf& skeleton() const { return *skeleton_; }
+  const CaptureOptions& options() const { return options_; }
 
   abi::Process& process(uint32_t slot) const { return processes_[slot]; }
   abi::Group& group(uint32_t index) const { return groups_[index]; }

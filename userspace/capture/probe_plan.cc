@@ -14,6 +14,7 @@ namespace {
 
 constexpr char kCxxRuntime[] = "_ZSt15get_new_handlerv";  // std::get_new_handler()
 constexpr char kMarkProvider[] = "mlbpf_";
+constexpr char kUsableSize[] = "malloc_usable_size";
 
 // A static function that happens to be called malloc is no allocator, unless other signs say so.
 const ElfSymbol* Function(const ObjectFile& file, const std::string& name, bool must_be_global) {
@@ -114,8 +115,8 @@ ProbePlanner::ProbePlanner(const CaptureOptions& options) : options_(options) {
 }
 
 SymbolQuery ProbePlanner::Query() const {
-  std::set<std::string> names = {kLoaderHook, kLoaderState, kLoaderStatePointer, kLibcStart,
-                                 kCxxRuntime};
+  std::set<std::string> names = {kLoaderHook, kLoaderState, kLoaderStatePointer,
+                                 kLibcStart,  kCxxRuntime,  kUsableSize};
   names.insert(std::begin(kLibcMappers), std::end(kLibcMappers));
   SymbolQuery query;
   for (const Allocator& allocator : Allocators()) {
@@ -154,10 +155,13 @@ const ProbePlan& ProbePlanner::Plan(ObjectFile& file) {
 
   PlanBuilder builder(file, *options_.return_trampolines, plan);
   AddLoaderHook(file, builder, plan);
-  AddAllocator(file, builder, plan);
-  AddCxxOperators(file, builder, plan);
-  for (const Heap& heap : options_.heaps) AddHeap(file, heap, *FindHeap(heap.name), builder, plan);
-  AddMarks(file, builder, plan);
+  if (options_.probes_heaps) {
+    AddAllocator(file, builder, plan);
+    AddCxxOperators(file, builder, plan);
+    for (const Heap& heap : options_.heaps)
+      AddHeap(file, heap, *FindHeap(heap.name), builder, plan);
+    AddMarks(file, builder, plan);
+  }
   builder.Finish();
   escaping_.insert(plan.escaping.begin(), plan.escaping.end());
   plan.tail_imports.insert(plan.escaping.begin(), plan.escaping.end());
@@ -181,9 +185,15 @@ void ProbePlanner::AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePla
       continue;
     }
     const AddressRange own_code = allocator.frees_again ? OwnCode(file) : AddressRange();
-    for (const TracedFunction& function : allocator.functions) {
+    std::vector<TracedFunction> functions = allocator.functions;
+    if (allocator.glibc_chunks && options_.checks_overflows) {
+      functions.insert(functions.begin(),
+                       {.name = kUsableSize, .role = abi::kAskSize, .address = 1});
+    }
+    for (TracedFunction& function : functions) {
       const ElfSymbol* symbol = Function(file, prefix + function.name, must_be_global);
       if (symbol == nullptr) continue;
+      function.glibc_chunks = allocator.glibc_chunks;
       // Without a trampoline the function's extent is needed, and what it jumps to may have none.
       const bool follow = allocator.follow_jump && *options_.return_trampolines;
       builder.AddFunction(function,
@@ -204,7 +214,7 @@ void ProbePlanner::AddMarks(const ObjectFile& file, PlanBuilder& builder, ProbeP
     absl::string_view provider = mark.provider;
     if (!absl::ConsumePrefix(&provider, kMarkProvider)) continue;
     const std::string name(provider);
-    if (name == kMallocHeap || name == kMmapHeap || name == kFdHeap) {
+    if (name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap) {
       plan.status.Update(absl::FailedPreconditionError("a mark names the built-in heap " + name));
       continue;
     }

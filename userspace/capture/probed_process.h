@@ -80,6 +80,8 @@ class ProbedProcess {
   void ExpectWindow() { probes_->Split(); }
   void StopRecording();
   void Detach();
+  // Whether every call that could change a block's guard is being seen.
+  bool SeesEveryCall() const { return !Shared(shared_.releases_only) && !ProgramIsOver(); }
 
   // `held`: the process is stopped, and has run none of the code that is new. False if /proc
   // could not tell.

@@ -57,7 +57,8 @@ absl::Status RecordStore::AddShards(size_t count) {
     const uint32_t size = std::min(kShardSizes[index], room_left_);
     const bpf_map_create_opts options = {.sz = sizeof options, .map_flags = BPF_F_NO_PREALLOC};
     const int shard = bpf_map_create(BPF_MAP_TYPE_HASH, "blocks", sizeof(abi::BlockKey),
-                                     sizeof(abi::Block), size, &options);
+                                     HasGuards() ? sizeof(abi::GuardedBlock) : sizeof(abi::Block),
+                                     size, &options);
     if (shard < 0) return KernelError("cannot make room for blocks", -shard);
     std::unique_lock lock(mutex_);
     shards_.emplace_back(shard);
@@ -85,18 +86,37 @@ absl::Status RecordStore::ForEachBlock(ProgramId program,
     if (ProgramId{key.process} == program) visit(FromWire(key, block));
   };
   for (const int shard : UsedShards()) {
-    RETURN_IF_ERROR((ForEachEntry<abi::BlockKey, abi::Block>(shard, filter)));
+    RETURN_IF_ERROR(HasGuards()
+                        ? (ForEachEntry<abi::BlockKey, abi::GuardedBlock>(
+                              shard, [&](const abi::BlockKey& key,
+                                         const auto& guarded) { filter(key, guarded.block); }))
+                        : (ForEachEntry<abi::BlockKey, abi::Block>(shard, filter)));
   }
   return absl::OkStatus();
 }
 
-std::optional<RawBlock> RecordStore::Find(ProgramId program, HeapId heap, uint64_t address) {
-  const abi::BlockKey key = {static_cast<uint32_t>(program), static_cast<uint32_t>(heap), address};
+absl::Status RecordStore::ForEachGuard(ProgramId program, const GuardVisitor& visit) {
+  const auto filter = [&](const abi::BlockKey& key, const abi::GuardedBlock& guarded) {
+    if (ProgramId{key.process} == program) visit(key, guarded);
+  };
   for (const int shard : UsedShards()) {
-    abi::Block block{};
-    if (bpf_map_lookup_elem(shard, &key, &block) == 0) return FromWire(key, block);
+    RETURN_IF_ERROR((ForEachEntry<abi::BlockKey, abi::GuardedBlock>(shard, filter)));
+  }
+  return absl::OkStatus();
+}
+
+std::optional<abi::GuardedBlock> RecordStore::Find(const abi::BlockKey& key) {
+  for (const int shard : UsedShards()) {
+    abi::GuardedBlock guarded{};
+    if (bpf_map_lookup_elem(shard, &key, &guarded) == 0) return guarded;
   }
   return std::nullopt;
+}
+
+std::optional<RawBlock> RecordStore::Find(ProgramId program, HeapId heap, uint64_t address) {
+  const abi::BlockKey key = {static_cast<uint32_t>(program), static_cast<uint32_t>(heap), address};
+  const std::optional<abi::GuardedBlock> found = Find(key);
+  return found ? std::optional(FromWire(key, found->block)) : std::nullopt;
 }
 
 void RecordStore::ShareOneReading(bool share) {
@@ -134,7 +154,10 @@ std::vector<RawFreedBlock> RecordStore::FreedBlocks(ProgramId program) const {
 void RecordStore::Forget(const std::set<ProgramId>& programs) {
   if (programs.empty()) return;
   const auto& maps = maps_.skeleton().maps;
-  for (const int shard : UsedShards()) DeleteEntriesOf<abi::BlockKey, abi::Block>(programs, shard);
+  for (const int shard : UsedShards()) {
+    (HasGuards() ? DeleteEntriesOf<abi::BlockKey, abi::GuardedBlock>
+                 : DeleteEntriesOf<abi::BlockKey, abi::Block>)(programs, shard);
+  }
   DeleteEntriesOf<abi::SiteKey, abi::Site>(programs, bpf_map__fd(maps.sites));
   DeleteEntriesOf<abi::CallKey, abi::Call>(programs, bpf_map__fd(maps.open_calls));
 }

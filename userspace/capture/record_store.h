@@ -36,6 +36,10 @@ class RecordStore {
   // A block that stays allocated throughout is visited exactly once.
   absl::Status ForEachBlock(ProgramId program, const std::function<void(const RawBlock&)>& visit);
   std::optional<RawBlock> Find(ProgramId program, HeapId heap, uint64_t address);
+  // Only where overflows are checked.
+  using GuardVisitor = std::function<void(const abi::BlockKey&, const abi::GuardedBlock&)>;
+  absl::Status ForEachGuard(ProgramId program, const GuardVisitor& visit);
+  std::optional<abi::GuardedBlock> Find(const abi::BlockKey& key);
   absl::StatusOr<std::vector<RawSite>> Sites(ProgramId program);
   // While set, Sites answers from one reading of the map. That serves programs that had ended.
   void ShareOneReading(bool share);
@@ -49,6 +53,7 @@ class RecordStore {
   // Keeps one empty shard behind the one that is filling.
   absl::Status AddShards(size_t count);
   std::vector<int> UsedShards();
+  bool HasGuards() const { return maps_.options().checks_overflows; }
 
   ProbeMaps& maps_;
   MappedArray<abi::FreedSet> freed_;

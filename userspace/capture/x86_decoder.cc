@@ -7,7 +7,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "bpf/abi.h"
 
 namespace mlbpf {
 namespace {
@@ -52,6 +51,7 @@ class Describer {
     Instruction instruction = {.address = raw.address, .size = static_cast<uint8_t>(raw.size)};
     DescribeFlow(raw, instruction);
     if (instruction.flow == Flow::kNext) DescribeEffect(raw, instruction);
+    if (raw.id == X86_INS_MOV) DescribeStore(raw.detail->x86, instruction);
     return instruction;
   }
 
@@ -121,6 +121,31 @@ class Describer {
     } else {
       instruction.understood = false;
     }
+  }
+
+  void DescribeStore(const cs_x86& x86, Instruction& instruction) const {
+    const cs_x86_op& target = x86.operands[0];
+    const cs_x86_op& source = x86.operands[1];
+    if (target.type != X86_OP_MEM || target.mem.segment != X86_REG_INVALID) return;
+    const auto number = [&](x86_reg reg) -> std::optional<Register> {
+      if (reg == X86_REG_INVALID) return abi::kZeroRegister;
+      if (reg == X86_REG_RIP) return abi::kRegPc;
+      const bool second_byte =
+          reg == X86_REG_AH || reg == X86_REG_BH || reg == X86_REG_CH || reg == X86_REG_DH;
+      return second_byte ? std::nullopt : General(reg);
+    };
+    const bool constant = source.type == X86_OP_IMM;
+    const std::optional<Register> from = number(constant ? X86_REG_INVALID : source.reg);
+    const std::optional<Register> base = number(target.mem.base);
+    const std::optional<Register> index = number(target.mem.index);
+    if (!from || !base || !index) return;
+    instruction.store = {target.size,
+                         static_cast<uint8_t>(*from),
+                         static_cast<uint8_t>(*base),
+                         static_cast<uint8_t>(*index),
+                         static_cast<uint32_t>(target.mem.scale),
+                         target.mem.disp,
+                         constant ? static_cast<uint64_t>(source.imm) : 0};
   }
 
   csh capstone_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "bpf/abi.h"
 
 namespace mlbpf {
 
@@ -41,6 +42,8 @@ struct Instruction {
   std::optional<Register> tests;         // Compares all of this one with zero.
   std::optional<Register> dereferences;  // The base of its memory operand.
   int stack_growth = 0;
+
+  abi::Store store = {};  // If it only copies a general register or a constant to memory.
 
   uint64_t end() const { return address + size; }
   bool IsDirectJump() const {

@@ -24,6 +24,7 @@ class AttachCommand : public Command {
     flags.Texts("--cgroup", "PATH", "Trace the processes in this cgroup", &selection_.cgroups);
     flags.Switch("--wait", "Wait for such a process if there is none yet", &selection_.wait);
     AddCaptureFlags(flags, &flags_);
+    AddWatchSiteFlag(flags, &flags_.session.capture);
   }
 
   absl::Status CheckSelection() const {

@@ -61,7 +61,10 @@ absl::StatusOr<int> Capture::Report(Snapshot snapshot) {
   ASSIGN_OR_RETURN(const int status, recorder_.Finish(std::move(snapshot)));
   RETURN_IF_ERROR(recorder_.Print(rules));
   if (saw_a_process) RETURN_IF_ERROR(CheckResourcesWereFound(session_->instruments().tracer));
-  const absl::Status trouble = session_->Trouble();
+  const WatchedSite& watched = session_->instruments().watched_site;
+  if (const std::string remark = watched.Remark(); !remark.empty()) PrintNote(remark);
+  absl::Status trouble = session_->Trouble();
+  trouble.Update(watched.Trouble());
   if (!trouble.ok()) PrintError(trouble);
   return status == kExitClean && (dropped || !trouble.ok()) ? kExitFailure : status;
 }

@@ -16,8 +16,10 @@ bool HasHeap(const CaptureOptions& options, const std::string& name) {
 }
 
 absl::Status AddBuiltInHeap(const std::string& name, SessionOptions& options) {
-  RETURN_IF_ERROR(Flags::ParseWord(name, {kMallocHeap, kMmapHeap, kFdHeap}).status());
-  if (name == kMallocHeap || HasHeap(options.capture, name)) return absl::OkStatus();
+  RETURN_IF_ERROR(Flags::ParseWord(name, {kMallocHeap, kMmapHeap, kFdHeap, kKernelHeap}).status());
+  options.capture.traces_kernel |= name == kKernelHeap;
+  if (name == kMallocHeap || name == kKernelHeap || HasHeap(options.capture, name))
+    return absl::OkStatus();
   options.capture.heaps.push_back(name == kMmapHeap ? MmapHeap() : FdHeap());
   options.report_mappings |= name == kMmapHeap;
   return absl::OkStatus();
@@ -46,11 +48,13 @@ absl::Status AddDebugDir(const std::string& path, SymbolizerOptions& options) {
 
 void AddHeapFlags(Flags& flags, SessionOptions* options) {
   CaptureOptions& capture = options->capture;
-  flags.Repeated("--heap", "mmap|fd", "Also trace this built-in heap; may be repeated",
+  flags.Repeated("--heap", "mmap|fd|kernel", "Also trace this built-in heap; may be repeated",
                  [options](const std::string& name) { return AddBuiltInHeap(name, *options); });
   flags.Repeated("--resource", "SPEC",
                  "Also trace a pair of functions, as in db:open=db_connect,close=db_close",
                  [&capture](const std::string& spec) { return AddResource(spec, capture); });
+  flags.Choice("--check", "Also look for writes past the end of a block", {{"overflow", true}},
+               &capture.checks_overflows);
   flags.Text("--obj", "FILE", "Probe only the allocator in this library or executable",
              &capture.object);
   flags.Text("--symbols-prefix", "PREFIX", "The allocator's names start so, as in je_",
@@ -67,7 +71,6 @@ void AddProbeFlags(Flags& flags, CaptureOptions* capture) {
                 {"frame-pointers", Unwind::kFramePointers},
                 {"user-space", Unwind::kUserSpace}},
                &capture->unwind);
-  flags.Integer("--depth", "Frames in a stack (128)", 1, kMaxStackDepth, &capture->depth);
   flags.Integer("--max-blocks", "Live blocks that can be recorded", 1, kMaxBlocks,
                 &capture->max_blocks);
   flags.Integer("--max-sites", "Sites that can be recorded (262144)", 1, kMaxSites,
@@ -82,6 +85,23 @@ void AddProbeFlags(Flags& flags, CaptureOptions* capture) {
 
 }  // namespace
 
+void AddWatchSiteFlag(Flags& flags, CaptureOptions* capture) {
+  flags.Option("--watch-site", "FUNCTION", "Name the line that overruns a block from this function",
+               [capture](const std::string& function) {
+                 capture->watched_site = function;
+                 capture->checks_overflows = true;
+                 return function.empty() ? absl::InvalidArgumentError("it cannot be empty")
+                                         : absl::OkStatus();
+               });
+}
+
+void AddStackFlags(Flags& flags, SessionOptions* options) {
+  flags.Integer("--depth", "Frames in a stack (128)", 1, kMaxStackDepth, &options->capture.depth);
+  flags.Repeated(
+      "--debug-dir", "DIR", "Also look for debug files here; may be repeated",
+      [options](const std::string& path) { return AddDebugDir(path, options->symbols); });
+}
+
 void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
   flags.Duration("--duration", "Stop after this long", &capture->schedule.duration);
   flags.Duration("--interval", "Take a snapshot this often", &capture->schedule.interval);
@@ -92,9 +112,7 @@ void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
   AddListenFlags(flags, &capture->listen);
   AddTokenFlags(flags, &capture->listen);
   AddHeapFlags(flags, &capture->session);
-  flags.Repeated(
-      "--debug-dir", "DIR", "Also look for debug files here; may be repeated",
-      [capture](const std::string& path) { return AddDebugDir(path, capture->session.symbols); });
+  AddStackFlags(flags, &capture->session);
   AddProbeFlags(flags, &capture->session.capture);
 }
 

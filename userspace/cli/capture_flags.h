@@ -20,5 +20,9 @@ struct CaptureFlags {
 };
 
 void AddCaptureFlags(Flags& flags, CaptureFlags* capture);
+// Not for the service, whose targets must never wait for it.
+void AddWatchSiteFlag(Flags& flags, CaptureOptions* capture);
+// --depth and --debug-dir, which AddCaptureFlags includes.
+void AddStackFlags(Flags& flags, SessionOptions* options);
 
 }  // namespace mlbpf

@@ -10,6 +10,7 @@ namespace mlbpf {
 std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeAttachCommand();
 std::unique_ptr<Command> MakeAllPidsCommand();
+std::unique_ptr<Command> MakeWatchCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 
 std::unique_ptr<Command> MakeStatusCommand();

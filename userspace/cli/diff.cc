@@ -47,11 +47,11 @@ class DiffCommand : public Command {
     for (const Process& change : diff.change.processes) {
       if (change.coverage == Coverage::kCounters) continue;
       any_traced = true;
-      if (change.totals.live.bytes <= *max_growth_) continue;
+      if (change.held().bytes <= *max_growth_) continue;
       exceeded = true;
       PrintNote(absl::StrCat(ProcessTitle(change), " grew by ",
-                             FormatCount(change.totals.live.bytes, "byte"),
-                             ", and --max-growth is ", FormatCount(*max_growth_, "byte")));
+                             FormatCount(change.held().bytes, "byte"), ", and --max-growth is ",
+                             FormatCount(*max_growth_, "byte")));
     }
     const auto note_those = [&](Coverage coverage, const char* remark) {
       const int64_t count = std::ranges::count(diff.change.processes, coverage, &Process::coverage);

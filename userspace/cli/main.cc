@@ -22,6 +22,7 @@ const std::vector<CommandEntry> kCommands = {
     {"run", "Trace a command and its children from the first instruction", MakeRunCommand},
     {"attach", "Trace running processes and their children", MakeAttachCommand},
     {kAllPids, "Watch every process, in the foreground; the service runs this", MakeAllPidsCommand},
+    {"watch", "Say who writes to an address of a running process", MakeWatchCommand},
     {"status", "Show the running service at a glance", MakeStatusCommand},
     {"top", "Show processes and sites live, in a terminal", MakeTopCommand},
     {"snapshot", "Ask the service for a snapshot now", MakeSnapshotCommand},

@@ -37,7 +37,7 @@ void AddPolicyFlags(Flags& flags, Policy* policy) {
                [policy](const std::string& text) { return ParseBudget(text, *policy); });
   const auto add_rule = [&](const char* name, const std::string& help, Selection* selection) {
     flags.Repeated(name, "RULE", help + ": name:NAME, unit:UNIT or cgroup:PATH; may be repeated",
-                 [selection](const std::string& text) { return ParseRule(text, *selection); });
+                   [selection](const std::string& text) { return ParseRule(text, *selection); });
   };
   add_rule("--include", "Probe only these", &policy->include);
   add_rule("--exclude", "Never probe these", &policy->exclude);

@@ -10,6 +10,7 @@ namespace {
 class RunCommand : public Command {
   void AddFlags(Flags& flags) override {
     AddCaptureFlags(flags, &flags_);
+    AddWatchSiteFlag(flags, &flags_.session.capture);
     flags.Switch("--wait-for-client", "Start the command only once a client of --listen has come",
                  &wait_for_client_);
     flags.Rest("COMMAND", &command_);

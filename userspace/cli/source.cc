@@ -36,7 +36,7 @@ void AddSourceFlags(Flags& flags, SourceFlags* source, int least, int most) {
                   "FILE, FILE@WHEN, or @WHEN for the service. WHEN is first, "
                   "last, a number, a name or an age such as -1h",
                   least, most, add);
-  flags.Integer("--pid", "Only this process", 1, INT32_MAX, &source->pid);
+  flags.Integer("--pid", "Only this process; 0 is the kernel's heap", 0, INT32_MAX, &source->pid);
   AddConnectFlags(flags, &source->connect);
 }
 

@@ -12,6 +12,8 @@
 #include "analysis/summary.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/cache_text.h"
+#include "report/finding_text.h"
 #include "report/growth_text.h"
 #include "report/printable.h"
 #include "report/stack_text.h"
@@ -97,17 +99,18 @@ std::string DetailsOf(const Process& process, const Site& site) {
   }
   if (site.uncertain) text += "Uncertain: a dropped event could explain this.\n";
   if (!site.suppressed_by.empty()) text += "Suppressed by " + Printable(site.suppressed_by) + "\n";
-  return text + "\n" + RenderStack(*site.stack, "", /*every_frame=*/true);
+  return text + RenderOrigin(site) + "\n" + RenderStack(*site.stack, "", /*every_frame=*/true);
 }
 
 std::string DetailsOf(const Finding& error) {
   std::string text =
       absl::StrCat(NameOf(error.kind), " at ", FormatAddress(error.address), ", ",
                    FormatCount(error.count, "time"), error.uncertain ? ", uncertain" : "", "\n");
-  for (const auto& [label, stack] : {std::pair("The wrong call", error.stack),
-                                     {"First freed", error.free_stack},
-                                     {"Allocated", error.alloc_stack}}) {
-    if (stack != nullptr) absl::StrAppend(&text, "\n", label, "\n", RenderStack(*stack, ""));
+  if (!error.detail.empty()) absl::StrAppend(&text, Printable(error.detail), "\n");
+  for (const auto& [label, stack] : StacksOf(error)) {
+    std::string title = label;
+    title[0] = absl::ascii_toupper(title[0]);
+    absl::StrAppend(&text, "\n", title, "\n", RenderStack(*stack, ""));
   }
   return text;
 }
@@ -124,7 +127,7 @@ std::vector<TopRow> ProcessRows(const Snapshot& snapshot, TopOrder order,
     int64_t errors = 0;
     for (const Site& site : process.sites) lost += LostAt(site).bytes;
     for (const Finding& error : process.errors) errors += error.count;
-    const int64_t live = process.totals.live.bytes;
+    const int64_t live = process.held().bytes;
     const int64_t rss = process.ended ? 0 : process.os.rss_bytes;
     const char* end = process.out_of_memory ? "killed" : "ended";
     const std::string text = absl::StrFormat(
@@ -145,12 +148,12 @@ std::vector<TopRow> ProcessRows(const Snapshot& snapshot, TopOrder order,
 std::vector<TopRow> SiteRows(const Process& process, TopOrder order, const std::string& filter) {
   std::vector<TopRow> rows;
   for (const Finding& error : process.errors) {
-    if (!StackHasPart(*error.stack, filter)) continue;
+    if (!StackHasPart(error.lead(), filter)) continue;
     const std::string what =
         absl::StrCat(NameOf(error.kind), ", ", FormatCount(error.count, "time"));
     rows.push_back(
         {.key = KeyOfStack(KeyOfStack(NameOf(error.kind), error.stack), error.alloc_stack),
-         .text = absl::StrFormat("%-40s %s", what, Headline(*error.stack)),
+         .text = absl::StrFormat("%-40s %s", what, Headline(error.lead())),
          .process = &process,
          .error = &error});
   }

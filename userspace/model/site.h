@@ -14,6 +14,13 @@ namespace mlbpf {
 inline constexpr char kMallocHeap[] = "malloc";
 inline constexpr char kMmapHeap[] = "mmap";
 inline constexpr char kFdHeap[] = "fd";
+inline constexpr char kKernelHeap[] = "kernel";
+
+// Live blocks of the kernel's heap that come from one slab cache, or are whole "pages".
+struct CacheShare {
+  std::string name;
+  Amount live;
+};
 
 // Indirectly lost blocks from `site` that hang from the definitely lost blocks of another.
 struct OwnedLoss {
@@ -50,6 +57,10 @@ struct Site {
   std::vector<OwnedLoss> owned_losses;
   std::optional<PointerChain> why;
   std::string suppressed_by;  // The rule that excuses its losses, or empty.
+
+  // Only in the kernel's heap.
+  std::vector<CacheShare> caches;  // By name.
+  std::string made_by;  // The process that was running when most of its blocks were made.
 };
 
 }  // namespace mlbpf

@@ -81,6 +81,15 @@ struct Process {
   std::vector<FreedBlock> freed_blocks;                // With --keep-freed.
   std::map<uint64_t, std::string> descriptor_targets;  // What each block of the fd heap refers to.
 
+  // The kernel's heap is listed as a process of its own.
+  bool is_kernel() const { return key.pid == 0; }
+  // What the malloc heap holds, or for the kernel its own.
+  Amount held() const {
+    Amount sum = totals.live;
+    for (size_t i = 0; is_kernel() && i < sites.size(); ++i) sum += sites[i].live;
+    return sum;
+  }
+
   const Site& site(SiteId id) const { return sites[static_cast<size_t>(id)]; }
   Site& site(SiteId id) { return sites[static_cast<size_t>(id)]; }
 };

@@ -7,7 +7,7 @@ namespace mlbpf {
 
 inline constexpr const char* kCoverageNames[] = {"exact", "since-attach", "sampled", "counters"};
 inline constexpr const char* kFindingKindNames[] = {"double-free", "invalid-free",
-                                                    "mismatched-free"};
+                                                    "mismatched-free", "overflow"};
 inline constexpr const char* kVerdictNames[] = {"definitely_lost", "indirectly_lost",
                                                 "possibly_lost", "reachable", "unjudged"};
 

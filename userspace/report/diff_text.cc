@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/cache_text.h"
 #include "report/growth_text.h"
 #include "report/history_text.h"
 #include "report/printable.h"
@@ -93,7 +94,7 @@ std::string SiteChanges(const Process& change, const ReportOptions& options) {
     if (key.second) std::ranges::reverse(sites);
     const size_t shown = std::min(sites.size(), options.sites_shown());
     for (const Site* site : std::span(sites).first(shown)) {
-      StrAppend(&text, "\n", SiteChange(change, *site), "\n",
+      StrAppend(&text, "\n", SiteChange(change, *site), "\n", RenderOrigin(*site),
                 RenderStack(*site->stack, "  ", options.all));
     }
     if (shown == sites.size()) continue;
@@ -103,7 +104,7 @@ std::string SiteChanges(const Process& change, const ReportOptions& options) {
               HeapSuffix(sites[0]->heap), " at ", FormatCount(sites.size() - shown, "more site"),
               ". See them with: --all\n");
   }
-  return text;
+  return text + RenderCaches(change, options.sites_shown(), /*sign=*/true);
 }
 
 // One process of a diff.
@@ -126,19 +127,19 @@ struct ProcessChange {
            !FigureChanges(change.os).empty();
   }
   bool gained_much() const {
-    return (traced() && change.totals.live.bytes >= kNotableLive) ||
+    return (traced() && change.held().bytes >= kNotableLive) ||
            change.os.rss_bytes >= kNotableResident;
   }
   // The higher comes first.
   auto rank() const {
     return std::tuple(change.out_of_memory, has_findings(), change.growth.growing(),
-                      traced() ? change.totals.live.bytes : change.os.rss_bytes);
+                      traced() ? change.held().bytes : change.os.rss_bytes);
   }
 
   std::string Title() const {
     constexpr const char* kPresence[] = {"", ", new", ", gone"};
     const std::string live =
-        StrCat("live ", About(change), DescribeAmount(kMallocHeap, change.totals.live, true));
+        StrCat("live ", About(change), DescribeAmount(kMallocHeap, change.held(), true));
     return StrCat(ProcessTitle(change), ", ", NameOf(change.coverage),
                   kPresence[static_cast<int>(presence)],
                   change.ended && presence != Presence::kGone ? ", ended: " : ": ",
@@ -174,7 +175,7 @@ std::string InBrief(const ProcessChange& process) {
   for (const Finding& error : change.errors) {
     if (error.count <= 0) continue;
     lines.push_back(StrCat(FindingLabel(error), "  ", FormatCount(error.count, "time"), ", in ",
-                           Headline(*error.stack), error.uncertain ? " (uncertain)" : ""));
+                           Headline(error.lead()), error.uncertain ? " (uncertain)" : ""));
   }
   std::vector<Share> sites = RankedSites(change, SortOrder::kSize);
   const auto leaked = [&](const Share& share) {
@@ -215,7 +216,7 @@ std::string OtherChanges(std::span<const ProcessChange> processes) {
   int64_t live = 0;
   int64_t resident = 0;
   for (const ProcessChange& process : processes) {
-    if (process.traced()) live += process.change.totals.live.bytes;
+    if (process.traced()) live += process.change.held().bytes;
     resident += process.change.os.rss_bytes;
   }
   return StrCat("Other changes in ", CountProcesses(processes), ": ",

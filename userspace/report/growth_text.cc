@@ -119,9 +119,16 @@ std::string RenderGrowth(const Growth& growth) {
   return text;
 }
 
+std::string SuggestKernelHeap(const Machine& machine) {
+  if (std::ranges::count(machine.growth.parts, GrowthPlace::kKernelSlab, &GrowthPart::place) == 0)
+    return "";
+  return "  See who takes it with: mlbpf run --heap kernel --interval 1m -- sleep 1h\n";
+}
+
 std::string RenderMachineGrowth(const Machine& machine) {
   if (!machine.growth.growing()) return "";
-  return "\nThe whole machine, which counts other processes too:\n" + RenderGrowth(machine.growth);
+  return "\nThe whole machine, which counts other processes too:\n" + RenderGrowth(machine.growth) +
+         SuggestKernelHeap(machine);
 }
 
 }  // namespace mlbpf

@@ -20,5 +20,7 @@ std::string SummarizeGrowth(const Growth& growth);
 std::string RenderGrowth(const Growth& growth);
 // The same for the whole machine, led by an empty line.
 std::string RenderMachineGrowth(const Machine& machine);
+// A line with the command that names the kernel's sites. Empty unless its slab is growing.
+std::string SuggestKernelHeap(const Machine& machine);
 
 }  // namespace mlbpf

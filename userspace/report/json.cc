@@ -8,6 +8,7 @@
 #include "model/words.h"
 #include "report/calls.h"
 #include "report/ranking.h"
+#include "report/writes_text.h"
 
 namespace mlbpf {
 namespace {
@@ -45,6 +46,7 @@ Json ToJson(const Finding& finding) {
   json["uncertain"] = finding.uncertain;
   json["size"] = finding.size ? Json(*finding.size) : Json();
   json["detail"] = OrNull(finding.detail);
+  if (finding.overrun) json["overrun_bytes"] = *finding.overrun;
   json["stack"] = ToJson(finding.stack);
   json["alloc_stack"] = ToJson(finding.alloc_stack);
   json["free_stack"] = ToJson(finding.free_stack);
@@ -242,6 +244,10 @@ class ProcessJson {
     for (const OwnedLoss& loss : site.owned_losses) {
       json["owned_losses"].emplace_back(ToJson(loss.amount))["site"] = Position(loss.site);
     }
+    for (const CacheShare& cache : site.caches) {
+      json["caches"].emplace_back(ToJson(cache.live))["name"] = cache.name;
+    }
+    if (!site.made_by.empty()) json["made_by"] = site.made_by;
     if (site.why) json["why"] = ChainJson(*site.why);
     for (const Block* block : blocks_[static_cast<size_t>(id)]) {
       Json& entry = json["blocks"].emplace_back(BlockJson(*block));
@@ -310,6 +316,35 @@ std::string RenderHistoryJson(std::span<const SnapshotSummary> snapshots) {
     json["growing_processes"] = snapshot.growing;
   }
   return Dump({{"format", kFormat}, {"snapshots", std::move(list)}});
+}
+
+std::string RenderWritesJson(const WatchedWrites& watched) {
+  const auto value = [&](uint64_t bits) {
+    return watched.is_signed ? Json(SignedValue(watched, bits)) : Json(bits);
+  };
+  const auto change = [&](const Write& write) -> Json {
+    return {{"old", value(write.old_value)},
+            {"new", value(write.new_value)},
+            {"thread", write.thread == 0 ? Json() : Json(write.thread)}};
+  };
+  Json writers = Json::array();
+  for (const Writer& writer : watched.writers) {
+    writers.push_back({{"count", writer.count},
+                       {"uncertain", writer.uncertain},
+                       {"first", change(writer.first)},
+                       {"last", change(writer.last)},
+                       {"stack_truncated", writer.stack->truncated},
+                       {"stack", ToJson(writer.stack)}});
+  }
+  return Dump({{"format", kFormat},
+               {"pid", watched.pid},
+               {"command", watched.command},
+               {"address", FormatAddress(watched.address)},
+               {"size", watched.size},
+               {"when", OrNull(watched.condition)},
+               {"writes", watched.writes},
+               {"dropped_events", watched.dropped_events},
+               {"writers", std::move(writers)}});
 }
 
 }  // namespace mlbpf

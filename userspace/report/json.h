@@ -6,6 +6,7 @@
 
 #include "analysis/summary.h"
 #include "model/snapshot.h"
+#include "model/writer.h"
 #include "report/options.h"
 
 namespace mlbpf {
@@ -14,5 +15,6 @@ namespace mlbpf {
 std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options = {});
 
 std::string RenderHistoryJson(std::span<const SnapshotSummary> snapshots);
+std::string RenderWritesJson(const WatchedWrites& watched);
 
 }  // namespace mlbpf

@@ -99,7 +99,9 @@ std::string Headline(const Stack& stack) {
   return row.function == "?" ? place : absl::StrCat(row.function, " (", place, ")");
 }
 
-bool CountsBytes(std::string_view heap) { return heap == kMallocHeap || heap == kMmapHeap; }
+bool CountsBytes(std::string_view heap) {
+  return heap == kMallocHeap || heap == kMmapHeap || heap == kKernelHeap;
+}
 
 std::string HeapSuffix(std::string_view heap) {
   return CountsBytes(heap) || heap == kFdHeap ? "" : " in heap " + Printable(heap);

@@ -3,7 +3,6 @@
 #include <set>
 #include <span>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -11,6 +10,7 @@
 #include "analysis/summary.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/cache_text.h"
 #include "report/growth_text.h"
 #include "report/layout_text.h"
 #include "report/printable.h"
@@ -33,29 +33,6 @@ constexpr size_t kUnscannedShown = 10;
 std::string HowToSeeAll(const ReportOptions& options) {
   if (options.source.empty()) return "--all";
   return StrCat("mlbpf report ", ShellWord(options.source), options.source_flags, " --all");
-}
-
-std::string FindingText(const Finding& finding, bool every_frame) {
-  std::string text = FindingLabel(finding);
-  if (finding.heap == kFdHeap) {
-    StrAppend(&text, "  descriptor ", finding.address);
-  } else if (finding.heap != kMallocHeap) {
-    StrAppend(&text, "  ", FormatAddress(finding.address), " of heap ", Printable(finding.heap));
-  } else {
-    StrAppend(&text, "  ", finding.size ? FormatSize(*finding.size) + " at " : "",
-              FormatAddress(finding.address));
-  }
-  if (!finding.detail.empty()) StrAppend(&text, ", ", Printable(finding.detail));
-  if (finding.count != 1) StrAppend(&text, ", ", FormatCount(finding.count, "time"));
-  if (finding.uncertain) text += " (uncertain: a dropped event could explain it)";
-  const bool again = finding.kind == FindingKind::kDoubleFree;
-  text += "\n" +
-          RenderStack(*finding.stack, again ? "  freed again   " : "  freed         ", every_frame);
-  if (finding.free_stack) text += RenderStack(*finding.free_stack, "  first freed   ", every_frame);
-  if (finding.alloc_stack) {
-    text += RenderStack(*finding.alloc_stack, "  allocated     ", every_frame);
-  }
-  return text;
 }
 
 class ProcessText {
@@ -98,7 +75,7 @@ class ProcessText {
     AddList(lists_.leaks, "leaked", [&](const Share& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
     for (const Finding& finding : process_.errors)
-      text_ += "\n" + FindingText(finding, options_.all);
+      text_ += "\n" + FindingText(process_, finding, options_.all);
     AddSites(lists_.possible, "POSSIBLE LEAK", "possibly lost",
              ", no pointer leads to their start");
     AddUnfreed();
@@ -119,8 +96,8 @@ class ProcessText {
       parts.push_back(About(process_) + FormatSize(Sum(lists_.possible).bytes) + " possibly lost");
     }
     for (const auto& [heap, shares] : lists_.unfreed) {
-      parts.push_back(
-          StrCat(About(process_), DescribeAmount(heap, Sum(shares)), " unfreed", HeapSuffix(heap)));
+      parts.push_back(StrCat(About(process_), DescribeAmount(heap, Sum(shares)),
+                             heap == kKernelHeap ? " live" : " unfreed", HeapSuffix(heap)));
     }
     if (!parts.empty()) return absl::StrJoin(parts, ", ");
     if (process_.coverage == Coverage::kSampled) return "nothing found in the samples";
@@ -207,7 +184,7 @@ class ProcessText {
     StrAppend(&text_, "\n", label, "  ", About(process_, site),
               DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap), GrowthSuffix(site),
               reason, site.uncertain ? " (uncertain: a dropped event could explain it)" : "", "\n",
-              RenderStack(*site.stack, "  ", options_.all));
+              RenderOrigin(site), RenderStack(*site.stack, "  ", options_.all));
     AddBlocks(share.site);
   }
 
@@ -270,8 +247,10 @@ class ProcessText {
       StrAppend(&text_, "\nHeap ", Printable(heap), ": ", About(process_),
                 DescribeAmount(heap, Sum(shares)), " at ", FormatCount(shares.size(), "site"),
                 "\n");
-      AddSites(shares, "UNFREED", "unfreed");
+      const bool kernel = heap == kKernelHeap;
+      AddSites(shares, kernel ? "LIVE" : "UNFREED", kernel ? "live" : "unfreed");
     }
+    text_ += RenderCaches(process_, options_.sites_shown(), /*sign=*/false);
   }
 
   // What is no problem takes one line, unless the user asked about it.
@@ -384,11 +363,7 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
 }
 
 std::string RenderFinding(const Process& process, const Finding& finding) {
-  return StrCat(ProcessTitle(process), ": ", FindingText(finding, /*every_frame=*/false));
-}
-
-std::string FindingLabel(const Finding& finding) {
-  return absl::AsciiStrToUpper(absl::StrReplaceAll(NameOf(finding.kind), {{"-", " "}}));
+  return StrCat(ProcessTitle(process), ": ", FindingText(process, finding, /*every_frame=*/false));
 }
 
 std::string ProcessTitle(const Process& process) {

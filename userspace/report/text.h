@@ -4,18 +4,15 @@
 #include <string>
 
 #include "model/snapshot.h"
+#include "report/finding_text.h"
 #include "report/options.h"
 
 namespace mlbpf {
 
 std::string RenderText(const Snapshot& snapshot, const ReportOptions& options = {});
 
-// One error with its stacks, to print the moment it happens. Of `process`, only the key and the
-// command are used.
+// One error with its stacks, to print the moment it happens. `process` needs no sites.
 std::string RenderFinding(const Process& process, const Finding& finding);
-
-// "DOUBLE FREE"
-std::string FindingLabel(const Finding& finding);
 
 // "billing (pid 4242)"
 std::string ProcessTitle(const Process& process);

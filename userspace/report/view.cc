@@ -51,7 +51,7 @@ ViewJson OverviewOf(const Process& process) {
   json["coverage_reason"] = Printable(process.coverage_reason);
   json["scan_note"] = Printable(process.scan_note);
   json["dropped_events"] = process.dropped_events;
-  json["live_bytes"] = process.totals.live.bytes;
+  json["live_bytes"] = process.held().bytes;
   json["lost_bytes"] = LostOrNull(process);
   json["rss_bytes"] = process.os.rss_bytes;
   json["errors"] = ErrorsIn(process);
@@ -90,7 +90,7 @@ void AddFindingsOf(const Process& process, ViewJson& findings) {
   for (size_t i = 0; i < std::min(process.errors.size(), kFindingsOfAKind); ++i) {
     const Finding& error = process.errors[process.errors.size() - 1 - i];
     if (error.count <= 0) continue;
-    add(NameOf(error.kind), FormatCount(error.count, "time") + " at " + Headline(*error.stack),
+    add(NameOf(error.kind), FormatCount(error.count, "time") + " at " + Headline(error.lead()),
         error.uncertain);
   }
   std::vector<Share> leaks;
@@ -219,7 +219,8 @@ std::string ChangeView(const Process* before, const Process& after, ViewStacks& 
 std::string FiguresView(const Process& process) {
   // A heap that was not traced is absent, so that the graph does not draw it as empty.
   std::map<std::string, int64_t> heaps;
-  if (process.coverage != Coverage::kCounters) heaps[kMallocHeap] = process.totals.live.bytes;
+  if (process.coverage != Coverage::kCounters && !process.is_kernel())
+    heaps[kMallocHeap] = process.totals.live.bytes;
   for (const Site& site : process.sites) {
     if (site.heap != kMallocHeap) heaps[Printable(site.heap)] += site.live.bytes;
   }

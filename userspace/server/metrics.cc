@@ -97,8 +97,8 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
     ++coverage[Label("coverage", NameOf(process.coverage))];
     rss[command] += process.os.rss_bytes;
     if (process.coverage != Coverage::kCounters) {
-      live[command] += process.totals.live.bytes;
-      blocks[command] += process.totals.live.blocks;
+      live[command] += process.held().bytes;
+      blocks[command] += process.held().blocks;
     }
     if (process.scanned) lost[command] += LostBytesIn(process);
     if (process.growth.trend != Trend::kUnknown) {

@@ -93,7 +93,7 @@ std::optional<NewsItem> News::Of(const Process& process, const Finding& error) {
   }
   if (!told_[process.key].errors.insert(key).second) return std::nullopt;
   std::string text = RenderFinding(process, error);
-  text.insert(text.find('\n'), ", in " + Headline(*error.stack));
+  text.insert(text.find('\n'), ", in " + Headline(error.lead()));
   return NewsItem{Priority::kError, text};
 }
 
@@ -129,7 +129,8 @@ std::vector<NewsItem> News::In(const Snapshot& snapshot) {
   }
   told_ = std::move(present);
   if (Begins(snapshot.machine.growth.growing(), machine_growing_)) {
-    items.push_back({Priority::kWarning, "the machine: " + RenderGrowth(snapshot.machine.growth)});
+    items.push_back({Priority::kWarning, "the machine: " + RenderGrowth(snapshot.machine.growth) +
+                                             SuggestKernelHeap(snapshot.machine)});
   }
   return items;
 }
@@ -157,7 +158,7 @@ NewsItem ShortDiff(const Snapshot* before, const Snapshot& after) {
   const auto gain = [&](const Process& change) {
     // All that a new process has would count as a gain, and hide those that matter.
     const bool old = diff.presence[&change - diff.change.processes.data()] == Presence::kBoth;
-    return old && !change.ended ? std::max(change.totals.live.bytes, change.os.anon_bytes) : 0;
+    return old && !change.ended ? std::max(change.held().bytes, change.os.anon_bytes) : 0;
   };
   for (const Process* change : Foremost(diff.change.processes, kLoggedProcesses, gain)) {
     std::vector<std::string> parts;

@@ -51,6 +51,12 @@ bool CodeFacts::IsOperatorNew(RawFrame caller) const {
              [&](const AddressRange& wrapper) { return wrapper.Contains(caller.offset - 1); });
 }
 
+bool CodeFacts::IsGlibc(RawFrame frame) const {
+  return frame.module != kNoModule &&
+         std::ranges::count(tracer_.planner().Plan(tracer_.files().Get(frame.module)).allocators,
+                            std::string("glibc")) > 0;
+}
+
 std::vector<AddressRange> CodeFacts::GlibcData() const {
   std::vector<AddressRange> data;
   for (const LoadedCode& loaded : process_.code().code()) {

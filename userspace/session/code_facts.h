@@ -21,6 +21,7 @@ class CodeFacts {
   // The caller is an operator new whose entry went unseen, so the block's family is not known.
   bool IsOperatorNew(RawFrame caller) const;
 
+  bool IsGlibc(RawFrame frame) const;
   std::vector<AddressRange> GlibcData() const;
   // musl's loader gives its allocator the rest of the pages that hold each file's data.
   std::vector<AddressRange> DonatedMemory() const;

@@ -1,6 +1,9 @@
 #include "session/error_log.h"
 
+#include <algorithm>
+
 #include "base/units.h"
+#include "model/site.h"
 
 namespace mlbpf {
 namespace {
@@ -30,11 +33,45 @@ const Finding* ErrorLog::Add(const BadRelease& release, const std::string& heap,
     if (known->free_stack != StackId{}) finding.free_stack = stacks_.Get(known->free_stack);
   }
 
-  const auto key = std::tuple(finding.kind, release.heap, finding.stack, finding.alloc_stack,
-                              finding.free_stack);
+  const Key key = {finding.kind, release.heap, finding.stack, finding.alloc_stack,
+                   finding.free_stack};
+  return Count(key, std::move(finding));
+}
+
+const Finding* ErrorLog::Add(const Overflow& overflow, bool uncertain) {
+  Finding finding = {.kind = FindingKind::kOverflow,
+                     .heap = kMallocHeap,
+                     .address = overflow.block.address,
+                     .uncertain = uncertain,
+                     .size = overflow.block.size,
+                     .stack = overflow.writer == StackId{} ? unseen_ : stacks_.Get(overflow.writer),
+                     .alloc_stack = stacks_.Get(overflow.block.stack),
+                     .overrun = std::max<uint64_t>(overflow.extent, 1)};
+  if (overflow.release != StackId{}) finding.free_stack = stacks_.Get(overflow.release);
+  finding.detail = "written at least " + FormatCount(*finding.overrun, "byte") + " past its end";
+  if (overflow.header_is_damaged) finding.detail += ", into the allocator's header";
+
+  Overflowed& known = overflowed_[finding.address];
+  const Finding* added = nullptr;
+  if (known.born_ns != overflow.block.born_ns) {
+    known = {overflow.block.born_ns,
+             {finding.kind, kMallocHeapId, finding.stack, finding.alloc_stack, nullptr}};
+    added = Count(known.key, finding);
+  }
+  // The finding shows the block that was overrun furthest.
+  const auto position = positions_.find(known.key);
+  if (position != positions_.end() && findings_[position->second].overrun < finding.overrun) {
+    Finding& shown = findings_[position->second];
+    std::tie(shown.address, shown.size, shown.overrun, shown.detail) =
+        std::tie(finding.address, finding.size, finding.overrun, finding.detail);
+  }
+  return added;
+}
+
+const Finding* ErrorLog::Count(const Key& key, Finding finding) {
   if (const auto earlier = positions_.find(key); earlier != positions_.end()) {
     ++findings_[earlier->second].count;
-    findings_[earlier->second].uncertain &= uncertain;
+    findings_[earlier->second].uncertain &= finding.uncertain;
     return nullptr;
   }
   if (findings_.size() == kMaxFindings) {

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "analysis/carry.h"
 #include "base/clock.h"
+#include "capture/guards.h"
 #include "proc/figures.h"
 #include "session/resource_check.h"
 #include "session/surroundings.h"
@@ -53,7 +54,8 @@ Program::Program(Instruments& instruments, ProbedProcess& process, ProcessKey ke
       id_(process.program()),
       code_(instruments.tracer, process),
       known_{.key = key},
-      errors_(instruments.stacks) {
+      errors_(instruments.stacks),
+      watched_ends_(instruments.tracer.maps(), process) {
   Refresh(ProcessDir(process.anchor()));
   if (const std::optional<HeapId> heap = instruments.tracer.planner().FindHeap(kFdHeap)) {
     descriptors_.emplace(*heap).Inherit(ProcessDir(process.anchor()));
@@ -95,12 +97,45 @@ void Program::Note(const BadRelease& release) {
        !process_.sight().every_block &&
        known->freed_ns < process_.sight().armed_ns + kCallsInFlightNs);
   if (may_have_missed_a_call && wants_certainty_) return;
-  const Finding* finding = errors_.Add(
-      release, instruments_.tracer.planner().HeapName(release.heap), may_have_missed_a_call);
-  if (finding != nullptr && instruments_.options.on_finding) {
-    instruments_.stacks.Name();
-    instruments_.options.on_finding(known_, *finding);
+  Announce(errors_.Add(release, instruments_.tracer.planner().HeapName(release.heap),
+                       may_have_missed_a_call));
+}
+
+void Program::Announce(const Finding* finding) {
+  if (finding == nullptr || !instruments_.options.on_finding) return;
+  instruments_.stacks.Name();
+  Process process = known_;
+  SetCoverage(process);
+  instruments_.options.on_finding(process, *finding);
+}
+
+void Program::Note(const Overflow& overflow) {
+  // A watchpoint fired but nothing has changed. glibc keeps its own headers up to date, and a
+  // masked vector store may trap for bytes that it leaves alone.
+  if (overflow.extent == 0 &&
+      ((!overflow.has_spare_bytes && code_.IsGlibc(instruments_.stacks.Caller(overflow.writer))) ||
+       process_.code().StoreBefore(overflow.writer_pc).size == 0)) {
+    return;
   }
+  const bool may_have_missed_a_call = process_.dropped_events() > 0;
+  if (may_have_missed_a_call && wants_certainty_) return;
+  Announce(errors_.Add(overflow, may_have_missed_a_call));
+}
+
+void Program::Note(const WatchRequest& request) {
+  WatchedSite& site = instruments_.watched_site;
+  site.NoteFailure(
+      watched_ends_.Answer(request, site.Owns(instruments_.stacks.Frames(request.stack))));
+}
+
+void Program::CheckGuards(const ProcessDir& thread, Process& process) {
+  if (!process_.SeesEveryCall()) return;
+  const absl::StatusOr<std::vector<Overflow>> overflows =
+      FindOverflows(instruments_.tracer.records(), id_, thread, process_.word_size());
+  if (!process_.SeesEveryCall() || process_.HasExited()) return;
+  process.dropped_events += !overflows.ok() && OldestLiveThread(process_.pid()) == thread.id();
+  instruments_.handle_events();
+  for (const Overflow& overflow : overflows.value_or(std::vector<Overflow>())) Note(overflow);
 }
 
 void Program::Note(const FinishedCall& call) {
@@ -141,6 +176,12 @@ void Program::SetCoverage(Process& process) const {
                      : sight.every_block      ? Coverage::kExact
                                               : Coverage::kSinceAttach;
   std::vector<std::string> reasons = sight.limits;
+  for (const std::string& allocator : sight.allocators) {
+    if (instruments_.options.capture.checks_overflows && allocator != "glibc") {
+      reasons.push_back("overflows are not checked in " + allocator +
+                        ", whose layout is not known");
+    }
+  }
   if (const absl::Status trouble = Trouble(); !trouble.ok()) {
     reasons.insert(reasons.begin(), std::string(trouble.message()));
   }
@@ -273,6 +314,9 @@ Process Program::Describe(const Moment& moment, bool with_blocks, Scanning scann
   Census::Result census =
       Count(process, with_blocks || scan || !lost_.empty(), running && !in_haste);
   process.totals.peak_bytes = std::max(process_.peak_bytes(), process.totals.live.bytes);
+  if (options.capture.checks_overflows && thread != 0 && !in_haste) {
+    CheckGuards(ProcessDir(thread), process);
+  }
   Settle(running ? MonotonicNanos() : UINT64_MAX);
   process.errors = errors_.findings();
   SetCoverage(process);

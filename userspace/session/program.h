@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "capture/probed_process.h"
+#include "capture/watched_ends.h"
 #include "session/census.h"
 #include "session/code_facts.h"
 #include "session/descriptor_ledger.h"
@@ -14,6 +15,7 @@
 #include "session/leak_scanner.h"
 #include "session/mapping_ledger.h"
 #include "session/options.h"
+#include "session/watched_site.h"
 
 namespace mlbpf {
 
@@ -25,6 +27,7 @@ struct Instruments {
   StackBook stacks;
   absl::StatusOr<std::unique_ptr<LeakScanner>> scanner;
   std::function<void()> handle_events;
+  WatchedSite watched_site{tracer, symbolizer};
 };
 
 // In what state a program is when it is described.
@@ -66,6 +69,8 @@ class Program {
 
   void Note(const BadRelease& release);
   void Note(const FinishedCall& call);
+  void Note(const Overflow& overflow);
+  void Note(const WatchRequest& request);
   // Reports the errors that were held back until `now_ns`.
   void Settle(uint64_t now_ns);
 
@@ -76,6 +81,8 @@ class Program {
 
  private:
   void Refresh(const ProcessDir& thread);
+  void Announce(const Finding* finding);
+  void CheckGuards(const ProcessDir& thread, Process& process);
   void SetCoverage(Process& process) const;
   Census::Result Count(Process& process, bool with_blocks, bool running);
   absl::StatusOr<std::vector<Block>> LookUp(const std::vector<Block>& judged) const;
@@ -89,6 +96,7 @@ class Program {
   const CodeFacts code_;
   Process known_;  // What /proc showed last.
   ErrorLog errors_;
+  WatchedEnds watched_ends_;
   bool wants_certainty_ = false;
   std::optional<MappingLedger> mappings_;
   std::optional<DescriptorLedger> descriptors_;

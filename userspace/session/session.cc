@@ -36,6 +36,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options)
                       session->options_.scan ? LeakScanner::Create()
                                              : absl::CancelledError("no scan was asked for"),
                       [self = session.get()] { self->HandleEvents(); }});
+  if (session->options_.capture.traces_kernel) {
+    ASSIGN_OR_RETURN(session->kernel_, KernelProcess::Start(session->options_.capture));
+  }
   return session;
 }
 
@@ -197,6 +200,12 @@ void Session::Handle(const Event& event) {
     process.NoteLibraries(*libraries);
   } else if (const auto* release = std::get_if<BadRelease>(&event.what)) {
     program.Note(*release);
+  } else if (const auto* overflow = std::get_if<Overflow>(&event.what)) {
+    program.Note(*overflow);
+  } else if (const auto* request = std::get_if<WatchRequest>(&event.what)) {
+    program.Note(*request);
+  } else if (const auto* write = std::get_if<RawWrite>(&event.what)) {
+    on_write_(*write);
   } else {
     program.Note(std::get<FinishedCall>(event.what));
   }
@@ -250,6 +259,7 @@ Snapshot Session::Assemble(std::vector<Process> processes) {
       .number = ++snapshots_, .time = absl::Now(), .monotonic_ns = MonotonicNanos()};
   snapshot.processes = std::move(processes);
   AddSurroundings(snapshot);
+  if (kernel_) snapshot.processes.push_back(kernel_->Describe());
   growth_.Observe(snapshot);
   instruments_->stacks.Name();
   for (Process& process : snapshot.processes) options_.suppressions.Apply(process);

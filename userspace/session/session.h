@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "analysis/growth.h"
+#include "session/kernel_process.h"
 #include "session/program.h"
 
 namespace mlbpf {
@@ -64,6 +65,8 @@ class Session {
   using ProcessLister = std::function<std::vector<Process>(bool with_blocks)>;
   void ListProcessesWith(ProcessLister list) { lister_ = std::move(list); }
 
+  void OnWrite(std::function<void(const RawWrite&)> call) { on_write_ = std::move(call); }
+
   // From the next snapshot on.
   void SetSuppressions(Suppressions rules) { options_.suppressions = std::move(rules); }
 
@@ -92,6 +95,8 @@ class Session {
   Symbolizer symbolizer_;
   std::unique_ptr<Tracer> tracer_;
   std::unique_ptr<Instruments> instruments_;
+  std::unique_ptr<KernelProcess> kernel_;  // Only with --heap kernel.
+  std::function<void(const RawWrite&)> on_write_;
 
   std::map<pid_t, Traced> traced_;
   std::map<ProgramId, Traced*> by_program_;

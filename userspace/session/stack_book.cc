@@ -45,6 +45,11 @@ RawFrame StackBook::Caller(StackId id) const {
   return entry->second->frames.front();
 }
 
+std::vector<RawFrame> StackBook::Frames(StackId id) const {
+  const auto entry = by_id_.find(id);
+  return entry == by_id_.end() ? std::vector<RawFrame>() : entry->second->frames;
+}
+
 void StackBook::Name() {
   for (const auto& [module, frames] : std::exchange(unnamed_, {})) {
     const ObjectFile& file = files_.Get(module);

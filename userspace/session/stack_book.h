@@ -26,6 +26,7 @@ class StackBook {
   StackRef Get(StackId id);
   // Where the traced function was called from.
   RawFrame Caller(StackId id) const;
+  std::vector<RawFrame> Frames(StackId id) const;
 
   // Names the frames of all stacks that Get has given out. A frame never changes after that.
   void Name();

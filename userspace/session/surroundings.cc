@@ -26,7 +26,8 @@ void AddSurroundings(Snapshot& snapshot) {
   snapshot.machine = ReadMachine().value_or(Machine());
 }
 
-void AddLayouts(const ProcessDir& directory, std::span<const Block> malloc_blocks, std::span<const Block> other_blocks, Process& process) {
+void AddLayouts(const ProcessDir& directory, std::span<const Block> malloc_blocks,
+                std::span<const Block> other_blocks, Process& process) {
   const absl::StatusOr<std::vector<Segment>> segments = ReadSegments(directory);
   if (!segments.ok() || segments->empty()) return;
   std::vector<MemoryRegion> regions;

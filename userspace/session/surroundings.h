@@ -13,6 +13,7 @@ namespace mlbpf {
 void AddSurroundings(Snapshot& snapshot);
 
 // Sets the layouts of a process that still has its memory. `malloc_blocks` are by address.
-void AddLayouts(const ProcessDir& directory, std::span<const Block> malloc_blocks, std::span<const Block> other_blocks, Process& process);
+void AddLayouts(const ProcessDir& directory, std::span<const Block> malloc_blocks,
+                std::span<const Block> other_blocks, Process& process);
 
 }  // namespace mlbpf

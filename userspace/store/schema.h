@@ -78,6 +78,11 @@ void Fields(Is<PointerChain> auto& m, auto& field) {
   field(2, m.links);
 }
 
+void Fields(Is<CacheShare> auto& m, auto& field) {
+  field(1, m.name);
+  field(2, m.live);
+}
+
 void Fields(Is<Site> auto& m, auto& field) {
   field(1, m.heap);
   field(2, m.stack);
@@ -93,6 +98,8 @@ void Fields(Is<Site> auto& m, auto& field) {
   field(12, m.owned_losses);
   field(13, m.why);
   field(14, m.suppressed_by);
+  field(15, m.caches);
+  field(16, m.made_by);
 }
 
 void Fields(Is<Finding> auto& m, auto& field) {
@@ -106,6 +113,7 @@ void Fields(Is<Finding> auto& m, auto& field) {
   field(8, m.stack);
   field(9, m.alloc_stack);
   field(10, m.free_stack);
+  field(11, m.overrun);
 }
 
 void Fields(Is<Totals> auto& m, auto& field) {

@@ -1,5 +1,5 @@
-// Checks its own work with threads, signals, forks and execs until its input ends. Then it waits for
-// its code to be free of breakpoints, and says so.
+// Checks its own work with threads, signals, forks and execs until its input ends. Then it waits
+// for its code to be free of breakpoints, and says so.
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>

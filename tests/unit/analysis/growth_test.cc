@@ -34,8 +34,7 @@ class GrowthTest : public testing::Test {
     if (!stacks_[stack]) stacks_[stack] = std::make_shared<Stack>();
     const Amount live = {bytes / 1024 + 1, bytes};
     if (heap == std::string(kMallocHeap)) process().totals.live += live;
-    return process().sites.emplace_back(
-        Site{.heap = heap, .stack = stacks_[stack], .live = live});
+    return process().sites.emplace_back(Site{.heap = heap, .stack = stacks_[stack], .live = live});
   }
   void Scan(Site& site, int64_t lost_bytes) {
     process().scanned = true;

@@ -17,9 +17,12 @@ constexpr uint64_t kBase = 1 << 20;
 class LayoutTest : public testing::Test {
  protected:
   void Add(uint64_t offset, uint64_t size, uint32_t site) {
-    (site == 2 ? others_ : blocks_).push_back({.address = kBase + offset, .size = size, .site = SiteId{site}});
+    (site == 2 ? others_ : blocks_)
+        .push_back({.address = kBase + offset, .size = size, .site = SiteId{site}});
   }
-  std::vector<HeapLayout> Measure() { return MeasureLayouts(process_, blocks_, others_, regions_, kPage); }
+  std::vector<HeapLayout> Measure() {
+    return MeasureLayouts(process_, blocks_, others_, regions_, kPage);
+  }
 
   Process process_ = {.allocators = {"glibc"},
                       .sites = {{}, {}, {.heap = "pool"}, {.heap = kFdHeap}}};

@@ -34,6 +34,15 @@ TEST(News, TellsALostSiteOnceEvenIfAScanMissesItInBetween) {
               ElementsAre(Item(Priority::kWarning, HasSubstr("at send ("))));
 }
 
+TEST(News, SuggestsTheKernelHeapWhenSlabGrows) {
+  Snapshot snapshot = SnapshotOf({});
+  snapshot.machine.growth = {.trend = Trend::kGrowing,
+                             .bytes_per_second = 5000,
+                             .parts = {{GrowthPlace::kKernelSlab, 5000, 0, "dentry"}}};
+  EXPECT_THAT(News().In(snapshot),
+              ElementsAre(Item(Priority::kWarning, HasSubstr("mlbpf run --heap kernel"))));
+}
+
 TEST(News, TellsOfTheNextProgramWithTheSamePid) {
   News news;
   Process process = ProcessOf({LostIn("draft", {2, 64})});

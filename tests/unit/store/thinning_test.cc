@@ -28,7 +28,8 @@ TEST(Thinning, KeepsEveryMinuteOfTheLastHourAndEveryHourOfTheWeek) {
       minutes.insert(absl::ToUnixSeconds(one.time) / 60);
       hours.insert(absl::ToUnixSeconds(one.time) / 3600);
     }
-    for (int ago = 0; ago <= 60; ++ago) EXPECT_TRUE(minutes.contains(*minutes.rbegin() - ago)) << ago;
+    for (int ago = 0; ago <= 60; ++ago)
+      EXPECT_TRUE(minutes.contains(*minutes.rbegin() - ago)) << ago;
     for (int ago = 0; ago <= 168; ++ago) EXPECT_TRUE(hours.contains(*hours.rbegin() - ago)) << ago;
   }
 }

@@ -1,4 +1,4 @@
-// Bad frees, each with its stacks side by side.
+// Bad frees and overflows, each with its stacks side by side.
 import type { BadFree, Sites } from "./answers";
 import { type Child, el, note, tag } from "./dom";
 import { counted, weightOf, words } from "./format";
@@ -7,6 +7,18 @@ import { type Stack, stackList } from "./stacks";
 function errorView(error: BadFree<Stack>): HTMLElement {
   const column = (title: string, stack: Stack | null) =>
     stack && el("div", {}, el("h3", {}, title), stackList(stack));
+  const columns =
+    error.kind === "overflow"
+      ? [
+          column("Written", error.stack.calls.length > 0 ? error.stack : null),
+          column("Allocated", error.alloc_stack),
+          column("Noticed", error.free_stack),
+        ]
+      : [
+          column(error.free_stack ? "Freed again" : "Freed", error.stack),
+          column("First freed", error.free_stack),
+          column("Allocated", error.alloc_stack),
+        ];
   const facts = [
     `${error.size === null ? "" : `${weightOf(error.heap)(error.size)} `}at ${error.address}`,
     error.heap !== "malloc" && `heap ${error.heap}`,
@@ -23,13 +35,7 @@ function errorView(error: BadFree<Stack>): HTMLElement {
       ` ${facts.filter(Boolean).join(", ")}`,
       error.uncertain && tag("uncertain", "", "A dropped event could explain it"),
     ),
-    el(
-      "div",
-      { class: "columns" },
-      column(error.free_stack ? "Freed again" : "Freed", error.stack),
-      column("First freed", error.free_stack),
-      column("Allocated", error.alloc_stack),
-    ),
+    el("div", { class: "columns" }, ...columns),
   );
 }
 

@@ -1,0 +1,20 @@
+// One wrong release or overflow, with its stacks.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "model/snapshot.h"
+
+namespace mlbpf {
+
+// "DOUBLE FREE"
+std::string FindingLabel(const Finding& finding);
+
+// Those that are known, each with what happened there, such as "first freed".
+std::vector<std::pair<const char*, StackRef>> StacksOf(const Finding& finding);
+
+std::string FindingText(const Process& process, const Finding& finding, bool every_frame);
+
+}  // namespace mlbpf

@@ -1,0 +1,51 @@
+#include "session/watched_site.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "base/units.h"
+#include "capture/watched_ends.h"
+
+namespace mlbpf {
+
+bool WatchedSite::Owns(const std::vector<RawFrame>& stack) {
+  const bool owns = std::ranges::any_of(stack, [&](const RawFrame& frame) {
+    const auto [entry, is_new] = frames_.try_emplace(frame);
+    if (is_new) entry->second = IsInFunction(frame);
+    return entry->second;
+  });
+  has_matched_ |= owns;
+  return owns;
+}
+
+// A frame without a name goes by its file and offset, as the reports print it.
+bool WatchedSite::IsInFunction(const RawFrame& frame) {
+  if (frame.module == kNoModule) return false;
+  const std::string& wanted = tracer_.options().watched_site;
+  const ObjectFile& file = tracer_.files().Get(frame.module);
+  const std::string name = std::filesystem::path(file.path()).filename();
+  if (wanted == absl::StrCat(name, "+", FormatAddress(frame.offset))) return true;
+  const auto names =
+      symbolizer_.NameCode({file.fd(), file.root_fd(), file.path()}, {frame.offset - 1});
+  return names.ok() && std::ranges::any_of(names->front(), [&](const Location& location) {
+           return location.function == wanted || location.function.starts_with(wanted + "(");
+         });
+}
+
+absl::Status WatchedSite::Trouble() const {
+  const std::string& wanted = tracer_.options().watched_site;
+  if (wanted.empty() || has_matched_) return WithContext(failure_, "--watch-site");
+  return WithHint(
+      absl::NotFoundError("--watch-site: no block of glibc's was allocated in " + wanted),
+      "Spell it as a report does. A C++ function may leave out its parameters");
+}
+
+std::string WatchedSite::Remark() const {
+  const int64_t unwatched = CountUnwatchedBlocks(tracer_.maps());
+  if (unwatched == 0) return "";
+  return absl::StrCat("--watch-site: ", FormatCount(unwatched, "block"),
+                      " went unwatched, or were watched late, so as not to hold up the program");
+}
+
+}  // namespace mlbpf
