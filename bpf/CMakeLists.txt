@@ -3,6 +3,10 @@ find_program(BPF_CLANG clang REQUIRED)
 find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 find_program(LLVM_STRIP llvm-strip REQUIRED)
 
+# The few kernel headers that they use are alike for all processors.
+execute_process(COMMAND gcc -print-multiarch
+  OUTPUT_VARIABLE host_architecture OUTPUT_STRIP_TRAILING_WHITESPACE)
+
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated}/skeletons)
 file(GLOB programs CONFIGURE_DEPENDS *.bpf.c)
@@ -11,8 +15,8 @@ foreach(program ${programs})
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.bpf.o)
   set(skeleton ${generated}/skeletons/${name}.skel.h)
   add_custom_command(OUTPUT ${skeleton} BYPRODUCTS ${object}
-    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__TARGET_ARCH_x86
-            -I${PROJECT_SOURCE_DIR} -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -D__TARGET_ARCH_${bpf_processor}
+            -I${PROJECT_SOURCE_DIR} -I/usr/include/${host_architecture}
             -fdebug-prefix-map=${PROJECT_SOURCE_DIR}/= -MD -MF ${object}.d -MT ${skeleton}
             -c ${program} -o ${object}
     COMMAND ${LLVM_STRIP} -g ${object}

@@ -13,6 +13,19 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
+// The programs are built for the processor of the mlbpf that embeds them.
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+#define ABI_X86 1
+#elif defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#define ABI_ARM64 1
+#elif defined(__mips64) || defined(__TARGET_ARCH_mips64)
+#define ABI_MIPS 64
+#elif defined(__mips__) || defined(__TARGET_ARCH_mips32)
+#define ABI_MIPS 32
+#else
+#error "mlbpf runs on x86-64, arm64 and MIPS"
+#endif
+
 #ifdef __cplusplus
 namespace mlbpf::abi {
 #define ABI_SIZE(type, size) static_assert(sizeof(struct type) == (size))
@@ -22,15 +35,11 @@ namespace mlbpf::abi {
 
 enum {
   kMaxProcesses = 8192,
-  kMaxGroups = 32768,
-  kMaxProbes = 16384,
   kMaxHeaps = 64,
   kMaxShards = 8,
   kMaxFrames = 480,  // With its header, a stack must fit the largest BPF allocation, 4 KiB.
-  kRowsPerPage = 496,
   kChunkBytes = 2048,
   kMaxCopyChunks = 32,
-  kFreedSets = 16384,
   kFreedWays = 4,
   kMaxPath = 1024,
   kNoSlot = kMaxProcesses,
@@ -74,8 +83,17 @@ enum Family { kFamilyMalloc = 1, kFamilyNew = 2, kFamilyNewArray = 4 };
 // counted from the return address.
 enum { kOperandNone = 0, kOperandRegister = 32, kOperandStack = 64 };
 
-// Words of pt_regs on x86-64, also under a 32-bit process.
-enum { kRegFp = 4, kRegResult = 10, kRegPc = 16, kRegSp = 19, kRegCount = 20 };
+#ifdef ABI_X86
+// Words of pt_regs, also under a 32-bit process. A call pushes its return address.
+enum { kRegFp = 4, kRegResult = 10, kRegPc = 16, kRegSp = 19, kRegCount = 20, kPushedWords = 1 };
+#elif defined(ABI_ARM64)
+// The processor's own numbers. A call leaves its return address in the link register.
+enum { kRegResult = 0, kRegFp = 29, kRegLink = 30, kRegSp = 31, kRegPc = 32, kRegCount = 33 };
+enum { kPushedWords = 0 };
+#else
+enum { kRegResult = 2, kRegSp = 29, kRegFp = 30, kRegLink = 31, kRegPc = 32, kRegCount = 33 };
+enum { kPushedWords = 0 };
+#endif
 
 struct Probe {
   __u64 failure;  // The handle that means "none".
@@ -178,7 +196,7 @@ struct CallKey {
 
 // A call that has been entered.
 struct Call {
-  __u64 sp;  // Where its return address is. 0: there is no call.
+  __u64 sp;  // At its entry, which on x86 is where its return address is. 0: there is no call.
   __u64 return_address;
   __u64 stack;
   __u64 address, size, count, out, extra;
@@ -341,6 +359,7 @@ ABI_SIZE(CodeRange, 32);
 
 enum Rule { kCut, kOutermost, kFromSp, kFromFp, kRealigned, kPlt, kSignal };
 
+#ifdef ABI_X86
 struct Row {
   __u32 address;
   __s32 cfa : 22;  // In units of 4 bytes, but in bytes for kPlt.
@@ -348,6 +367,18 @@ struct Row {
   __u32 rule : 3;
 };
 ABI_SIZE(Row, 8);
+#else
+struct Row {
+  __u32 address;
+  __s32 cfa : 29;
+  __u32 rule : 3;
+  __u16 fp;
+  __u16 link;  // The same for the return address.
+};
+ABI_SIZE(Row, 12);
+#endif
+
+enum { kRowsPerPage = 3968 / sizeof(struct Row) };
 
 struct RowPageKey {
   __u32 module;
@@ -545,10 +576,11 @@ struct ProgramEvent {
 
 // ---- Reading threads ----
 
-enum {
-  kGeneralRegisters = 15,
-  kVectorBytes = 2560,  // From xmm0 to zmm31.
-};
+#ifdef ABI_X86
+enum { kGeneralRegisters = 15, kVectorBytes = 2560 };  // From xmm0 to zmm31.
+#else
+enum { kGeneralRegisters = 31, kVectorBytes = 512 };
+#endif
 
 struct ThreadRecord {
   __u32 id;
@@ -561,7 +593,7 @@ struct ThreadRecord {
   __s64 system_call;  // Negative if it entered the kernel in another way.
   __u64 code_segment;
   __u64 stack_pointer;
-  __u64 fs_base;
+  __u64 tls_base;
   __u64 gs_base;
   __u64 gs_descriptor;  // Where a 32-bit thread has its TLS base.
   __u64 signal_stack;
@@ -569,7 +601,6 @@ struct ThreadRecord {
   __u64 registers[kGeneralRegisters];
   __u8 vectors[kVectorBytes];
 };
-ABI_SIZE(ThreadRecord, 2768);
 
 #ifdef __cplusplus
 }  // namespace mlbpf::abi

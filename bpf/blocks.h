@@ -33,7 +33,7 @@ struct {
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, kFreedSets);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, struct FreedSet);
 } freed_blocks SEC(".maps");
@@ -131,7 +131,8 @@ __noinline int count_release(struct Process* process, struct FreedBlock* record,
 }
 
 static __always_inline struct FreedSet* freed_set(const struct BlockKey* key) {
-  const __u32 index = (mix((__u64)key->process << 48 ^ key->heap, key->address) >> 32) % kFreedSets;
+  const __u32 index =
+      (mix((__u64)key->process << 48 ^ key->heap, key->address) >> 32) & (cache_size / 2 - 1);
   return bpf_map_lookup_elem(&freed_blocks, &index);
 }
 

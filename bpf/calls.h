@@ -5,11 +5,15 @@
 #include "bpf/watched_ends.h"
 
 enum {
+#if ABI_MIPS == 32
+  kBlockAlignment = 8,
+#else
   kBlockAlignment = 16,
+#endif
   // How far below a released address its block is looked for. After a late attach every release of
   // an older block pays for the search.
   kNearSearchSteps = 32,
-  kFarSearchSteps = 65536,
+  kFarSearchSteps = LONG_OR_SHORT(65536, 256),
 };
 
 // Calls that may throw, yield, or go on in another thread. One that never returns stays here until
@@ -17,7 +21,7 @@ enum {
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(map_flags, BPF_F_NO_PREALLOC);
-  __uint(max_entries, 65536);
+  __uint(max_entries, 1);
   __type(key, struct CallKey);
   __type(value, struct Call);
 } open_calls SEC(".maps");
@@ -64,7 +68,7 @@ __noinline int judge_release(struct Thread* thread, struct Process* process) {
   if (call->probe.heap == kMallocHeapId) {
     if (call->address & (thread->word_size - 1)) certain = true;
     struct Thread* context = thread;
-    bpf_loop(certain ? kFarSearchSteps : kNearSearchSteps, search_below, &context, 0);
+    REPEAT(certain ? kFarSearchSteps : kNearSearchSteps, search_below, &context);
     if (found->block.stack && call->address - found->key.address < found->block.size) {
       report_release(thread, process, kReleasedInterior);
       return 0;
@@ -120,7 +124,10 @@ static __always_inline void record_block(struct Thread* thread, struct Process* 
     return;
   }
   if (site) count_allocation(process, site, record);
-  if (checks_overflows && guard_block(thread) && watches_site) offer_block(thread);
+  if (!checks_overflows || !guard_block(thread)) return;
+#ifdef ABI_X86
+  if (watches_site) offer_block(thread);
+#endif
 }
 
 static __always_inline void report_call(struct Thread* thread, struct Process* process,

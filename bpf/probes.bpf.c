@@ -12,7 +12,7 @@ char LICENSE[] SEC("license") = "GPL";
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, kMaxGroups);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, struct Group);
 } groups SEC(".maps");
@@ -20,7 +20,7 @@ struct {
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, kMaxProbes);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, struct Probe);
 } probes SEC(".maps");
@@ -69,7 +69,9 @@ static __always_inline bool begin(void* context, __u64 cookie, bool stepped, boo
   const __u32 index = cookie >> 32;
   const struct Group* group = bpf_map_lookup_elem(&groups, &index);
   if (!group) {
+#ifndef ABI_MIPS
     bpf_tail_call(context, &no_programs, 0);
+#endif
     return false;
   }
   struct Process* process = process_for(group);
@@ -98,9 +100,8 @@ static __always_inline bool begin(void* context, __u64 cookie, bool stepped, boo
   return true;
 }
 
-// The kernel's return trampoline is at the start of a page.
 static __always_inline bool returns_to(__u64 word, const struct Call* call) {
-  return word == call->return_address || (word && word % 4096 == 0);
+  return is_return_of(word, call->return_address, /*or_trampoline=*/true);
 }
 
 // Is thread->call made from within `outer`? A tail call has the same stack pointer.
@@ -110,7 +111,9 @@ static __always_inline bool is_within(struct Thread* thread, const struct Call* 
   if (outer->sp == call->sp) {
     return outer->probe_index != call->probe_index && returns_to(call->return_address, outer);
   }
-  return returns_to(read_word(thread, outer->sp), outer);
+  // In a whole frame, too many words look like a trampoline to allow one where none can be.
+  return is_running(thread, outer->sp, outer->return_address,
+                    kPushedWords || outer == &thread->allocating);
 }
 
 // operator new asks for at least one byte, and for a multiple of the alignment.
@@ -137,9 +140,15 @@ __noinline int read_call(struct Thread* thread) {
   const struct Probe* probe = &call->probe;
   call->sp = thread->registers[kRegSp] + probe->stack_moved;
   const bool mark = probe->flags & kMark;
-  call->return_address = mark ? thread->registers[kRegPc] + 1 : read_stack(thread, call->sp);
+#ifdef ABI_X86
+  const __u64 caller = mark ? 0 : read_stack(thread, call->sp);
+#else
+  const __u64 caller = thread->registers[kRegLink] & code_bits;
+  thread->walk.link = mark ? caller : 0;
+#endif
+  call->return_address = mark ? thread->registers[kRegPc] + 1 : caller;
   thread->walk.pc = call->return_address;
-  thread->walk.sp = mark ? call->sp : call->sp + thread->word_size;
+  thread->walk.sp = mark ? call->sp : call->sp + kPushedWords * thread->word_size;
   thread->walk.fp = to_word(thread, thread->registers[kRegFp]);
 
   call->address = operand(thread, probe->address);
@@ -175,7 +184,7 @@ static __always_inline void borrow_from(struct Call* call, const struct Call* ou
 
 static __always_inline bool is_closing(struct Thread* thread, const struct Closing* outer) {
   return outer->heap == thread->call.probe.heap && outer->sp >= thread->call.sp &&
-         read_word(thread, outer->sp) == outer->return_address;
+         is_running(thread, outer->sp, outer->return_address, /*or_trampoline=*/false);
 }
 
 // Is thread->call made by another close function of its resource, with that one's handle?
@@ -315,7 +324,7 @@ static __always_inline void finish_calls(struct Return* ret) {
   // Linux 6.12 removes the callback of a loop that never runs, and then fails on the reference to
   // it.
   if (heap_count > 1 && ret->hit.process->open_calls) {
-    bpf_loop(heap_count - 1, finish_open_call, ret, 0);
+    REPEAT(heap_count - 1, finish_open_call, ret);
   }
 }
 
@@ -329,13 +338,15 @@ int on_probe(__u64* context) {
   struct Thread* thread = hit.thread;
   struct Call* call = &thread->call;
 #pragma unroll
-  for (int i = 0; i < kRegCount; ++i) thread->registers[i] = ((volatile __u64*)context)[i];
+  for (int i = 0; i < kRegCount; ++i) thread->registers[i] = saved_register(context, i);
   call->probe = *probe;
   call->probe_index = index;
+#ifndef ABI_MIPS  // There the hook is a bare jump, which cannot be probed safely.
   if (probe->role == kLoaderChange) {
     note_loader_change(thread, hit.process);
     return 0;
   }
+#endif
   read_call(thread);
 
   // Returns are no longer seen, so nothing is known of nesting. Any release takes its block out.
@@ -377,9 +388,9 @@ int on_return(__u64* context) {
   if (!begin(context, bpf_get_attach_cookie(context), false, /*at_return=*/true, &ret.hit))
     return 0;
   if (ret.hit.process->releases_only) return 0;
-  ret.sp = context[kRegSp] - ret.hit.thread->word_size;
-  ret.return_address = context[kRegPc];
-  ret.result = to_word(ret.hit.thread, context[kRegResult]);
+  ret.sp = saved_register(context, kRegSp) - kPushedWords * ret.hit.thread->word_size;
+  ret.return_address = saved_register(context, kRegPc);
+  ret.result = to_word(ret.hit.thread, saved_register(context, kRegResult));
   finish_calls(&ret);
   return 0;
 }

@@ -1,4 +1,4 @@
-// The maps that the probes and the lifecycle programs have in common.
+// The maps that the probes and the lifecycle programs have in common. User space sizes every map.
 #pragma once
 
 // clang-format off
@@ -7,24 +7,24 @@
 #include <bpf/bpf_helpers.h>
 // clang-format on
 
-#include "bpf/abi.h"
+#include "bpf/processor.h"
 
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, kMaxProcesses);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, struct Process);
 } processes SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 8 << 20);
+  __uint(max_entries, 4096);
 } events SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 4 * kMaxProcesses);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, struct Followed);
 } followed SEC(".maps");

@@ -14,9 +14,12 @@ const volatile __u64 pid_namespace_inode = 0;
 const volatile __u8 in_first_pid_namespace = false;
 const volatile __u8 checks_overflows = false;
 const volatile __u8 watches_site = false;
+const volatile __u64 code_bits = ~0ULL;  // Above them, arm64 may sign a return address.
+const volatile __u32 cache_size = 1;     // A power of two.
 
 struct Walk {
   __u64 pc, sp, fp;
+  __u64 link;  // The innermost frame's link register, where that is known.
   __u64 hash;
   __u32 count;
   __u32 outcome;
@@ -63,7 +66,7 @@ struct Thread {
   struct {                                \
     __uint(type, BPF_MAP_TYPE_HASH);      \
     __uint(map_flags, BPF_F_NO_PREALLOC); \
-    __uint(max_entries, 65536);           \
+    __uint(max_entries, 1);               \
     __type(key, __u64);                   \
     __type(value, value_type);            \
   } name SEC(".maps")
@@ -110,6 +113,37 @@ static __always_inline __u64 read_word(const struct Thread* thread, __u64 addres
   bpf_probe_read_user(&word, thread->word_size == 4 ? 4 : 8, (const void*)address);
   return word;
 }
+
+// The kernel's return trampoline is at the start of a page.
+static __always_inline bool is_return_of(__u64 word, __u64 return_address, bool or_trampoline) {
+  word &= code_bits;
+  return word == return_address || (or_trampoline && word && word % 4096 == 0);
+}
+
+// Is the call that was entered at `sp` still under way, as seen from thread->call?
+#ifdef ABI_X86
+static __always_inline bool is_running(struct Thread* thread, __u64 sp, __u64 return_address,
+                                       bool or_trampoline) {
+  return is_return_of(read_word(thread, sp), return_address, or_trampoline);
+}
+#else
+// It has put its return address somewhere in its frame.
+__noinline int is_running(struct Thread* thread, __u64 sp, __u64 return_address,
+                          bool or_trampoline) {
+  enum { kFrameWords = 64 };
+  if (!thread) return false;
+  if (sp == thread->call.sp) {
+    return is_return_of(thread->call.return_address, return_address, or_trampoline);
+  }
+#pragma nounroll
+  for (__u64 words = 1; words <= kFrameWords; ++words) {
+    const __u64 slot = sp - words * thread->word_size;
+    if (slot < thread->call.sp) break;
+    if (is_return_of(read_word(thread, slot), return_address, or_trampoline)) return true;
+  }
+  return false;
+}
+#endif
 
 // Stops at the end of the page, since a read that crosses the end of the stack fails whole.
 static __always_inline bool fill_window(struct Thread* thread, __u64 address) {

@@ -1,10 +1,12 @@
-// Copies out what the kernel has saved of each thread of one process, without stopping any.
+// Copies out what the kernel has saved of each thread of one process, without stopping any. It
+// knows the types of x86-64 and of arm64.
 #include "bpf/abi.h"
 #include "bpf/task_ids.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+#ifdef ABI_X86
 struct pt_regs {
   unsigned long r15;  // The first of the general registers.
   unsigned long orig_ax;
@@ -31,6 +33,25 @@ struct thread_struct {
   unsigned long gsbase;
   struct fpu fpu;  // From Linux 6.16 it follows the task_struct instead.
 };
+#else
+struct user_pt_regs {
+  __u64 regs[31];
+  __u64 sp;
+};
+struct pt_regs {
+  struct user_pt_regs user_regs;
+  int syscallno;
+};
+struct user_fpsimd_state {
+  __u32 fpsr;
+};
+struct thread_struct {
+  struct {
+    unsigned long tp_value;
+    struct user_fpsimd_state fpsimd_state;  // It starts with the vector registers.
+  } uw;
+};
+#endif
 struct thread_info {
   __u32 cpu;
 };
@@ -57,10 +78,11 @@ struct bpf_iter__task {
 };
 #pragma clang attribute pop
 
-enum { kFirstTlsDescriptor = 12, kTlsDescriptors = 3, kXmmOffset = 160 };
-
 // Too large for the stack. Its one reader runs the iterator on one thread at a time.
 static struct ThreadRecord record;
+
+#ifdef ABI_X86
+enum { kFirstTlsDescriptor = 12, kTlsDescriptors = 3, kXmmOffset = 160 };
 
 static __always_inline void read_vectors(struct task_struct* task) {
   const char* base = 0;
@@ -75,6 +97,32 @@ static __always_inline void read_vectors(struct task_struct* task) {
   record.vector_bytes = size;
 }
 
+static __always_inline void read_registers(struct task_struct* task, const struct pt_regs* saved) {
+  bpf_probe_read_kernel(record.registers, sizeof record.registers, &saved->r15);
+  record.system_call = BPF_CORE_READ(saved, orig_ax);
+  record.stack_pointer = BPF_CORE_READ(saved, sp);
+  // The selector follows ip in every version, under several names.
+  bpf_probe_read_kernel(&record.code_segment, sizeof(__u16), (const char*)&saved->ip + 8);
+
+  record.tls_base = BPF_CORE_READ(task, thread.fsbase);
+  record.gs_base = BPF_CORE_READ(task, thread.gsbase);
+  __u64 descriptors[kTlsDescriptors] = {};
+  bpf_probe_read_kernel(descriptors, sizeof descriptors, &task->thread.tls_array);
+  const __u32 slot = (BPF_CORE_READ(task, thread.gsindex) >> 3) - kFirstTlsDescriptor;
+  record.gs_descriptor = slot == 1 ? descriptors[1] : slot == 2 ? descriptors[2] : descriptors[0];
+  read_vectors(task);
+}
+#else
+static __always_inline void read_registers(struct task_struct* task, const struct pt_regs* saved) {
+  bpf_probe_read_kernel(record.registers, sizeof record.registers, &saved->user_regs);
+  record.system_call = BPF_CORE_READ(saved, syscallno);
+  record.stack_pointer = BPF_CORE_READ(saved, user_regs.sp);
+  record.tls_base = BPF_CORE_READ(task, thread.uw.tp_value);
+  bpf_probe_read_kernel(record.vectors, kVectorBytes, &task->thread.uw.fpsimd_state);
+  record.vector_bytes = kVectorBytes;
+}
+#endif
+
 SEC("iter/task")
 int read_thread(struct bpf_iter__task* context) {
   struct task_struct* task = context->task;
@@ -87,22 +135,9 @@ int read_thread(struct bpf_iter__task* context) {
   record.policy = BPF_CORE_READ(task, policy);
   record.context_switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 
-  const struct pt_regs* saved = (const void*)bpf_task_pt_regs(task);
-  bpf_probe_read_kernel(record.registers, sizeof record.registers, &saved->r15);
-  record.system_call = BPF_CORE_READ(saved, orig_ax);
-  record.stack_pointer = BPF_CORE_READ(saved, sp);
-  // The selector follows ip in every version, under several names.
-  bpf_probe_read_kernel(&record.code_segment, sizeof(__u16), (const char*)&saved->ip + 8);
-
-  record.fs_base = BPF_CORE_READ(task, thread.fsbase);
-  record.gs_base = BPF_CORE_READ(task, thread.gsbase);
-  __u64 descriptors[kTlsDescriptors] = {};
-  bpf_probe_read_kernel(descriptors, sizeof descriptors, &task->thread.tls_array);
-  const __u32 slot = (BPF_CORE_READ(task, thread.gsindex) >> 3) - kFirstTlsDescriptor;
-  record.gs_descriptor = slot == 1 ? descriptors[1] : slot == 2 ? descriptors[2] : descriptors[0];
+  read_registers(task, (const void*)bpf_task_pt_regs(task));
   record.signal_stack = BPF_CORE_READ(task, sas_ss_sp);
   record.signal_stack_size = BPF_CORE_READ(task, sas_ss_size);
-  read_vectors(task);
 
   bpf_seq_write(context->meta->seq, &record, sizeof record);
   return 0;

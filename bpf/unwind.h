@@ -6,13 +6,13 @@
 
 #include "bpf/thread.h"
 
-enum { kRuleCacheSize = 32768, kSentSets = 65536, kSentWays = 4 };
+enum { kSentWays = 4 };
 enum Outcome { kWalking, kWhole, kTruncated, kUndescribed };
 
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(map_flags, BPF_F_NO_PREALLOC);
-  __uint(max_entries, 131072);
+  __uint(max_entries, 1);
   __type(key, struct CodeKey);
   __type(value, struct CodeRange);
 } code_ranges SEC(".maps");
@@ -20,7 +20,7 @@ struct {
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(map_flags, BPF_F_NO_PREALLOC);
-  __uint(max_entries, 65536);
+  __uint(max_entries, 1);
   __type(key, struct RowPageKey);
   __type(value, struct RowPage);
 } row_pages SEC(".maps");
@@ -32,14 +32,13 @@ struct CachedRule {
   __u64 frame;
   union {
     struct Row row;  // Its address field says whether the code is permanent.
-    __u64 row_bits;
+    __u64 row_bits[2];
   };
-  __u64 padding;
 };
 
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, kRuleCacheSize);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, struct CachedRule);
 } rule_cache SEC(".maps");
@@ -51,7 +50,7 @@ struct SentSet {
 
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, kSentSets);
+  __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, struct SentSet);
 } sent_stacks SEC(".maps");
@@ -69,8 +68,25 @@ struct Walker {
   struct StackEvent* event;
 };
 
+// Where loops are real, a step that is a global function is verified once and not at each turn.
+#ifdef ABI_MIPS
+#define WALK_STEP(step)                                                                   \
+  static __always_inline long step##_inline(__u32, struct Walker*);                       \
+  __noinline int step##_alone(__u32 turn, struct Thread* thread, struct Process* process, \
+                              struct StackEvent* event) {                                 \
+    struct Walker walker = {thread, process, event};                                      \
+    return !thread || !process || step##_inline(turn, &walker);                           \
+  }                                                                                       \
+  static __always_inline long step(__u32 turn, struct Walker* walker) {                   \
+    return step##_alone(turn, walker->thread, walker->process, walker->event);            \
+  }                                                                                       \
+  static __always_inline long step##_inline(__u32 turn, struct Walker * walker)
+#else
+#define WALK_STEP(step) static long step(__u32 turn, struct Walker* walker)
+#endif
+
 static __always_inline struct SentSet* sent_set(__u64 stack) {
-  const __u32 index = (stack >> 32) % kSentSets;
+  const __u32 index = (stack >> 32) & (2 * cache_size - 1);
   return bpf_map_lookup_elem(&sent_stacks, &index);
 }
 
@@ -85,7 +101,7 @@ static __always_inline void note_sent(__u64 stack) {
   if (set) set->ways[bpf_get_prandom_u32() % kSentWays] = stack;
 }
 
-static long search_ranges(__u32 step, struct Walker* walker) {
+WALK_STEP(search_ranges) {
   struct Walk* walk = &walker->thread->walk;
   if (walk->low >= walk->high) return 1;
   const struct CodeKey key = {walker->process->code_version, (walk->low + walk->high) / 2};
@@ -102,7 +118,7 @@ static long search_ranges(__u32 step, struct Walker* walker) {
   return 0;
 }
 
-static long search_rows(__u32 step, struct Walker* walker) {
+WALK_STEP(search_rows) {
   struct Walk* walk = &walker->thread->walk;
   if (walk->low >= walk->high) return 1;
   const __u32 middle = (walk->low + walk->high) / 2;
@@ -131,14 +147,14 @@ __noinline int find_rule(struct Thread* thread, struct Process* process) {
   walk->wanted = walk->pc - 1;
   walk->low = walk->range.end = 0;
   walk->high = process->code_count;
-  bpf_loop(32, search_ranges, &walker, 0);
+  REPEAT(32, search_ranges, &walker);
   if (!walk->range.end) return false;
 
   walk->wanted -= walk->range.bias;
   walk->low = 0;
   walk->high = walk->range.rows;
   walk->row.rule = kCut;
-  bpf_loop(32, search_rows, &walker, 0);
+  REPEAT(32, search_rows, &walker);
   return true;
 }
 
@@ -148,6 +164,7 @@ static __always_inline long end_walk(struct Walk* walk, enum Outcome outcome) {
 }
 
 // Moves `walk` to the caller's frame.
+#ifdef ABI_X86
 static __always_inline long apply_rule(struct Thread* thread, struct Row row) {
   struct Walk* walk = &thread->walk;
   const __u64 word = thread->word_size;
@@ -183,18 +200,34 @@ static __always_inline long apply_rule(struct Thread* thread, struct Row row) {
   walk->sp = cfa;
   return walk->pc ? 0 : end_walk(walk, kTruncated);
 }
+#else
+static __always_inline long apply_rule(struct Thread* thread, struct Row row) {
+  struct Walk* walk = &thread->walk;
+  if (row.rule != kFromSp && row.rule != kFromFp) {
+    return end_walk(walk, row.rule == kOutermost ? kWhole : kTruncated);
+  }
+  const __u64 cfa = (row.rule == kFromSp ? walk->sp : walk->fp) + row.cfa * 4;
+  if (cfa < walk->sp + row.link * 4) return end_walk(walk, kTruncated);
+  if (row.fp) walk->fp = read_stack(thread, cfa - row.fp * 4);
+  walk->pc = (row.link ? read_stack(thread, cfa - row.link * 4) : walk->link) & code_bits;
+  if (cfa == thread->allocating.sp) walk->pc = thread->allocating.return_address;
+  walk->sp = cfa;
+  walk->link = 0;
+  return walk->pc ? 0 : end_walk(walk, kTruncated);
+}
+#endif
 
-static long walk_frame(__u32 step, struct Walker* walker) {
+WALK_STEP(walk_frame) {
   struct Thread* thread = walker->thread;
   struct Process* process = walker->process;
   struct Walk* walk = &thread->walk;
 
   const __u64 key = mix(process->code_version * 0xd6e8feb86659fd93ULL, walk->pc);
-  const __u32 index = (key >> 32) % kRuleCacheSize;
+  const __u32 index = (key >> 32) & (cache_size - 1);
   struct CachedRule* cached = bpf_map_lookup_elem(&rule_cache, &index);
   if (!cached) return 1;
   struct CachedRule rule = *cached;
-  if ((rule.check ^ rule.frame ^ rule.row_bits) != key) {
+  if ((rule.check ^ rule.frame ^ rule.row_bits[0] ^ rule.row_bits[1]) != key) {
     if (!find_rule(thread, process)) return end_walk(walk, kUndescribed);
     rule.row = walk->row;
     rule.row.address = walk->range.permanent;
@@ -202,7 +235,7 @@ static long walk_frame(__u32 step, struct Walker* walker) {
                      ? (__u64)walk->range.module << 32 | (__u32)(walk->pc - walk->range.bias)
                      : ABI_ANONYMOUS_FRAME | walk->pc;
     if (rule.row.rule == kSignal) ++rule.frame;  // Nothing called the trampoline.
-    rule.check = key ^ rule.frame ^ rule.row_bits;
+    rule.check = key ^ rule.frame ^ rule.row_bits[0] ^ rule.row_bits[1];
     *cached = rule;
   }
   if (!rule.row.address && process->unloads != process->code_unloads) {
@@ -211,27 +244,27 @@ static long walk_frame(__u32 step, struct Walker* walker) {
 
   __u64 count = walk->count;
   barrier_var(count);
-  if (count >= kMaxFrames) return 1;
+  if (count >= kMaxFrames || !walker->event) return 1;
   walker->event->frames[count] = rule.frame;
   walk->count = count + 1;
   walk->hash = mix(walk->hash, rule.frame);
   return apply_rule(thread, rule.row);
 }
 
-static long hash_word(__u32 index, struct Walker* walker) {
+WALK_STEP(hash_word) {
   struct Thread* thread = walker->thread;
   const struct Process* process = walker->process;
-  const __u64 address = thread->walk.sp + (__u64)index * thread->word_size;
+  const __u64 address = thread->walk.sp + (__u64)turn * thread->word_size;
   const __u64 word = read_stack(thread, address);
   if (!thread->window_size) return 1;
-  if ((word >= process->library_floor && word < 1ULL << 47) ||
+  if ((word >= process->library_floor && word < 1ULL << 48) ||
       (word >= process->executable_start && word < process->executable_end)) {
-    thread->walk.hash = mix(thread->walk.hash, word ^ (__u64)index << 48);
+    thread->walk.hash = mix(thread->walk.hash, word ^ (__u64)turn << 48);
   }
   return 0;
 }
 
-static long send_chunk(__u32 index, struct Walker* walker) {
+WALK_STEP(send_chunk) {
   struct Thread* thread = walker->thread;
   if (!fill_window(thread, thread->walk.wanted)) return 1;
   __u64 size = thread->window_size;
@@ -250,12 +283,12 @@ static __always_inline __u64 copy_stack(struct Walker* walker, __u64 pc, __u64 s
   struct Walk* walk = &thread->walk;
   walk->sp = walk->wanted = sp;
   walk->hash = mix(mix(mix(thread->process, sp), walker->process->unloads), pc);
-  bpf_loop(kMaxCopyChunks * kChunkBytes / thread->word_size, hash_word, walker, 0);
+  REPEAT(LONG_OR_SHORT(kMaxCopyChunks * kChunkBytes / thread->word_size, 1024), hash_word, walker);
   const __u64 stack = walk->hash | 1;
   if (was_sent(stack)) return stack;
 
   walk->outcome = kWhole;
-  bpf_loop(kMaxCopyChunks, send_chunk, walker, 0);
+  REPEAT(LONG_OR_SHORT(kMaxCopyChunks, 8), send_chunk, walker);
   struct StackCopyEvent event = {
       {kEventStackCopy, thread->process}, thread->window.thread, stack, pc, sp, fp};
   if (walk->outcome == kWhole && send(&event, sizeof event)) note_sent(stack);
@@ -273,7 +306,7 @@ __noinline int walk_stack(struct Thread* thread, struct Process* process) {
   if (event && unwind_mode == kUnwindTables) {
     walk->outcome = kWalking;
     walk->count = walk->hash = 0;
-    bpf_loop(max_depth, walk_frame, &walker, 0);
+    REPEAT(max_depth, walk_frame, &walker);
   }
   if (!event || walk->outcome == kUndescribed) {
     thread->call.stack = copy_stack(&walker, pc, sp, fp);

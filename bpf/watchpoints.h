@@ -1,4 +1,5 @@
 // The programs behind hardware watchpoints. They run in the writing thread, just after the write.
+// Only x86 has such watchpoints, so only there are they loaded.
 #pragma once
 
 #include "bpf/guards.h"
@@ -66,8 +67,9 @@ int on_write(__u64* context) {
   struct WriteEvent* event = &thread->write;
   event->value_read = value;
 #pragma unroll
-  for (int i = 0; i < kRegCount; ++i) event->registers[i] = ((volatile __u64*)context)[i];
-  const struct StoreKey key = {event->registers[kRegPc], process->unloads};
+  for (int i = 0; i < kRegCount && i < kZeroRegister; ++i)
+    event->registers[i] = saved_register(context, i);
+  const struct StoreKey key = {saved_register(context, kRegPc), process->unloads};
   const struct Store* store = bpf_map_lookup_elem(&stores, &key);
   const bool exact = store && find_stored(store, event->registers, word, &value);
   const __u64 old = __sync_lock_test_and_set(&word->value, value);
@@ -101,7 +103,7 @@ int on_overrun(__u64* context) {
   const struct Guard* guard = &event->known.guard;
   const bool off_limits = guard->spare_size ? guard->count : guard->has_header;
   if (!off_limits || event->key.address + event->known.block.size != key.address) return 0;
-  event->writer_pc = ((volatile __u64*)context)[kRegPc];
+  event->writer_pc = saved_register(context, kRegPc);
   event->writer_stack = walk_writer(context, thread, process);
   if (!send(event, sizeof *event)) count_drop(process);
   return 0;

@@ -4,10 +4,16 @@ target_include_directories(mlbpf_common INTERFACE ${PROJECT_SOURCE_DIR} ${PROJEC
 target_compile_options(mlbpf_common INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage
   $<$<BOOL:${MLBPF_BUILD_TESTS}>:-Werror>)
-target_link_options(mlbpf_common INTERFACE -fuse-ld=lld)
-target_link_libraries(mlbpf_common INTERFACE
-  absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::span absl::status
-  absl::statusor absl::str_format absl::strings absl::time Threads::Threads)
+if(NOT CMAKE_CROSSCOMPILING)
+  target_link_options(mlbpf_common INTERFACE -fuse-ld=lld)
+endif()
+if(NOT TARGET abseil)
+  add_library(abseil INTERFACE)
+  target_link_libraries(abseil INTERFACE
+    absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::span absl::status
+    absl::statusor absl::str_format absl::strings absl::time)
+endif()
+target_link_libraries(mlbpf_common INTERFACE abseil Threads::Threads)
 
 # Most of a compiler's time goes to the libraries' headers, so a folder is compiled as one file.
 function(mlbpf_compile_as_one target)

@@ -20,6 +20,7 @@ struct Machine {
   int word_size;
   int sp;
   int fp;
+  bool has_link_register = false;
 };
 
 // Reads the encoded pointers of .eh_frame, which libdw decodes only for itself.
@@ -157,13 +158,6 @@ std::optional<int> PltThreshold(Expression cfa, const Machine& machine) {
   return matches ? std::optional(cfa[4].atom - DW_OP_lit0) : std::nullopt;
 }
 
-UnwindRow MakeRow(CfaRule rule, std::optional<int64_t> cfa_offset, int64_t fp_offset = 0) {
-  if (!cfa_offset || !std::in_range<int32_t>(*cfa_offset) || !std::in_range<int16_t>(fp_offset)) {
-    return {};
-  }
-  return {0, static_cast<int32_t>(*cfa_offset), static_cast<int16_t>(fp_offset), rule};
-}
-
 UnwindRow Reduce(Dwarf_Frame* frame, const Machine& machine) {
   bool is_signal = false;
   const Saved pc = FindSaved(frame, dwarf_frame_info(frame, nullptr, nullptr, &is_signal), machine);
@@ -176,25 +170,24 @@ UnwindRow Reduce(Dwarf_Frame* frame, const Machine& machine) {
   const std::optional<int64_t> from_sp = OffsetFrom(cfa[0], machine.sp);
   const std::optional<int64_t> from_fp = OffsetFrom(cfa[0], machine.fp);
   if (is_signal && loaded) return MakeRow(CfaRule::kSignal, from_sp);
-  if (pc.place != Saved::kNearCfa || pc.cfa_offset != -machine.word_size) return {};
+  // The 32-bit vdso of newer kernels says the same without an expression.
+  if (const Saved sp = is_signal ? FindSaved(frame, machine.sp, machine) : Saved{};
+      sp.place == Saved::kNearCfa && from_sp && !machine.has_link_register) {
+    return MakeRow(CfaRule::kSignal, *from_sp + sp.cfa_offset);
+  }
+  const bool is_plain =
+      machine.has_link_register
+          ? count == 1 && (pc.place == Saved::kNearCfa || pc.place == Saved::kUnchanged)
+          : pc.place == Saved::kNearCfa && pc.cfa_offset == -machine.word_size;
+  if (!is_plain) return {};
+  const int64_t link_offset = machine.has_link_register ? pc.cfa_offset : 0;
 
   const Saved fp = FindSaved(frame, machine.fp, machine);
   if (fp.place == Saved::kAtFp && loaded) return MakeRow(CfaRule::kRealigned, from_fp);
   if (fp.place == Saved::kAtFp || fp.place == Saved::kElsewhere) return {};
   if (count > 1) return MakeRow(CfaRule::kPlt, PltThreshold(cfa, machine));
-  return from_sp ? MakeRow(CfaRule::kStackPointer, from_sp, fp.cfa_offset)
-                 : MakeRow(CfaRule::kFramePointer, from_fp, fp.cfa_offset);
-}
-
-// A row replaces one at the same address.
-void Append(std::vector<UnwindRow>& rows, uint64_t address, UnwindRow row) {
-  if (!rows.empty() && rows.back().address == address) rows.pop_back();
-  if (!rows.empty()) {
-    row.address = rows.back().address;
-    if (row == rows.back()) return;
-  }
-  row.address = address;
-  rows.push_back(row);
+  return from_sp ? MakeRow(CfaRule::kStackPointer, from_sp, fp.cfa_offset, link_offset)
+                 : MakeRow(CfaRule::kFramePointer, from_fp, fp.cfa_offset, link_offset);
 }
 
 void AppendFunction(Dwarf_CFI* cfi, AddressRange function, const Machine& machine,
@@ -207,10 +200,15 @@ void AppendFunction(Dwarf_CFI* cfi, AddressRange function, const Machine& machin
     Dwarf_Addr end = 0;
     dwarf_frame_info(found, nullptr, &end, nullptr);
     if (end <= address) break;
-    Append(rows, address, Reduce(found, machine));
+    const UnwindRow row = Reduce(found, machine);
+    // A handler returns to the trampoline's first byte, and return addresses are looked up less
+    // one.
+    const bool needs_lead = row.rule == CfaRule::kSignal && address == function.start &&
+                            (rows.empty() || rows.back().address < address);
+    AppendRow(rows, address - needs_lead, row);
     address = std::min(end, function.end);
   }
-  Append(rows, address, {});
+  AppendRow(rows, address, {});
 }
 
 // The dynamic loader's entry code, which calls libraries' constructors, has no call-frame
@@ -230,10 +228,12 @@ void MarkEntryPoint(uint64_t entry, std::vector<UnwindRow>& rows) {
 
 absl::StatusOr<UnwindTable> ReadEhFrame(const ElfImage& image) {
   const GElf_Ehdr& header = image.header();
-  if (header.e_machine != EM_X86_64 && header.e_machine != EM_386) {
-    return absl::UnimplementedError("its code is for a processor other than x86");
+  const std::map<int, Machine> machines = {
+      {EM_386, {4, 4, 5}}, {EM_X86_64, {8, 7, 6}}, {EM_AARCH64, {8, 31, 29, true}}};
+  if (!machines.contains(header.e_machine)) {
+    return absl::UnimplementedError("its code is for a processor that mlbpf does not know");
   }
-  const Machine machine = header.e_machine == EM_386 ? Machine{4, 4, 5} : Machine{8, 7, 6};
+  const Machine machine = machines.at(header.e_machine);
   UnwindTable table;
   const FrameSection section = FindFrameSection(image);
   if (section.data == nullptr || section.data->d_buf == nullptr) return table;

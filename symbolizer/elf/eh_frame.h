@@ -5,7 +5,7 @@
 
 namespace mlbpf {
 
-// Reduces an x86-64 or i386 file's .eh_frame. What is missing or damaged becomes a gap.
+// Reduces an x86 or arm64 file's .eh_frame. What is missing or damaged becomes a gap.
 absl::StatusOr<UnwindTable> ReadEhFrame(const ElfImage& image);
 
 }  // namespace mlbpf

@@ -7,6 +7,7 @@
 #include "symbolizer/elf/demangle.h"
 #include "symbolizer/elf/eh_frame.h"
 #include "symbolizer/elf/elf_image.h"
+#include "symbolizer/elf/mips_frames.h"
 #include "symbolizer/elf/symbols.h"
 
 namespace mlbpf {
@@ -107,6 +108,7 @@ absl::StatusOr<ElfSummary> LocalElfReader::Summarize(int fd, const SymbolQuery& 
 
 absl::StatusOr<UnwindTable> LocalElfReader::ReadUnwindTable(int fd) {
   ASSIGN_OR_RETURN(const std::unique_ptr<ElfImage> image, ElfImage::Open(fd));
+  if (image->header().e_machine == EM_MIPS) return ReadMipsFrames(*image);
   return ReadEhFrame(*image);
 }
 

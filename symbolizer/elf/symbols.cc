@@ -85,6 +85,22 @@ void AppendRelocations(const ElfImage& image, int64_t tag, int64_t size_tag, boo
   }
 }
 
+// MIPS has no relocations for them. The last symbols of the table have the last slots, in order.
+std::vector<ImportSlot> ReadMipsImports(const ElfImage& image) {
+  Elf_Data* table = image.DynamicData(DT_SYMTAB, ELF_T_SYM);
+  uint64_t slot = image.DynamicValue(DT_MIPS_LOCAL_GOTNO).value_or(0);
+  std::vector<ImportSlot> slots;
+  GElf_Sym symbol;
+  for (uint64_t index = image.DynamicValue(DT_MIPS_GOTSYM).value_or(0);
+       index < image.DynamicValue(DT_MIPS_SYMTABNO).value_or(0) &&
+       gelf_getsym(table, static_cast<int>(index), &symbol) != nullptr;
+       ++index) {
+    slots.push_back({image.DynamicValue(DT_PLTGOT).value_or(0) + slot++ * image.word_size(),
+                     std::string(StringAt(DynamicStrings(image), symbol.st_name))});
+  }
+  return slots;
+}
+
 }  // namespace
 
 std::vector<DefinedSymbol> ReadDefinedSymbols(const ElfImage& image) {
@@ -102,6 +118,7 @@ std::vector<DefinedSymbol> ReadDefinedSymbols(const ElfImage& image) {
 }
 
 std::vector<ImportSlot> ReadImportSlots(const ElfImage& image) {
+  if (image.header().e_machine == EM_MIPS) return ReadMipsImports(image);
   std::vector<Relocation> relocations;
   AppendRelocations(image, DT_JMPREL, DT_PLTRELSZ, image.DynamicValue(DT_PLTREL) == DT_RELA,
                     relocations);
@@ -113,7 +130,9 @@ std::vector<ImportSlot> ReadImportSlots(const ElfImage& image) {
   std::vector<ImportSlot> slots;
   for (const auto& [address, info] : relocations) {
     static_assert(R_X86_64_JUMP_SLOT == R_386_JMP_SLOT && R_X86_64_GLOB_DAT == R_386_GLOB_DAT);
-    if (GELF_R_TYPE(info) != R_X86_64_JUMP_SLOT && GELF_R_TYPE(info) != R_X86_64_GLOB_DAT) continue;
+    constexpr uint64_t kTypes[] = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_AARCH64_JUMP_SLOT,
+                                   R_AARCH64_GLOB_DAT};
+    if (std::ranges::count(kTypes, GELF_R_TYPE(info)) == 0) continue;
     GElf_Sym symbol;
     if (gelf_getsym(table, static_cast<int>(GELF_R_SYM(info)), &symbol) == nullptr) continue;
     slots.push_back({address, std::string(StringAt(strings, symbol.st_name))});

@@ -1,8 +1,9 @@
 // Call-frame information, reduced to what finds the caller: the frame's address (CFA), the return
-// address, which is the word below the CFA, and the caller's frame pointer.
+// address and the caller's frame pointer.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/address_range.h"
@@ -22,9 +23,11 @@ enum class CfaRule : uint8_t {
 // Holds from `address` up to the next row.
 struct UnwindRow {
   uint64_t address = 0;
-  int32_t cfa_offset = 0;
+  int32_t cfa_offset : 24 = 0;
+  CfaRule rule : 8 = CfaRule::kUnknown;
   int16_t fp_offset = 0;  // The caller's fp is at CFA + fp_offset. 0: it is still in the register.
-  CfaRule rule = CfaRule::kUnknown;
+  // The same for the link register. x86 has none: its return address is the word below the CFA.
+  int16_t link_offset = 0;
 
   bool operator==(const UnwindRow&) const = default;
 };
@@ -36,5 +39,11 @@ struct UnwindTable {
   // By address: the extent of each function that has an entry, also in a stripped file.
   std::vector<AddressRange> functions;
 };
+
+// A row whose offsets do not fit is an unknown one.
+UnwindRow MakeRow(CfaRule rule, std::optional<int64_t> cfa_offset, int64_t fp_offset = 0,
+                  int64_t link_offset = 0);
+// Makes `row` hold from `address` on. It replaces one at the same address.
+void AppendRow(std::vector<UnwindRow>& rows, uint64_t address, UnwindRow row);
 
 }  // namespace mlbpf

@@ -20,8 +20,8 @@
 #include <vector>
 
 #include "base/status.h"
-#include "model/stack.h"
 #include "symbolizer/elf/elf_reader.h"
+#include "symbolizer/names/namer.h"
 
 namespace mlbpf {
 
@@ -32,29 +32,15 @@ struct SymbolizerOptions {
   uint64_t memory_limit = uint64_t{4} << 30;
 };
 
-// Borrows its descriptors.
-struct ModuleFile {
-  int fd = -1;
-  int root_fd = -1;  // The target's root directory, or -1.
-  std::string path;  // As the target saw it.
-};
-
-struct DataSymbol {
-  std::string name;
-  uint64_t offset = 0;  // From the variable's start.
-};
-
-class Symbolizer : public ElfReader {
+class Symbolizer : public ElfReader, public Namer {
  public:
   explicit Symbolizer(SymbolizerOptions options);
   ~Symbolizer() override;
 
-  // For each address, its locations innermost first, or none. Give a return address less one.
   absl::StatusOr<std::vector<std::vector<Location>>> NameCode(
-      const ModuleFile& module, const std::vector<uint64_t>& elf_addresses);
-  // The variable that holds the address.
+      const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) override;
   absl::StatusOr<std::optional<DataSymbol>> NameData(const ModuleFile& module,
-                                                     uint64_t elf_address);
+                                                     uint64_t elf_address) override;
 
   absl::StatusOr<ElfSummary> Summarize(int fd, const SymbolQuery& query) override;
   absl::StatusOr<UnwindTable> ReadUnwindTable(int fd) override;

@@ -176,7 +176,8 @@ int main(int argc, char** argv) {
   const int64_t count = argc > 1 ? std::stoll(argv[1]) : mlbpf::kBlocks;
   // Freed arrays must leave the resident set, or one row would count another's.
   mallopt(M_MMAP_THRESHOLD, 128 << 10);
-  const std::unique_ptr<mlbpf::Session> session = mlbpf::Session::Create({}).value();
+  const auto symbolizer = std::make_shared<mlbpf::Symbolizer>(mlbpf::SymbolizerOptions());
+  const auto session = mlbpf::Session::Create({}, symbolizer, symbolizer).value();
   std::printf("%ld blocks of 96 bytes, best of %d. Targets: %.0f times, %.0f bytes a block.\n",
               count, mlbpf::kRepeats, mlbpf::kMostTimes, mlbpf::kMostBytesPerBlock);
   std::printf("shape     when          read      scan  times  bytes/block    lost\n");

@@ -83,7 +83,7 @@ std::string UnpackedPackages(const std::string& name, const std::vector<std::str
                              const std::string& suite) {
   std::string directory = BuildPath("packages/" + name);
   if (!std::filesystem::exists(directory)) {
-    RunTool(Command{SourcePath("tests/support/unpack_packages.sh"), directory, suite} + packages);
+    RunTool(Command{SourcePath("scripts/unpack_packages.sh"), directory, suite} + packages);
   }
   return directory;
 }

@@ -24,7 +24,7 @@ root=$work/root
 # The cloud kernel has its disk and file system built in, so it needs no modules or initramfs.
 fetch_kernel() {
   [[ -f $cache/vmlinuz-$linux ]] && return
-  "$here/../support/unpack_packages.sh" "$work/kernel" "$1" \
+  "$here/../../scripts/unpack_packages.sh" "$work/kernel" "$1" \
     '?name(^linux-image-[0-9])?reverse-depends(?exact-name(linux-image-cloud-amd64))'
   mv "$work/kernel/boot/vmlinuz-$linux".* "$cache/vmlinuz-$linux"
 }
@@ -43,7 +43,7 @@ make_debian() {
     TMPDIR=$work mmdebstrap --quiet --variant=essential "--include=$packages" \
       --aptopt='Acquire::Retries "3"' --dpkgopt='path-exclude=/usr/share/doc/*' \
       --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \
-      bookworm "$work/debian.tar" "deb $("$here/../support/debian_archive.sh") bookworm main"
+      bookworm "$work/debian.tar" "deb $("$here/../../scripts/debian_archive.sh") bookworm main"
     mv "$work/debian.tar" "$image"
   fi
   tar -xf "$image" -C "$root" --exclude './dev/*' --exclude 99mmdebstrap
@@ -73,7 +73,7 @@ END
 }
 
 make_busybox() {
-  "$here/../support/unpack_packages.sh" "$cache/busybox" bookworm busybox-static
+  "$here/../../scripts/unpack_packages.sh" "$cache/busybox" bookworm busybox-static
   local name
   mkdir -p "$root"/{dev,etc/init.d,proc,run,sys,usr/{bin,lib,lib64},var/log}
   mkdir -m 1777 "$root/tmp"

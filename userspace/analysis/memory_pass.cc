@@ -251,14 +251,12 @@ class PointerReader {
   // glibc's pointer to a free chunk is two words before that chunk's data, which puts it on the
   // last word of the block before.
   bool IsNextChunk(BlockNumber number, uint64_t offset) const {
-    constexpr uint64_t kChunkAlignment = 16;
     const Block& block = blocks_[number];
     if (number + 1 < blocks_.size() &&
         blocks_[number + 1].address == block.address + offset + 2 * kWord) {
       return false;
     }
-    return offset != 0 && offset + kWord >= block.size &&
-           (offset + 2 * kWord) % kChunkAlignment == 0;
+    return offset != 0 && offset + kWord >= block.size && offset % (2 * kWord) == 0;
   }
 
   MemoryReader& memory_;

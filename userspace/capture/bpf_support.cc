@@ -2,8 +2,11 @@
 
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include <cstdlib>
+
+#include "capture/processor.h"
 
 namespace mlbpf {
 
@@ -19,6 +22,8 @@ absl::Status KernelError(std::string_view what, int error) {
   return WithHint({absl::StatusCode::kFailedPrecondition, ErrnoError(what, error).message()},
                   "See what this kernel lacks with: mlbpf doctor");
 }
+
+bool HasKernelTypes() { return !kOnMips && access("/sys/kernel/btf/vmlinux", R_OK) == 0; }
 
 absl::StatusOr<PidNamespace> OwnPidNamespace() {
   constexpr uint64_t kFirstNamespaceInode = 0xeffffffc;  // PROC_PID_INIT_INO

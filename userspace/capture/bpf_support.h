@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <cstring>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,10 @@ void QuietLibbpf();
 // Says what is missing where `error` tells: a privilege, or a part of the kernel.
 absl::Status KernelError(std::string_view what, int error);
 
+// Whether the kernel describes its types (BTF), and the programs that read them know this
+// processor.
+bool HasKernelTypes();
+
 // The inode and device that name this process's PID namespace to BPF.
 struct PidNamespace {
   uint64_t device = 0;
@@ -30,6 +35,15 @@ struct PidNamespace {
   bool is_first = false;  // Its numbers are the kernel's own.
 };
 absl::StatusOr<PidNamespace> OwnPidNamespace();
+
+// libbpf wants the padding of its options to be zero too.
+template <typename T>
+T OptionsOf() {
+  T options;
+  std::memset(&options, 0, sizeof options);
+  options.sz = sizeof options;
+  return options;
+}
 
 // A field that BPF programs use while we do.
 template <typename T>
@@ -71,7 +85,7 @@ class MappedArray {
 // In batches, because key-by-key iteration starts over whenever the current key is deleted.
 template <typename Key, typename Value, typename Visit>
 absl::Status ForEachEntry(int map, Visit visit) {
-  constexpr uint32_t kBatch = 4096;
+  constexpr uint32_t kBatch = 2048;
   std::vector<Key> keys(kBatch);
   std::vector<Value> values(kBatch);
   uint64_t position = 0;

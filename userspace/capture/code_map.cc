@@ -37,6 +37,19 @@ uint64_t BiasOf(const Mapping& mapping, const ObjectFile& file) {
   return mapping.range.start - mapping.offset;
 }
 
+// Some processors cannot keep data from being run, so there it is mapped as code is.
+bool IsDataOf(const LoadedCode& loaded, const Mapping& mapping) {
+  bool is_data = false;
+  for (const LoadSegment& segment : loaded.file->summary().segments) {
+    if (!mapping.range.Overlaps(
+            {loaded.bias + segment.range.start, loaded.bias + segment.range.end}))
+      continue;
+    if (segment.executable) return false;
+    is_data = true;
+  }
+  return is_data;
+}
+
 // Most processes that have gone had our root. A file that is not the one is told by its layout.
 Fd OpenRoot(const ProcessDir& process) {
   absl::StatusOr<Fd> root = OpenFile(process.Path("root"), O_PATH);
@@ -93,6 +106,8 @@ std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
     if (!mapping.executable) continue;
     LoadedCode loaded = {mapping.range, 0, FileBehind(process, mapping)};
     if (loaded.file != nullptr) {
+      if (!code.empty() && code.back().file == loaded.file && IsDataOf(code.back(), mapping))
+        continue;
       loaded.bias = BiasOf(mapping, *loaded.file);
       loaded.executable = mapping.path == exe_;
       loaded.permanent = loaded.executable || mapping.inode == 0 ||

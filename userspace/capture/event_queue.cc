@@ -15,13 +15,11 @@
 namespace mlbpf {
 namespace {
 
-// Past this the ring is left to fill, and the probes count what they drop.
-constexpr size_t kMaxQueuedBytes = 256 << 20;
 // More than the ring holds, so that one call empties it yet ends under a flood.
 constexpr size_t kRecordsPerCall = 300'000;
 constexpr int kMaxWaitsForWriter = 2000;
 
-size_t WordsPerPage() { return getpagesize() / sizeof(uint64_t); }
+size_t WordsPerPage() { return getpagesize() / sizeof(unsigned long); }
 
 template <typename T>
 const T& As(const void* record) {
@@ -71,7 +69,7 @@ RawWrite FromWire(const abi::WriteEvent& event) {
                     event.old_value,
                     event.value_read,
                     event.unloads};
-  write.registers.assign(event.registers, event.registers + abi::kRegCount);
+  write.registers.assign(event.registers, event.registers + abi::kWatchRegisters);
   return write;
 }
 
@@ -96,13 +94,14 @@ ProcessChange FromWire(const abi::LifecycleEvent& event) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<EventQueue>> EventQueue::Create(int ring_map, LinkTable& links) {
-  std::unique_ptr<EventQueue> queue(new EventQueue(links));
+absl::StatusOr<std::unique_ptr<EventQueue>> EventQueue::Create(int ring_map, LinkTable& links,
+                                                               size_t limit) {
+  std::unique_ptr<EventQueue> queue(new EventQueue(links, limit));
   const auto on_record = [](void* context, void* record, size_t size) {
     auto* self = static_cast<EventQueue*>(context);
     self->Decode(record, size);
     self->queued_bytes_ += size + sizeof(Event);
-    return --self->records_left_ == 0 || self->queued_bytes_ > kMaxQueuedBytes ? -EAGAIN : 0;
+    return --self->records_left_ == 0 || self->queued_bytes_ > self->limit_ ? -EAGAIN : 0;
   };
   queue->ring_ = ring_buffer__new(ring_map, on_record, queue.get(), nullptr);
   queue->waiting_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -124,7 +123,7 @@ void EventQueue::Watch() {
   while (poll(sources, 2, -1) < 0 || !sources[0].revents) {
     std::unique_lock lock(mutex_);
     const size_t before = queued_bytes_;
-    if (before <= kMaxQueuedBytes) Consume();
+    if (before <= limit_) Consume();
     const bool stalled = queued_bytes_ == before;
     lock.unlock();
     eventfd_write(waiting_.get(), 1);
@@ -143,11 +142,11 @@ std::vector<Event> EventQueue::Take() {
   eventfd_read(waiting_.get(), &ignored);
   const std::lock_guard lock(mutex_);
   // A writer that was preempted in the middle of its record holds up all records behind it.
-  const uint64_t end = Shared(positions_[WordsPerPage()]);
+  const unsigned long end = Shared(positions_[WordsPerPage()]);
   for (int waits = 0; waits < kMaxWaitsForWriter; ++waits) {
     queued_bytes_ = 0;
     Consume();
-    if (Shared(positions_[0]) >= end) break;
+    if (static_cast<long>(Shared(positions_[0]) - end) >= 0) break;
     poll(nullptr, 0, /*timeout=*/1);
   }
   queued_bytes_ = 0;

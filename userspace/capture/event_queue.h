@@ -16,7 +16,9 @@ namespace mlbpf {
 
 class EventQueue {
  public:
-  static absl::StatusOr<std::unique_ptr<EventQueue>> Create(int ring_map, LinkTable& links);
+  // With `limit` bytes queued, the ring is left to fill, and the probes count what they drop.
+  static absl::StatusOr<std::unique_ptr<EventQueue>> Create(int ring_map, LinkTable& links,
+                                                            size_t limit);
   ~EventQueue();
 
   // Readable while events are waiting.
@@ -30,7 +32,7 @@ class EventQueue {
     std::string bytes;
   };
 
-  explicit EventQueue(LinkTable& links) : links_(links) {}
+  EventQueue(LinkTable& links, size_t limit) : links_(links), limit_(limit) {}
 
   void Watch();
   void Consume();
@@ -39,8 +41,10 @@ class EventQueue {
   void DecodeLibrary(const void* record, size_t size);
 
   LinkTable& links_;
+  const size_t limit_;
   ring_buffer* ring_ = nullptr;
-  MappedArray<uint64_t> positions_;  // The ring's first two pages: the reader's and the writers'.
+  MappedArray<unsigned long>
+      positions_;  // The ring's first two pages: the reader's and the writers'.
   Fd waiting_;
   Fd stop_;
   std::thread watcher_;

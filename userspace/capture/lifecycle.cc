@@ -2,45 +2,95 @@
 
 #include <unistd.h>
 
+#include <thread>
+
 #include "base/clock.h"
 #include "skeletons/lifecycle.skel.h"
 #include "skeletons/probes.skel.h"
+#include "skeletons/typeless_lifecycle.skel.h"
 
 namespace mlbpf {
 
-Lifecycle::Lifecycle() : skeleton_(lifecycle_bpf__open(), lifecycle_bpf__destroy) {}
+namespace {
+
+template <typename T>
+absl::Status LoadBeside(ProbeMaps& maps, T& skeleton) {
+  const auto& shared = maps.skeleton().maps;
+  bpf_map__reuse_fd(skeleton.maps.followed, bpf_map__fd(shared.followed));
+  bpf_map__reuse_fd(skeleton.maps.processes, bpf_map__fd(shared.processes));
+  bpf_map__reuse_fd(skeleton.maps.events, bpf_map__fd(shared.events));
+  const int error = T::load(&skeleton);
+  return error == 0 ? absl::OkStatus() : KernelError("cannot follow forks and execs", -error);
+}
+
+template <typename T>
+absl::Status AttachAll(T& skeleton) {
+  const int error = T::attach(&skeleton);
+  return error == 0 ? absl::OkStatus() : KernelError("cannot follow forks and execs", -error);
+}
+
+}  // namespace
+
+Lifecycle::Lifecycle(int followed)
+    : followed_(followed),
+      skeleton_(nullptr, lifecycle_bpf__destroy),
+      typeless_(nullptr, typeless_lifecycle_bpf__destroy) {}
 
 Lifecycle::~Lifecycle() = default;
 
 absl::StatusOr<std::unique_ptr<Lifecycle>> Lifecycle::Start(ProbeMaps& maps, Scope scope) {
-  std::unique_ptr<Lifecycle> lifecycle(new Lifecycle);
-  lifecycle_bpf* skeleton = lifecycle->skeleton_.get();
-  if (skeleton == nullptr) return KernelError("cannot open the lifecycle programs", errno);
+  std::unique_ptr<Lifecycle> lifecycle(new Lifecycle(bpf_map__fd(maps.skeleton().maps.followed)));
   ASSIGN_OR_RETURN(const PidNamespace pid_namespace, OwnPidNamespace());
-  skeleton->rodata->pid_namespace_inode = pid_namespace.inode;
-  skeleton->rodata->whole_families = scope != Scope::kMachine;
-  skeleton->rodata->whole_machine = scope != Scope::kFamilies;
-  skeleton->rodata->tracer_pid = scope == Scope::kEveryone ? getpid() : 0;
-  bpf_map__reuse_fd(skeleton->maps.followed, bpf_map__fd(maps.skeleton().maps.followed));
-  bpf_map__reuse_fd(skeleton->maps.processes, bpf_map__fd(maps.skeleton().maps.processes));
-  bpf_map__reuse_fd(skeleton->maps.events, bpf_map__fd(maps.skeleton().maps.events));
-  int error = lifecycle_bpf__load(skeleton);
-  if (error == 0) error = lifecycle_bpf__attach(skeleton);
-  if (error != 0) return KernelError("cannot follow forks and execs", -error);
+  RETURN_IF_ERROR(HasKernelTypes() ? lifecycle->StartWithTypes(maps, scope, pid_namespace)
+                                   : lifecycle->StartWithoutTypes(maps, scope, pid_namespace));
   return lifecycle;
 }
 
-void Lifecycle::AnnounceAll(bool announce) { Shared(skeleton_->bss->announce_all) = announce; }
+absl::Status Lifecycle::StartWithTypes(ProbeMaps& maps, Scope scope,
+                                       const PidNamespace& pid_namespace) {
+  skeleton_.reset(lifecycle_bpf__open());
+  if (!skeleton_) return KernelError("cannot open the lifecycle programs", errno);
+  skeleton_->rodata->pid_namespace_inode = pid_namespace.inode;
+  skeleton_->rodata->whole_families = scope != Scope::kMachine;
+  skeleton_->rodata->whole_machine = scope != Scope::kFamilies;
+  skeleton_->rodata->tracer_pid = scope == Scope::kEveryone ? getpid() : 0;
+  RETURN_IF_ERROR(LoadBeside(maps, *skeleton_));
+  return AttachAll(*skeleton_);
+}
+
+absl::Status Lifecycle::StartWithoutTypes(ProbeMaps& maps, Scope scope,
+                                          const PidNamespace& pid_namespace) {
+  if (scope == Scope::kEveryone || !pid_namespace.is_first) {
+    return WithHint(absl::FailedPreconditionError(
+                        scope == Scope::kEveryone
+                            ? "--all-pids --exact needs the kernel's BTF"
+                            : "following processes within a PID namespace needs the kernel's BTF"),
+                    "Build the kernel with CONFIG_DEBUG_INFO_BTF, or use: run");
+  }
+  typeless_.reset(typeless_lifecycle_bpf__open());
+  if (!typeless_) return KernelError("cannot open the lifecycle programs", errno);
+  typeless_->rodata->whole_families = scope != Scope::kMachine;
+  RETURN_IF_ERROR(LoadBeside(maps, *typeless_));
+  std::thread([this] {
+    auto options = OptionsOf<bpf_test_run_opts>();
+    bpf_prog_test_run_opts(bpf_program__fd(typeless_->progs.find_pid_offset), &options);
+  }).join();
+  if (typeless_->bss->pid_offset == 0)
+    return absl::NotFoundError("cannot find where the kernel keeps a task's pid");
+  return AttachAll(*typeless_);
+}
+
+void Lifecycle::AnnounceAll(bool announce) {
+  Shared(skeleton_ ? skeleton_->bss->announce_all : typeless_->bss->announce_all) = announce;
+}
 
 void Lifecycle::AddSpareSlot(uint32_t slot) {
   bpf_map_update_elem(bpf_map__fd(skeleton_->maps.spare_slots), nullptr, &slot, BPF_ANY);
 }
 
-int Lifecycle::followed() const { return bpf_map__fd(skeleton_->maps.followed); }
-
 uint64_t Lifecycle::SerialOf(pid_t pid) const {
   abi::Followed entry = {};
-  return bpf_map_lookup_elem(followed(), &pid, &entry) == 0 ? entry.serial : 0;
+  return bpf_map_lookup_elem(followed_, &pid, &entry) == 0 ? entry.serial : 0;
 }
 
 absl::StatusOr<uint64_t> Lifecycle::Follow(pid_t pid, uint32_t slot, pid_t anchor,
@@ -48,8 +98,7 @@ absl::StatusOr<uint64_t> Lifecycle::Follow(pid_t pid, uint32_t slot, pid_t ancho
   const uint64_t known = SerialOf(pid);
   const abi::Followed entry = {known ? known : MonotonicNanos(), slot,
                                static_cast<uint32_t>(anchor), anchor_is_vital};
-  if (const int error =
-          bpf_map_update_elem(followed(), &pid, &entry, known ? BPF_EXIST : BPF_ANY)) {
+  if (const int error = bpf_map_update_elem(followed_, &pid, &entry, known ? BPF_EXIST : BPF_ANY)) {
     return ErrnoError("cannot follow it", -error);
   }
   return entry.serial;
@@ -57,13 +106,13 @@ absl::StatusOr<uint64_t> Lifecycle::Follow(pid_t pid, uint32_t slot, pid_t ancho
 
 bool Lifecycle::GiveSlot(pid_t pid, uint32_t slot) {
   abi::Followed entry = {MonotonicNanos(), abi::kNoSlot};
-  const bool known = bpf_map_lookup_elem(followed(), &pid, &entry) == 0;
+  const bool known = bpf_map_lookup_elem(followed_, &pid, &entry) == 0;
   if (std::exchange(entry.slot, slot) != abi::kNoSlot) return false;
-  return bpf_map_update_elem(followed(), &pid, &entry, known ? BPF_EXIST : BPF_NOEXIST) == 0;
+  return bpf_map_update_elem(followed_, &pid, &entry, known ? BPF_EXIST : BPF_NOEXIST) == 0;
 }
 
 void Lifecycle::Unfollow(pid_t pid, uint64_t serial) {
-  if (SerialOf(pid) == serial) bpf_map_delete_elem(followed(), &pid);
+  if (SerialOf(pid) == serial) bpf_map_delete_elem(followed_, &pid);
 }
 
 }  // namespace mlbpf

@@ -10,6 +10,7 @@
 #include "capture/probe_maps.h"
 
 struct lifecycle_bpf;
+struct typeless_lifecycle_bpf;
 
 namespace mlbpf {
 
@@ -24,6 +25,8 @@ class Lifecycle {
   static absl::StatusOr<std::unique_ptr<Lifecycle>> Start(ProbeMaps& maps, Scope scope);
   ~Lifecycle();
 
+  // Otherwise an exit is told when the anchor ends, though other threads may go on.
+  bool sees_last_thread() const { return skeleton_ != nullptr; }
   // Whether the forks and execs of every process in our PID namespace are told.
   void AnnounceAll(bool announce);
   void AddSpareSlot(uint32_t slot);
@@ -37,10 +40,15 @@ class Lifecycle {
   void Unfollow(pid_t pid, uint64_t serial);
 
  private:
-  Lifecycle();
-  int followed() const;
+  explicit Lifecycle(int followed);
 
+  absl::Status StartWithTypes(ProbeMaps& maps, Scope scope, const PidNamespace& pid_namespace);
+  absl::Status StartWithoutTypes(ProbeMaps& maps, Scope scope, const PidNamespace& pid_namespace);
+
+  const int followed_;
+  // One of them.
   Skeleton<lifecycle_bpf> skeleton_;
+  Skeleton<typeless_lifecycle_bpf> typeless_;
 };
 
 }  // namespace mlbpf

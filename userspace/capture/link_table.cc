@@ -2,8 +2,10 @@
 
 namespace mlbpf {
 
-void LinkTable::Put(uint32_t group, std::vector<Fd> links) {
-  const auto give_back = [&pool = maps_.free_groups(), group](void*) { pool.Give(group); };
+void LinkTable::Put(uint32_t group, std::vector<Fd> links, std::shared_ptr<void> held) {
+  const auto give_back = [&pool = maps_.free_groups(), group, held = std::move(held)](void*) {
+    pool.Give(group);
+  };
   const std::lock_guard lock(mutex_);
   entries_[group] = {std::move(links), std::shared_ptr<void>(nullptr, give_back)};
 }

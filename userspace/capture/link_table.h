@@ -15,7 +15,8 @@ class LinkTable {
  public:
   LinkTable(ProbeMaps& maps, LinkCloser& closer) : maps_(maps), closer_(closer) {}
 
-  void Put(uint32_t group, std::vector<Fd> links);
+  // `held` is let go when the group is released and its links are closed.
+  void Put(uint32_t group, std::vector<Fd> links, std::shared_ptr<void> held = {});
   // Silences the group, closes its links, and gives its index back once no link can carry it.
   void Release(uint32_t group);
   // Closes the links that served an epoch that has ended. Their groups must still be released.

@@ -135,10 +135,16 @@ void LinkCloser::Close(std::vector<Fd> links, std::shared_ptr<void> held) {
   wake_.notify_one();
 }
 
+void LinkCloser::Wait() {
+  std::unique_lock lock(mutex_);
+  done_.wait(lock, [this] { return jobs_.empty() && idle_ == workers_.size(); });
+}
+
 void LinkCloser::Work() {
   std::unique_lock lock(mutex_);
   while (true) {
     ++idle_;
+    done_.notify_all();
     wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
     --idle_;
     if (jobs_.empty()) return;

@@ -52,6 +52,8 @@ class LinkCloser {
  public:
   ~LinkCloser();  // Waits for all.
 
+  void Wait();
+
   // The last link goes first. `held` is let go after all of them, on another thread.
   void Close(std::vector<Fd> links, std::shared_ptr<void> held = {});
 
@@ -65,6 +67,7 @@ class LinkCloser {
 
   std::mutex mutex_;
   std::condition_variable wake_;
+  std::condition_variable done_;
   std::deque<Job> jobs_;
   size_t idle_ = 0;
   bool stopping_ = false;

@@ -18,6 +18,18 @@ inline constexpr uint32_t kMaxBlocks = 32'000'000;
 inline constexpr uint32_t kMaxSites = 1 << 24;
 inline constexpr int kMaxResources = 32;
 
+// The most that each table holds. Past that, events are dropped and counted.
+struct TableSizes {
+  uint32_t processes = abi::kMaxProcesses;
+  uint32_t probes = 16384;
+  uint32_t threads = 65536;
+  uint32_t row_pages = 65536;     // Of 4 KiB each.
+  uint32_t ring_bytes = 8 << 20;  // A power of two.
+  uint32_t cache = 32768;  // A power of two: unwind rules, half as many sets of recent frees.
+  size_t queued_bytes = 256 << 20;
+  size_t stacks = SIZE_MAX;
+};
+
 struct CaptureOptions {
   Unwind unwind = Unwind::kDwarf;
   int depth = 128;
@@ -26,6 +38,7 @@ struct CaptureOptions {
   uint64_t max_size = UINT64_MAX;
   uint32_t max_blocks = kMaxBlocks;
   uint32_t max_sites = 262'144;
+  TableSizes sizes;
 
   std::vector<Heap> heaps;     // Besides malloc. Their ids count from 1.
   std::string object;          // If set, only this file's allocator is probed.
@@ -37,6 +50,7 @@ struct CaptureOptions {
   bool watches_word = false;
   bool traces_kernel = false;
 
+  bool holds_execs = false;  // Every traced process stops at each exec, as under `run`.
   // Files are probed for every process on the machine at once. Only --all-pids --exact sets this.
   bool for_everyone = false;
 

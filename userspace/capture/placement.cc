@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "bpf/abi.h"
-#include "capture/x86_decoder.h"
+#include "capture/processor.h"
 
 namespace mlbpf {
 namespace {
@@ -18,14 +18,14 @@ using Flow = Instruction::Flow;
 constexpr uint64_t kMaxFunctionBytes = 1 << 20;
 constexpr size_t kMaxTailFunctions = 256;
 constexpr int kMaxStackMove = 4096;
-constexpr uint64_t kStubBytes = 16;
+constexpr uint64_t kStubBytes = kOnX86 ? 16 : 24;
 
 absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64_t inside) {
   const std::optional<AddressRange> range = code.FunctionAt(inside);
   const absl::Status undecodable =
       absl::FailedPreconditionError(absl::StrFormat("cannot decode the code at %#x", inside));
   if (!range || range->size() > kMaxFunctionBytes) return undecodable;
-  std::vector<Instruction> body = DecodeX86(code.Bytes(*range), range->start, code.word_size());
+  std::vector<Instruction> body = Decode(code.Bytes(*range), range->start, code.word_size());
   const auto starts_instruction = [&](uint64_t address) {
     return std::ranges::binary_search(body, address, {}, &Instruction::address);
   };
@@ -43,7 +43,7 @@ absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64
 // Which register's value from the function's entry each register holds.
 class RegisterOrigins {
  public:
-  explicit RegisterOrigins(int word_size) : arguments_(X86ArgumentRegisters(word_size)) {
+  explicit RegisterOrigins(int word_size) : arguments_(ArgumentRegisters(word_size)) {
     std::iota(origins_.begin(), origins_.end(), 0);
   }
 
@@ -61,7 +61,11 @@ class RegisterOrigins {
   }
 
   std::optional<uint8_t> Operand(int argument) const {
-    if (!InRegister(argument)) return abi::kOperandStack + argument - arguments_.size();
+    if (!InRegister(argument)) {
+      // 32-bit MIPS leaves room on the stack for those in registers too.
+      const size_t skipped = kOnMips && arguments_.size() == 4 ? 0 : arguments_.size();
+      return abi::kOperandStack + int{abi::kPushedWords} + argument - 1 - skipped;
+    }
     const auto holder = std::ranges::find(origins_, arguments_[argument - 1]);
     if (holder == origins_.end()) return std::nullopt;
     return abi::kOperandRegister + (holder - origins_.begin());
@@ -81,7 +85,7 @@ class RegisterOrigins {
 std::optional<EntrySite> SiteAt(uint64_t address, int stack_moved, const RegisterOrigins& origins,
                                 const EntryNeeds& needs) {
   if (!origins.FrameIsIntact() || stack_moved < 0 || stack_moved > kMaxStackMove ||
-      (needs.stack_untouched && stack_moved != 0)) {
+      (needs.stack_untouched && stack_moved != 0 && !kOnMips)) {
     return std::nullopt;
   }
   EntrySite site = {address, static_cast<uint16_t>(stack_moved)};
@@ -93,10 +97,18 @@ std::optional<EntrySite> SiteAt(uint64_t address, int stack_moved, const Registe
   return site;
 }
 
+std::set<uint64_t> JumpTargets(const std::vector<Instruction>& body) {
+  std::set<uint64_t> targets;
+  for (const Instruction& instruction : body) {
+    if (instruction.IsDirectJump()) targets.insert(instruction.target);
+  }
+  return targets;
+}
+
 // The slot that a PLT stub at `address` jumps through, or 0.
 uint64_t StubSlot(const Code& code, uint64_t address) {
   for (const Instruction& instruction :
-       DecodeX86(code.Bytes({address, address + kStubBytes}), address, code.word_size())) {
+       Decode(code.Bytes({address, address + kStubBytes}), address, code.word_size())) {
     if (!instruction.landing_pad) return instruction.slot;
   }
   return 0;
@@ -109,10 +121,7 @@ EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& need
   EntrySite best = *SiteAt(function, 0, origins, needs);
   const absl::StatusOr<std::vector<Instruction>> body = DecodeFunction(code, function);
   if (!body.ok()) return best;
-  std::set<uint64_t> targets;
-  for (const Instruction& instruction : *body) {
-    if (instruction.IsDirectJump()) targets.insert(instruction.target);
-  }
+  const std::set<uint64_t> targets = JumpTargets(*body);
 
   int stack_moved = 0;
   bool tested_for_null = false;
@@ -141,11 +150,37 @@ EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& need
   return best;
 }
 
+std::optional<EntrySite> PlaceEntryInLane(const Code& code, uint64_t function,
+                                          const EntryNeeds& needs, int lane) {
+  const std::vector<Instruction> body =
+      DecodeFunction(code, function).value_or(std::vector<Instruction>());
+  const std::set<uint64_t> targets = JumpTargets(body);
+  RegisterOrigins origins(code.word_size());
+  int stack_moved = 0;
+  bool in_delay_slot = false;
+  for (const Instruction& instruction : body) {
+    if (instruction.address < function) continue;
+    if (instruction.address != function && targets.contains(instruction.address)) break;
+    if (instruction.flow == Flow::kBranchIfZero &&
+        origins.Holds(instruction.tests, needs.null_argument)) {
+      in_delay_slot = true;
+      continue;
+    }
+    const std::optional<EntrySite> site = SiteAt(instruction.address, stack_moved, origins, needs);
+    if (!site || !instruction.understood) break;
+    if (!std::exchange(in_delay_slot, false) && instruction.steppable && lane-- == 0) return site;
+    if (instruction.saves_link && needs.stack_untouched) break;
+    origins.Apply(instruction);
+    stack_moved += instruction.stack_growth;
+  }
+  return std::nullopt;
+}
+
 abi::Store StoreBefore(const Code& code, uint64_t address) {
   const std::optional<AddressRange> range = code.FunctionAt(address - 1);
   if (!range || range->size() > kMaxFunctionBytes) return {};
   const std::vector<Instruction> body =
-      DecodeX86(code.Bytes({range->start, address}), range->start, code.word_size());
+      Decode(code.Bytes({range->start, address}), range->start, code.word_size());
   return !body.empty() && body.back().end() == address ? body.back().store : abi::Store{};
 }
 
@@ -157,6 +192,7 @@ uint64_t SkipLeadingJump(const Code& code, uint64_t function) {
 }
 
 absl::StatusOr<Exits> FindExits(Code& code, uint64_t function, const std::set<uint64_t>& covered) {
+  if (kOnMips) return absl::UnimplementedError("on MIPS a return cannot be probed safely");
   Exits exits;
   std::set<uint64_t> visited;
   std::vector<std::vector<Instruction>> pending(1);
@@ -205,13 +241,21 @@ std::set<uint64_t> FindReturnAddresses(Code& code, AddressRange text,
                                        const std::string& name) {
   constexpr size_t kCallBytes = 5;
   const std::string bytes = code.Bytes(text);
+  std::set<uint64_t> addresses;
+  for (size_t i = 0; !kOnX86 && i + 4 <= bytes.size(); i += 4) {
+    const Instruction call = Decode({&bytes[i], 4}, text.start + i, code.word_size()).front();
+    if (call.flow != Flow::kCall || !text.Contains(call.target)) continue;
+    if ((functions.contains(call.target) || code.ImportAt(StubSlot(code, call.target)) == name) &&
+        code.FunctionAt(call.end())) {
+      addresses.insert(call.end());
+    }
+  }
   const auto is_stub = [&](uint64_t target) {
     return text.Contains(target) && target - text.start < bytes.size() &&
            absl::StrContains(bytes.substr(target - text.start, kStubBytes), "\xff\x25") &&
            code.ImportAt(StubSlot(code, target)) == name;
   };
-  std::set<uint64_t> addresses;
-  for (size_t i = 0; i + kCallBytes <= bytes.size(); ++i) {
+  for (size_t i = 0; kOnX86 && i + kCallBytes <= bytes.size(); ++i) {
     const bool through_slot = bytes[i] == '\x15' && i > 0 && bytes[i - 1] == '\xff';
     if (bytes[i] != '\xe8' && !through_slot) continue;
     int32_t distance = 0;

@@ -29,9 +29,10 @@ class Code {
 };
 
 struct EntryNeeds {
-  std::vector<int> arguments;    // From 1. They must still be readable at the probe.
-  bool stack_untouched = false;  // A return trampoline needs the return address on top.
-  int null_argument = 0;         // Calls in which this one is zero need not be seen.
+  std::vector<int> arguments;  // From 1. They must still be readable at the probe.
+  bool stack_untouched =
+      false;              // A return trampoline needs the return address where the call left it.
+  int null_argument = 0;  // Calls in which this one is zero need not be seen.
 };
 
 struct EntrySite {
@@ -44,6 +45,11 @@ struct EntrySite {
 // The first instruction that the kernel emulates and that each call passes exactly once with its
 // arguments intact. Failing that, the function's first.
 EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& needs);
+
+// For MIPS (see lanes.h): the first, second or a later instruction that each call passes with its
+// arguments intact. None is a branch or in the delay slot of one.
+std::optional<EntrySite> PlaceEntryInLane(const Code& code, uint64_t function,
+                                          const EntryNeeds& needs, int lane);
 
 // Where the function leads if it is nothing but a jump, and otherwise the function itself.
 uint64_t SkipLeadingJump(const Code& code, uint64_t function);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "capture/x86_decoder.h"
+#include "capture/processor.h"
 
 namespace mlbpf {
 namespace {
@@ -38,6 +38,8 @@ void PlanBuilder::AddFunction(const TracedFunction& function, uint64_t address, 
 
 bool PlanBuilder::OnlyForwards(const TracedFunction& function, uint64_t address) const {
   if (function.forwards_to.empty() || function.forwards_to == function.name) return false;
+  // The short wrappers of glibc and libstdc++ would leave few lanes.
+  if (kOnMips) return function.role != abi::kRelease;
   const absl::StatusOr<Exits> exits = FindExits(file_, address, {});
   return exits.ok() && !exits->makes_calls && exits->unknown_jumps.empty() &&
          exits->import_jumps.size() == 1 &&
@@ -52,7 +54,8 @@ bool PlanBuilder::UsesTrampoline(const TracedFunction& function) const {
 void PlanBuilder::AddMark(const UsdtMark& mark, HeapId heap) {
   std::vector<uint8_t> operands;
   for (absl::string_view argument : absl::StrSplit(mark.arguments, ' ', absl::SkipEmpty())) {
-    const std::optional<Register> reg = X86RegisterNamed(argument.substr(argument.find('%') + 1));
+    const std::optional<Register> reg =
+        RegisterNamed(argument.substr(argument.find_last_of("@%") + 1));
     if (reg) operands.push_back(abi::kOperandRegister + *reg);
   }
   abi::Probe probe = {
@@ -74,7 +77,8 @@ void PlanBuilder::AddMark(const UsdtMark& mark, HeapId heap) {
     return;
   }
   // The linker leaves the notes of functions that it has dropped.
-  if (file_.Bytes({mark.address, mark.address + 1}) == "\x90") Put(mark.address, probe);
+  constexpr absl::string_view kNop = kOnX86 ? "\x90" : "\x1f\x20\x03\xd5";
+  if (file_.Bytes({mark.address, mark.address + kNop.size()}) == kNop) Put(mark.address, probe);
 }
 
 void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool is_allocator) {
@@ -90,7 +94,7 @@ void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool i
   }
   for (const uint64_t site : exits->unknown_jumps) AddExit(site, abi::kUnknownJump, 0);
 
-  const std::vector<Register> arguments = X86ArgumentRegisters(file_.word_size());
+  const std::vector<Register> arguments = ArgumentRegisters(file_.word_size());
   const uint8_t first_argument =
       arguments.empty() ? abi::kOperandStack + 1 : abi::kOperandRegister + arguments.front();
   for (const auto& [site, import] : exits->import_jumps) {
@@ -120,10 +124,11 @@ void PlanBuilder::AddCallersOf(const std::string& name) {
     if (symbol.name == name) functions.insert(symbol.address);
   }
   if (functions.empty() && !file_.Imports(name)) return;
-  const abi::Probe probe = {.stack_moved = static_cast<int16_t>(-file_.word_size()),
-                            .role = abi::kReturnSite,
-                            .address = kResultOperand,
-                            .stepped = true};
+  const abi::Probe probe = {
+      .stack_moved = static_cast<int16_t>(-file_.word_size() * abi::kPushedWords),
+      .role = abi::kReturnSite,
+      .address = kResultOperand,
+      .stepped = true};
   for (const LoadSegment& segment : file_.summary().segments) {
     if (!segment.executable) continue;
     for (const uint64_t site : FindReturnAddresses(file_, segment.range, functions, name)) {
@@ -134,7 +139,8 @@ void PlanBuilder::AddCallersOf(const std::string& name) {
 
 void PlanBuilder::AddExit(uint64_t address, abi::Role role, uint8_t result) {
   if (!exits_.insert(address).second) return;
-  Put(address, abi::Probe{.role = static_cast<uint8_t>(role), .address = result, .stepped = true});
+  Put(address,
+      abi::Probe{.role = static_cast<uint8_t>(role), .address = result, .stepped = kOnX86});
 }
 
 // No entry is attached before the probes that see its return. Where an entry and an exit are one
@@ -152,17 +158,29 @@ void PlanBuilder::Finish() {
   for (const Entry& entry : entries_) AddEntry(entry);
 }
 
-void PlanBuilder::AddEntry(const Entry& entry) {
-  const TracedFunction& function = entry.function;
+std::optional<EntrySite> PlanBuilder::Place(const TracedFunction& function,
+                                            uint64_t address) const {
   EntryNeeds needs = {.stack_untouched = UsesTrampoline(function)};
   for (const int argument :
        {function.address, function.size, function.count, function.out, function.extra}) {
     if (argument != 0) needs.arguments.push_back(argument);
   }
-  const bool releases = function.role == abi::kRelease || function.role == abi::kWrapRelease;
-  if (releases && function.failure == 0) needs.null_argument = function.address;
-  EntrySite site = PlaceEntry(file_, entry.address, needs);
+  const bool ignores_null = function.role == abi::kRelease || function.role == abi::kWrapRelease ||
+                            function.role == abi::kAskSize;
+  if (ignores_null && function.failure == 0) needs.null_argument = function.address;
+  return kOnMips ? PlaceEntryInLane(file_, address, needs, lane_)
+                 : PlaceEntry(file_, address, needs);
+}
 
+void PlanBuilder::AddEntry(const Entry& entry) {
+  const TracedFunction& function = entry.function;
+  std::optional<EntrySite> placed = Place(function, entry.address);
+  if (!placed) {
+    plan_.status.Update(
+        absl::FailedPreconditionError(function.name + " has no safe place for a probe"));
+    return;
+  }
+  EntrySite& site = *placed;
   const bool narrow = file_.word_size() == 4 || (function.flags & abi::kNarrow);
   abi::Probe probe = {
       .failure = narrow ? static_cast<uint32_t>(function.failure) : function.failure,
@@ -184,7 +202,7 @@ void PlanBuilder::AddEntry(const Entry& entry) {
     probe.own_code_start = static_cast<int32_t>(entry.own_code.start - site.address);
     probe.own_code_end = static_cast<int32_t>(entry.own_code.end - site.address);
   }
-  if (needs.stack_untouched) Put(site.address, std::nullopt);
+  if (UsesTrampoline(function)) Put(site.address, std::nullopt);
   Put(site.address, probe);
 }
 

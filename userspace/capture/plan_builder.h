@@ -12,8 +12,10 @@ namespace mlbpf {
 
 class PlanBuilder {
  public:
-  PlanBuilder(ObjectFile& file, bool return_trampolines, ProbePlan& plan)
-      : file_(file), return_trampolines_(return_trampolines), plan_(plan) {}
+  PlanBuilder(ObjectFile& file, bool return_trampolines, ProbePlan& plan, int lane = 0)
+      : file_(file), return_trampolines_(return_trampolines), plan_(plan), lane_(lane) {}
+
+  std::optional<EntrySite> Place(const TracedFunction& function, uint64_t address) const;
 
   // Names that share an address share a probe, which then serves all their families.
   void AddFunction(const TracedFunction& function, uint64_t address, HeapId heap,
@@ -43,6 +45,7 @@ class PlanBuilder {
   ObjectFile& file_;
   bool return_trampolines_;
   ProbePlan& plan_;
+  int lane_;
   std::vector<Entry> entries_;
   std::set<uint64_t> exits_;
 };

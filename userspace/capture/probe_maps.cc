@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/processor.h"
 #include "skeletons/probes.skel.h"
 
 namespace mlbpf {
@@ -36,9 +37,36 @@ abi::Row Pack(const UnwindRow& row) {
   abi::Row packed = {static_cast<uint32_t>(row.address)};
   packed.cfa = row.cfa_offset / unit;
   packed.fp = -row.fp_offset / 4;
-  const bool fits = packed.cfa * unit == row.cfa_offset && -4 * packed.fp == row.fp_offset;
+  bool fits = packed.cfa * unit == row.cfa_offset && -4 * packed.fp == row.fp_offset;
+#ifndef ABI_X86
+  packed.link = -row.link_offset / 4;
+  fits &= -4 * packed.link == row.link_offset;
+#endif
   packed.rule = fits ? ToRule(row.rule) : abi::kCut;
   return packed;
+}
+
+void SetSizes(const CaptureOptions& options, probes_bpf& skeleton) {
+  const TableSizes& sizes = options.sizes;
+  const auto& maps = skeleton.maps;
+  for (const auto& [map, size] : {std::pair(maps.processes, sizes.processes),
+                                  {maps.followed, 4 * sizes.processes},
+                                  {maps.groups, 4 * sizes.processes},
+                                  {maps.code_ranges, 16 * sizes.processes},
+                                  {maps.probes, sizes.probes},
+                                  {maps.threads, sizes.threads},
+                                  {maps.stack_buffers, sizes.threads},
+                                  {maps.open_calls, sizes.threads},
+                                  {maps.row_pages, sizes.row_pages},
+                                  {maps.events, sizes.ring_bytes},
+                                  {maps.rule_cache, sizes.cache},
+                                  {maps.sent_stacks, 2 * sizes.cache},
+                                  {maps.freed_blocks, sizes.cache / 2},
+                                  {maps.stores, options.watches_word ? 4096 : 1},
+                                  {maps.sites, options.max_sites}}) {
+    bpf_map__set_max_entries(map, size);
+  }
+  skeleton.rodata->cache_size = sizes.cache;
 }
 
 // Entries come from a per-CPU cache that the kernel refills behind our back.
@@ -73,6 +101,9 @@ ProbeMaps::ProbeMaps(const CaptureOptions& options)
 ProbeMaps::~ProbeMaps() = default;
 
 absl::StatusOr<std::unique_ptr<ProbeMaps>> ProbeMaps::Load(const CaptureOptions& options) {
+  if (!kOnX86 && (options.watches_word || !options.watched_site.empty())) {
+    return absl::UnimplementedError("hardware watchpoints are used only on x86-64");
+  }
   std::unique_ptr<ProbeMaps> maps(new ProbeMaps(options));
   ASSIGN_OR_RETURN(maps->skeleton_, maps->LoadPrograms(*options.link_method));
   if (const int error = probes_bpf__attach(maps->skeleton_.get())) {
@@ -100,7 +131,8 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
   settings.pid_namespace_device = pid_namespace.device;
   settings.pid_namespace_inode = pid_namespace.inode;
   settings.in_first_pid_namespace = pid_namespace.is_first;
-  bpf_map__set_max_entries(skeleton->maps.sites, options_.max_sites);
+  settings.code_bits = CodeAddressBits();
+  SetSizes(options_, *skeleton);
   settings.checks_overflows = options_.checks_overflows;
   settings.watches_site = !options_.watched_site.empty();
   if (options_.checks_overflows) {
@@ -108,7 +140,7 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
   }
   if (settings.watches_site) {
     bpf_map__set_max_entries(skeleton->maps.judged_stacks, options_.max_sites);
-    bpf_map__set_max_entries(skeleton->maps.watched_ends, 4 * abi::kMaxProcesses);
+    bpf_map__set_max_entries(skeleton->maps.watched_ends, 4 * options_.sizes.processes);
   }
   bpf_program__set_autoload(skeleton->progs.on_overrun, settings.watches_site && !skeleton_);
   bpf_program__set_autoload(skeleton->progs.on_write, options_.watches_word && !skeleton_);
@@ -142,7 +174,7 @@ absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const Pr
   const std::string key(reinterpret_cast<const char*>(entries.data()),
                         entries.size() * sizeof(abi::Probe));
   if (!first_probe_.contains(key)) {
-    if (probe_count_ + entries.size() > abi::kMaxProbes) {
+    if (probe_count_ + entries.size() > options_.sizes.probes) {
       return absl::ResourceExhaustedError("there are too many places to probe");
     }
     first_probe_[key] = probe_count_;

@@ -69,8 +69,8 @@ class ProbeMaps {
   MappedArray<abi::Process> processes_;
   MappedArray<abi::Group> groups_;
   MappedArray<abi::Probe> probes_;
-  IndexPool free_slots_{abi::kMaxProcesses};
-  IndexPool free_groups_{abi::kMaxGroups};
+  IndexPool free_slots_{options_.sizes.processes};
+  IndexPool free_groups_{4 * options_.sizes.processes};
   std::map<std::string, uint32_t> first_probe_;
   uint32_t probe_count_ = 0;
   std::map<ModuleId, uint32_t> row_counts_;

@@ -1,12 +1,11 @@
 #include "capture/probe_plan.h"
 
-#include <elf.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "capture/plan_builder.h"
+#include "capture/processor.h"
 #include "model/site.h"
 
 namespace mlbpf {
@@ -85,7 +84,7 @@ void AddLoaderHook(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan
   const ElfSymbol* hook = Function(file, kLoaderHook, false);
   const ElfSymbol* direct = file.Symbol(kLoaderState);
   const ElfSymbol* state = direct ? direct : file.Symbol(kLoaderStatePointer);
-  if (hook == nullptr || state == nullptr) return;
+  if (hook == nullptr || state == nullptr || kOnMips) return;
   builder.AddFunction({.name = kLoaderHook,
                        .role = abi::kLoaderChange,
                        .flags = static_cast<uint8_t>(direct ? 0 : abi::kStateIsPointer)},
@@ -97,6 +96,11 @@ void AddHeap(const ObjectFile& file, const Heap& heap, HeapId id, PlanBuilder& b
              ProbePlan& plan) {
   const bool has_wrappers = file.Symbol(kLibcStart) != nullptr || plan.allocator_library;
   if (heap.built_in ? !has_wrappers : !heap.library.empty() && !file.IsCalled(heap.library)) return;
+  // On MIPS a wrapper may be too short for this lane, and half of a heap would mislead.
+  for (const TracedFunction& function : heap.functions) {
+    const ElfSymbol* symbol = Function(file, function.name, false);
+    if (heap.built_in && symbol && !builder.Place(function, symbol->address)) return;
+  }
   for (const TracedFunction& function : heap.functions) {
     // Overloads, static functions and symbol versions may share a name.
     for (const ElfSymbol& symbol : file.summary().symbols) {
@@ -147,13 +151,12 @@ std::optional<HeapId> ProbePlanner::FindHeap(const std::string& name) const {
   return static_cast<HeapId>(heap - heap_names_.begin());
 }
 
-const ProbePlan& ProbePlanner::Plan(ObjectFile& file) {
-  const auto [entry, is_new] = plans_.try_emplace({file.id(), ""});
+const ProbePlan& ProbePlanner::Plan(ObjectFile& file, int lane) {
+  const auto [entry, is_new] = plans_.try_emplace({file.id(), lane, ""});
   ProbePlan& plan = entry->second;
-  const uint16_t machine = file.summary().machine;
-  if (!is_new || machine != (file.word_size() == 8 ? EM_X86_64 : EM_386)) return plan;
+  if (!is_new || !IsOwnMachine(file.summary().machine, file.word_size())) return plan;
 
-  PlanBuilder builder(file, *options_.return_trampolines, plan);
+  PlanBuilder builder(file, *options_.return_trampolines, plan, lane);
   AddLoaderHook(file, builder, plan);
   if (options_.probes_heaps) {
     AddAllocator(file, builder, plan);
@@ -232,7 +235,7 @@ void ProbePlanner::AddMarks(const ObjectFile& file, PlanBuilder& builder, ProbeP
 }
 
 const ProbePlan& ProbePlanner::PlanReturns(ObjectFile& file, const std::string& function) {
-  const auto [entry, is_new] = plans_.try_emplace({file.id(), function});
+  const auto [entry, is_new] = plans_.try_emplace({file.id(), 0, function});
   ProbePlan& plan = entry->second;
   if (!is_new) return plan;
   plan.covered = Plan(file).covered;

@@ -59,7 +59,7 @@ class ProbePlanner {
   // The symbols that a file must have been asked for.
   SymbolQuery Query() const;
 
-  const ProbePlan& Plan(ObjectFile& file);
+  const ProbePlan& Plan(ObjectFile& file, int lane = 0);
   // What this file must carry for the returns of one of a plan's tail_imports to be seen.
   const ProbePlan& PlanReturns(ObjectFile& file, const std::string& function);
 
@@ -73,7 +73,7 @@ class ProbePlanner {
   const CaptureOptions& options_;
   std::vector<std::string> heap_names_;
   std::set<std::string> escaping_;  // Of all plans.
-  std::map<std::pair<ModuleId, std::string>, ProbePlan> plans_;
+  std::map<std::tuple<ModuleId, int, std::string>, ProbePlan> plans_;
 };
 
 // Well-known symbols, which every ObjectFile is asked for.

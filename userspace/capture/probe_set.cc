@@ -8,28 +8,30 @@ ProbeSet::~ProbeSet() {
   for (const Group& group : groups_) tracer_.links().Release(group.index);
 }
 
-absl::Status ProbeSet::Add(const ObjectFile& file, const ProbePlan& plan, uint32_t epoch) {
+absl::Status ProbeSet::Add(const ObjectFile& file, const Lane& lane, uint32_t epoch) {
   ProbeMaps& maps = tracer_.maps();
-  if (const auto kept = std::ranges::find(groups_, &plan, &Group::plan); kept != groups_.end()) {
+  const auto plan_of = [](const Group& group) { return group.lane.plan; };
+  if (const auto kept = std::ranges::find(groups_, lane.plan, plan_of); kept != groups_.end()) {
     Shared(maps.group(kept->index).armed) = false;
     Shared(maps.group(kept->index).epoch) = epoch;
     return absl::OkStatus();
   }
-  if (!split_) return Link(file, plan, PlanPart::kWhole, epoch);
-  RETURN_IF_ERROR(Link(file, plan, PlanPart::kOthers, epoch));
-  return Link(file, plan, PlanPart::kReleases, epoch);
+  if (!split_) return Link(file, lane, PlanPart::kWhole, epoch);
+  RETURN_IF_ERROR(Link(file, lane, PlanPart::kOthers, epoch));
+  return Link(file, lane, PlanPart::kReleases, epoch);
 }
 
-absl::Status ProbeSet::Link(const ObjectFile& file, const ProbePlan& plan, PlanPart part,
+absl::Status ProbeSet::Link(const ObjectFile& file, const Lane& lane, PlanPart part,
                             uint32_t epoch) {
   ProbeMaps& maps = tracer_.maps();
   const std::optional<uint32_t> index = maps.free_groups().Take();
   if (!index) return absl::ResourceExhaustedError("too many files are being probed");
   maps.group(*index) = {slot_, epoch, rank_, /*armed=*/false};
-  absl::StatusOr<std::vector<Fd>> links = maps.Link(file, plan, part, *index, anchor_, method_);
-  tracer_.links().Put(*index, links.ok() ? std::move(*links) : std::vector<Fd>());
+  absl::StatusOr<std::vector<Fd>> links =
+      maps.Link(file, *lane.plan, part, *index, anchor_, method_);
+  tracer_.links().Put(*index, links.ok() ? std::move(*links) : std::vector<Fd>(), lane.claim);
   if (links.ok()) {
-    groups_.push_back({&file, &plan, *index, part});
+    groups_.push_back({&file, lane, *index, part});
   } else {
     tracer_.links().Release(*index);
   }
@@ -39,7 +41,7 @@ absl::Status ProbeSet::Link(const ObjectFile& file, const ProbePlan& plan, PlanP
 absl::Status ProbeSet::AddAllOf(const ProbeSet& other, uint32_t epoch) {
   for (const Group& group : other.groups_) {
     if (tracer_.maps().group(group.index).epoch != epoch) continue;
-    RETURN_IF_ERROR(Add(*group.file, *group.plan, epoch));
+    RETURN_IF_ERROR(Add(*group.file, group.lane, epoch));
   }
   return absl::OkStatus();
 }

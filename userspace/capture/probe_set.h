@@ -27,7 +27,7 @@ class ProbeSet {
   uint32_t rank() const { return rank_; }
 
   // Makes the plan's probes follow calls in `epoch`. Links kept from an earlier epoch are reused.
-  absl::Status Add(const ObjectFile& file, const ProbePlan& plan, uint32_t epoch);
+  absl::Status Add(const ObjectFile& file, const Lane& lane, uint32_t epoch);
   // Adds all that `other` has in `epoch`.
   absl::Status AddAllOf(const ProbeSet& other, uint32_t epoch);
   void Arm();
@@ -41,12 +41,12 @@ class ProbeSet {
  private:
   struct Group {
     const ObjectFile* file;
-    const ProbePlan* plan;
+    Lane lane;
     uint32_t index;
     PlanPart part;
   };
 
-  absl::Status Link(const ObjectFile& file, const ProbePlan& plan, PlanPart part, uint32_t epoch);
+  absl::Status Link(const ObjectFile& file, const Lane& lane, PlanPart part, uint32_t epoch);
   void KeepOnly(const std::function<bool(const Group&)>& wanted);
 
   Tracer& tracer_;

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "capture/processor.h"
 
 namespace mlbpf {
 
@@ -23,8 +24,8 @@ absl::StatusOr<std::unique_ptr<ProbedProcess>> ProbedProcess::Create(Tracer& tra
   if (!pidfd.valid()) return ErrnoError(absl::StrCat("cannot open pid ", pid));
   const std::optional<uint32_t> slot = tracer.maps().free_slots().Take();
   if (!slot) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("more than ", abi::kMaxProcesses, " processes are being traced"));
+    return absl::ResourceExhaustedError(absl::StrCat("more than ", tracer.options().sizes.processes,
+                                                     " processes are being traced"));
   }
   return std::unique_ptr<ProbedProcess>(new ProbedProcess(tracer, pid, std::move(pidfd), *slot));
 }
@@ -135,6 +136,8 @@ void ProbedProcess::BeginProgram(bool from_first_instruction) {
   // The kernel closes perf events at the exec of a privileged program, without a word.
   if (anchor_is_vital()) ResetAnchor();
   probes_->KeepOnlySystemFiles();
+  // The old links would follow it to the new addresses, in a lane that it may be sharing.
+  if (kOnMips && from_first_instruction) tracer_.closer().Wait();
 
   PrepareSlot(tracer_, shared_, from_first_instruction);
   unloads_ = 0;
@@ -166,7 +169,9 @@ void ProbedProcess::NoteLibraries(const LoadedLibraries& list) {
 
 void ProbedProcess::RecoverCode() {
   const uint32_t unloads = Shared(shared_.unloads);
-  if (unloads == unloads_) return;
+  // On MIPS nothing tells of an unload, so the code is read anew whenever it has been at work.
+  const bool has_run = kOnMips && std::exchange(traps_at_recovery_, traps().all) != traps().all;
+  if (unloads == unloads_ && !has_run) return;
   unloads_ = unloads;
   Discover(/*held=*/false);
 }
@@ -195,12 +200,14 @@ void ProbedProcess::Publish() {
     if (loaded.file != nullptr) {
       range.module = static_cast<uint32_t>(loaded.file->id());
       range.rows = tracer_.maps().LoadRows(*loaded.file);
+      // Without room for its table, the stacks that pass through it are copied.
+      if (range.rows == 0 && !loaded.file->unwind_table().rows.empty()) ranges.pop_back();
     }
     if (loaded.executable) {
       executable = {std::min(executable.start, loaded.range.start), loaded.range.end};
       shared_.word_size = loaded.file->word_size();
     } else {
-      lowest_library = std::min<uint64_t>(lowest_library, range.start);
+      lowest_library = std::min(lowest_library, loaded.range.start);
     }
   }
   shared_.executable_start = executable.start;
@@ -265,8 +272,15 @@ void ProbedProcess::Probe(ObjectFile& file, const ProbePlan& plan, bool held) {
 }
 
 absl::Status ProbedProcess::Attach(ObjectFile& file, const ProbePlan& plan) {
-  return shared_probes_ ? shared_probes_->Require(file, plan).status()
-                        : probes_->Add(file, plan, epoch_);
+  if (shared_probes_ != nullptr) return shared_probes_->Require(file, plan).status();
+  if (!kOnMips) return probes_->Add(file, {&plan}, epoch_);
+  std::set<uint64_t> biases;
+  for (const LoadedCode& loaded : code_->code()) {
+    if (loaded.file == &file) biases.insert(loaded.bias);
+  }
+  if (biases.size() != 1) return absl::FailedPreconditionError("it is loaded more than once");
+  ASSIGN_OR_RETURN(const Lane lane, tracer_.lanes().Take(file, *biases.begin()));
+  return probes_->Add(file, lane, epoch_);
 }
 
 void ProbedProcess::LendTo(pid_t child) {

@@ -129,6 +129,7 @@ class ProbedProcess {
   // Of the current program.
   uint32_t epoch_ = 0;
   uint32_t unloads_ = 0;  // How many the code map reflects.
+  uint64_t traps_at_recovery_ = 0;
   bool from_first_instruction_ = false;
   std::unique_ptr<CodeMap> code_;
   std::set<const ProbePlan*> probed_;

@@ -32,7 +32,15 @@ constexpr uint32_t kReturnHit = 100;
 [[gnu::noinline]] void EntryTarget() { asm volatile("nop"); }
 [[gnu::noinline]] void ReturnTarget() { asm volatile("nop; nop"); }
 
-[[gnu::noinline]] void SteppedTarget() { asm volatile("cld"); }
+[[gnu::noinline]] void SteppedTarget() {
+#ifdef ABI_X86
+  asm volatile("cld");
+#elif defined(ABI_ARM64)
+  asm volatile("mov x16, x16");
+#else
+  asm volatile("move $3, $3");
+#endif
+}
 
 void AllowOnlyExit() {
   sock_filter rules[] = {
@@ -58,7 +66,7 @@ void AllowOnlyExit() {
 }
 
 absl::StatusOr<uint64_t> OwnFileOffset(void (*function)()) {
-  const auto address = reinterpret_cast<uint64_t>(function);
+  const auto address = reinterpret_cast<uintptr_t>(function);
   ASSIGN_OR_RETURN(const std::vector<Mapping> mappings, ReadMaps(ProcessDir(getpid())));
   for (const Mapping& mapping : mappings) {
     if (mapping.range.Contains(address)) return address - mapping.range.start + mapping.offset;
@@ -117,6 +125,10 @@ absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer
   }
   closer.Close(*std::move(links));
   const uint32_t hits = skeleton->bss->hits;
+  if (hits > 0 && skeleton->bss->first_pc != reinterpret_cast<uintptr_t>(EntryTarget)) {
+    return WithHint(absl::FailedPreconditionError("this kernel keeps registers in another layout"),
+                    "Use the build for the kernel's own word size");
+  }
   return UprobeAbilities{hits % kReturnHit == 2 * kEntryHit, status == 0 && hits >= kReturnHit};
 }
 

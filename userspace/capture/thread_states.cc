@@ -3,12 +3,12 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
-#include <cstring>
 #include <set>
 
 #include "base/fd.h"
 #include "bpf/abi.h"
 #include "capture/bpf_support.h"
+#include "proc/thread_list.h"
 #include "skeletons/threads.skel.h"
 
 namespace mlbpf {
@@ -25,9 +25,7 @@ absl::StatusOr<Records> Iterate(const bpf_program* program, pid_t pid, pid_t onl
   } else {
     which.task.pid = pid;
   }
-  bpf_link_create_opts options;
-  std::memset(&options, 0, sizeof options);
-  options.sz = sizeof options;
+  auto options = OptionsOf<bpf_link_create_opts>();
   options.iter_info = &which;
   options.iter_info_len = sizeof which;
   const Fd link(bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, &options));
@@ -70,7 +68,7 @@ ThreadState ToState(const abi::ThreadRecord& record) {
       .id = static_cast<pid_t>(record.id),
       .stack_pointer = record.stack_pointer,
       .tls_base =
-          is_32_bit ? (descriptor >> 16 & 0xffffff) | (descriptor >> 56 << 24) : record.fs_base,
+          is_32_bit ? (descriptor >> 16 & 0xffffff) | (descriptor >> 56 << 24) : record.tls_base,
       .signal_stack = {record.signal_stack, record.signal_stack + record.signal_stack_size},
       .registers = {std::begin(record.registers), std::end(record.registers)},
       .vector_registers = {record.vectors, record.vectors + record.vector_bytes},
@@ -85,13 +83,15 @@ ThreadState ToState(const abi::ThreadRecord& record) {
 
 }  // namespace
 
-ThreadReader::ThreadReader() : skeleton_(threads_bpf__open(), threads_bpf__destroy) {}
+ThreadReader::ThreadReader() : skeleton_(nullptr, threads_bpf__destroy) {}
 
 ThreadReader::~ThreadReader() = default;
 
 absl::StatusOr<std::unique_ptr<ThreadReader>> ThreadReader::Create() {
   QuietLibbpf();
   std::unique_ptr<ThreadReader> reader(new ThreadReader);
+  if (!HasKernelTypes()) return reader;
+  reader->skeleton_.reset(threads_bpf__open());
   threads_bpf* skeleton = reader->skeleton_.get();
   if (skeleton == nullptr) return KernelError("cannot open the thread reader", errno);
   ASSIGN_OR_RETURN(const PidNamespace pid_namespace, OwnPidNamespace());
@@ -104,6 +104,7 @@ absl::StatusOr<std::unique_ptr<ThreadReader>> ThreadReader::Create() {
 
 absl::StatusOr<std::vector<ThreadState>> ThreadReader::Read(pid_t pid, pid_t only_thread,
                                                             Freshen freshen) {
+  if (!skeleton_) return ListThreads(pid, only_thread);
   ASSIGN_OR_RETURN(Records records, Iterate(skeleton_->progs.read_thread, pid, only_thread));
   std::set<uint32_t> busy;
   std::set<uint32_t> to_visit;
@@ -118,9 +119,7 @@ absl::StatusOr<std::vector<ThreadState>> ThreadReader::Read(pid_t pid, pid_t onl
   }
   Visit(to_visit);
   for (uint32_t cpu : busy) {
-    bpf_test_run_opts options;
-    std::memset(&options, 0, sizeof options);
-    options.sz = sizeof options;
+    auto options = OptionsOf<bpf_test_run_opts>();
     options.flags = BPF_F_TEST_RUN_ON_CPU;
     options.cpu = cpu;
     const int error = bpf_prog_test_run_opts(bpf_program__fd(skeleton_->progs.interrupt), &options);

@@ -1,4 +1,5 @@
-// The registers of a process's threads, read through BPF while they run.
+// The registers of a process's threads, read through BPF while they run. Without the kernel's
+// BTF, only those of threads that mlbpf holds can be read.
 #pragma once
 
 #include <sys/types.h>

@@ -15,9 +15,9 @@ absl::StatusOr<std::unique_ptr<Tracer>> Tracer::Create(CaptureOptions options, E
   ASSIGN_OR_RETURN(tracer->records_,
                    RecordStore::Create(*tracer->maps_, tracer->options_.max_blocks));
   tracer->links_ = std::make_unique<LinkTable>(*tracer->maps_, tracer->closer_);
-  ASSIGN_OR_RETURN(
-      tracer->events_,
-      EventQueue::Create(bpf_map__fd(tracer->maps_->skeleton().maps.events), *tracer->links_));
+  ASSIGN_OR_RETURN(tracer->events_,
+                   EventQueue::Create(bpf_map__fd(tracer->maps_->skeleton().maps.events),
+                                      *tracer->links_, tracer->options_.sizes.queued_bytes));
   return tracer;
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "capture/event_queue.h"
+#include "capture/lanes.h"
 #include "capture/link_table.h"
 #include "capture/object_file.h"
 #include "capture/options.h"
@@ -20,6 +21,7 @@ class Tracer {
 
   const CaptureOptions& options() const { return options_; }
   ProbePlanner& planner() { return planner_; }
+  Lanes& lanes() { return lanes_; }
   FileCatalog& files() { return files_; }
   ProbeMaps& maps() { return *maps_; }
   RecordStore& records() { return *records_; }
@@ -34,6 +36,7 @@ class Tracer {
 
   CaptureOptions options_;
   ProbePlanner planner_;
+  Lanes lanes_{planner_, options_.holds_execs};
   FileCatalog files_;
   std::unique_ptr<ProbeMaps> maps_;
   LinkCloser closer_;  // It gives groups back to the maps, so it must go before them.

@@ -27,9 +27,21 @@ constexpr int kBatches = 15;
   asm volatile("");  // No tail call.
 }
 
+// A static program that has been stripped does not say where its allocator is.
+absl::Status NameOwnAllocator(Tracer& tracer) {
+  ASSIGN_OR_RETURN(Fd exe, OpenFile("/proc/self/exe", O_RDONLY));
+  ASSIGN_OR_RETURN(const std::string path, ProcessDir(getpid()).ReadLink("exe"));
+  ObjectFile& file = tracer.files().Add(std::move(exe), path, nullptr);
+  if (file.summary().has_interpreter || file.Symbol("malloc")) return absl::OkStatus();
+  file.AddFunction("malloc", reinterpret_cast<uintptr_t>(&malloc));
+  file.AddFunction("free", reinterpret_cast<uintptr_t>(&free));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer) {
+  RETURN_IF_ERROR(NameOwnAllocator(tracer));
   ASSIGN_OR_RETURN(std::unique_ptr<ProbedProcess> self, ProbedProcess::Create(tracer, getpid()));
   self->BeginProgram(/*from_first_instruction=*/false);
   self->Discover(/*held=*/true);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "capture/probe_plan.h"
+#include "capture/processor.h"
 
 namespace mlbpf {
 namespace {
@@ -43,7 +44,8 @@ class Cursor {
     }
     if (cfa <= sp_) return false;
     if (row.fp_offset != 0 && cfa + row.fp_offset >= sp_) fp_ = Read(cfa + row.fp_offset);
-    pc_ = Read(cfa - word_);
+    if (!kOnX86 && row.link_offset == 0) return false;
+    pc_ = Read(kOnX86 ? cfa - word_ : cfa + row.link_offset) & CodeAddressBits();
     sp_ = cfa;
     return pc_ != 0;
   }

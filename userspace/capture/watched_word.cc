@@ -41,7 +41,7 @@ absl::StatusOr<std::unique_ptr<WatchedWord>> WatchedWord::Start(ProbeMaps& maps,
 
 // Until the programs know an instruction, they send all its writes.
 std::optional<WatchedWord::Stored> WatchedWord::Judge(const RawWrite& write) {
-  const abi::StoreKey key = {write.registers[abi::kRegPc], write.unloads};
+  const abi::StoreKey key = {write.registers.at(abi::kRegPc), write.unloads};
   const auto [entry, is_new] = stores_.try_emplace({key.pc, key.unloads});
   abi::Store& store = entry->second;
   if (is_new) {

@@ -1,11 +1,11 @@
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/leak_flags.h"
-#include "cli/log.h"
 #include "cli/service.h"
-#include "report/printable.h"
+#include "front/log.h"
 
 namespace mlbpf {
 namespace {

@@ -42,7 +42,7 @@ absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int 
   ASSIGN_OR_RETURN(Recorder recorder, Recorder::Open(flags.recorder, text_fd));
   std::unique_ptr<Capture> capture(
       new Capture(std::move(flags), std::move(recorder), std::move(self)));
-  ASSIGN_OR_RETURN(capture->session_, Session::Create(std::move(options)));
+  ASSIGN_OR_RETURN(capture->session_, StartSession(std::move(options), capture->flags_.symbols));
   if (server != nullptr) server->Start(*capture->session_, capture->recorder_);
   capture->server_ = std::move(server);
   return capture;

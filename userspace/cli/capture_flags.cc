@@ -1,12 +1,12 @@
 #include "cli/capture_flags.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "capture/resource_spec.h"
 #include "cli/leak_flags.h"
 #include "cli/listen_flags.h"
+#include "front/target_flags.h"
 
 namespace mlbpf {
 namespace {
@@ -37,15 +37,6 @@ absl::Status AddResource(const std::string& spec, CaptureOptions& options) {
   return absl::OkStatus();
 }
 
-absl::Status AddDebugDir(const std::string& path, SymbolizerOptions& options) {
-  std::error_code error;
-  if (!std::filesystem::is_directory(path, error)) {
-    return absl::InvalidArgumentError(path + " is not a directory");
-  }
-  options.debug_dirs.push_back(path);
-  return absl::OkStatus();
-}
-
 void AddHeapFlags(Flags& flags, SessionOptions* options) {
   CaptureOptions& capture = options->capture;
   flags.Repeated("--heap", "mmap|fd|kernel", "Also trace this built-in heap; may be repeated",
@@ -53,12 +44,7 @@ void AddHeapFlags(Flags& flags, SessionOptions* options) {
   flags.Repeated("--resource", "SPEC",
                  "Also trace a pair of functions, as in db:open=db_connect,close=db_close",
                  [&capture](const std::string& spec) { return AddResource(spec, capture); });
-  flags.Choice("--check", "Also look for writes past the end of a block", {{"overflow", true}},
-               &capture.checks_overflows);
-  flags.Text("--obj", "FILE", "Probe only the allocator in this library or executable",
-             &capture.object);
-  flags.Text("--symbols-prefix", "PREFIX", "The allocator's names start so, as in je_",
-             &capture.symbols_prefix);
+  AddAllocatorFlags(flags, &capture);
   flags.Size("--min-size", "Leave out smaller blocks", &capture.min_size);
   flags.Size("--max-size", "Leave out larger blocks", &capture.max_size);
   flags.Switch("--keep-freed", "Keep the stacks of the most recently released blocks",
@@ -95,24 +81,22 @@ void AddWatchSiteFlag(Flags& flags, CaptureOptions* capture) {
                });
 }
 
-void AddStackFlags(Flags& flags, SessionOptions* options) {
-  flags.Integer("--depth", "Frames in a stack (128)", 1, kMaxStackDepth, &options->capture.depth);
-  flags.Repeated(
-      "--debug-dir", "DIR", "Also look for debug files here; may be repeated",
-      [options](const std::string& path) { return AddDebugDir(path, options->symbols); });
+absl::StatusOr<std::unique_ptr<Session>> StartSession(SessionOptions options,
+                                                      const SymbolizerOptions& symbols) {
+  const auto symbolizer = std::make_shared<Symbolizer>(symbols);
+  return Session::Create(std::move(options), symbolizer, symbolizer);
 }
 
 void AddCaptureFlags(Flags& flags, CaptureFlags* capture) {
-  flags.Duration("--duration", "Stop after this long", &capture->schedule.duration);
-  flags.Duration("--interval", "Take a snapshot this often", &capture->schedule.interval);
+  AddScheduleFlags(flags, &capture->schedule, &capture->no_scan);
   flags.Switch("--exact", "Trace every call, whatever it costs", &capture->exact);
-  flags.Switch("--no-scan", "Do not prove losses; list what is unfreed", &capture->no_scan);
   AddLeakFlags(flags, &capture->session, &capture->generate_suppressions);
   AddRecorderFlags(flags, &capture->recorder);
   AddListenFlags(flags, &capture->listen);
   AddTokenFlags(flags, &capture->listen);
   AddHeapFlags(flags, &capture->session);
-  AddStackFlags(flags, &capture->session);
+  AddDepthFlag(flags, &capture->session.capture);
+  AddDebugDirFlag(flags, &capture->symbols);
   AddProbeFlags(flags, &capture->session.capture);
 }
 

@@ -1,8 +1,9 @@
 // The flags that run, attach and --all-pids share.
 #pragma once
 
-#include "cli/command.h"
+#include "cli/name_flags.h"
 #include "cli/recorder.h"
+#include "front/command.h"
 #include "server/tcp_listener.h"
 #include "session/capture_loop.h"
 #include "session/options.h"
@@ -11,6 +12,7 @@ namespace mlbpf {
 
 struct CaptureFlags {
   SessionOptions session;
+  SymbolizerOptions symbols;
   Schedule schedule;
   RecorderFlags recorder;
   ListenOptions listen;
@@ -22,7 +24,9 @@ struct CaptureFlags {
 void AddCaptureFlags(Flags& flags, CaptureFlags* capture);
 // Not for the service, whose targets must never wait for it.
 void AddWatchSiteFlag(Flags& flags, CaptureOptions* capture);
-// --depth and --debug-dir, which AddCaptureFlags includes.
-void AddStackFlags(Flags& flags, SessionOptions* options);
+
+// With a confined reader of the files that it meets.
+absl::StatusOr<std::unique_ptr<Session>> StartSession(SessionOptions options,
+                                                      const SymbolizerOptions& symbols);
 
 }  // namespace mlbpf

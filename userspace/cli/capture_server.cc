@@ -24,11 +24,8 @@ absl::StatusOr<std::unique_ptr<CaptureServer>> CaptureServer::Open(CaptureFlags&
   std::unique_ptr<CaptureServer> server(new CaptureServer());
   ASSIGN_OR_RETURN(server->listener_, TcpListener::Open(flags.listen));
   if (recorder.history_path.empty()) {
-    std::error_code missing;
-    std::string directory = std::filesystem::temp_directory_path(missing) / "mlbpf-XXXXXX";
-    if (mkdtemp(directory.data()) == nullptr) return ErrnoError("cannot make " + directory);
-    server->scratch_ = directory;
-    recorder.history_path = directory + "/history.mlbpf";
+    ASSIGN_OR_RETURN(server->scratch_, MakeScratchDir());
+    recorder.history_path = *server->scratch_ + "/history.mlbpf";
     recorder.history_is_scratch = true;
     recorder.keep = kScratchKeep;
   }
@@ -48,8 +45,6 @@ CaptureServer::~CaptureServer() {
   mailbox_.Close();
   if (inner_ != nullptr && listener_->HasHadClient()) absl::SleepFor(kLinger);
   listener_.reset();
-  std::error_code ignored;
-  if (!scratch_.empty()) std::filesystem::remove_all(scratch_, ignored);
 }
 
 void CaptureServer::Start(Session& session, Recorder& recorder) {

@@ -6,9 +6,10 @@
 #include <memory>
 #include <mutex>
 
+#include "api/mailbox.h"
+#include "base/scratch_dir.h"
 #include "cli/capture_flags.h"
 #include "server/api.h"
-#include "server/mailbox.h"
 
 namespace mlbpf {
 
@@ -47,7 +48,7 @@ class CaptureServer final : private Driver, private ApiBackend {
   absl::StatusOr<int64_t> Record(const std::string& name);
   void Publish(Snapshot& snapshot, const absl::Status& saved);
 
-  std::string scratch_;  // The directory of the private history, or empty.
+  ScratchDir scratch_;  // Of the private history, or null.
   Session* session_ = nullptr;
   Recorder* recorder_ = nullptr;
   Driver* inner_ = nullptr;

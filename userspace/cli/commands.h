@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "cli/command.h"
+#include "front/command.h"
 
 namespace mlbpf {
 
@@ -11,7 +11,7 @@ std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeAttachCommand();
 std::unique_ptr<Command> MakeAllPidsCommand();
 std::unique_ptr<Command> MakeWatchCommand();
-std::unique_ptr<Command> MakeDoctorCommand();
+std::unique_ptr<Command> MakePullCommand();
 
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeTopCommand();

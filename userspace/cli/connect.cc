@@ -1,8 +1,8 @@
 #include "cli/connect.h"
 
+#include "api/token.h"
 #include "base/fd.h"
-#include "report/printable.h"
-#include "server/gate.h"
+#include "base/printable.h"
 
 namespace mlbpf {
 
@@ -19,6 +19,10 @@ void AddConnectFlags(Flags& flags, ConnectFlags* connect) {
       "--socket,--connect", "ADDRESS",
       std::string("The service to ask: its socket, or https://HOST:PORT (") + kDefaultSocket + ")",
       [connect](const std::string& text) { return CheckEndpoint({connect->address = text}); });
+  AddCredentialFlags(flags, connect);
+}
+
+void AddCredentialFlags(Flags& flags, ConnectFlags* connect) {
   flags.Option("--token-file", "FILE", "The token of the service at that URL",
                [connect](const std::string& path) -> absl::Status {
                  ASSIGN_OR_RETURN(connect->token, ReadToken(connect->token_path = path));

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "cli/command.h"
+#include "api/protocol.h"
+#include "front/command.h"
 #include "server/client.h"
-#include "server/protocol.h"
 
 namespace mlbpf {
 
@@ -21,6 +21,8 @@ struct ConnectFlags {
 
 // --connect, --token-file and --tls-ca.
 void AddConnectFlags(Flags& flags, ConnectFlags* connect);
+// Those of them that go with a URL.
+void AddCredentialFlags(Flags& flags, ConnectFlags* connect);
 
 ServiceClient ClientOf(const ConnectFlags& connect);
 

@@ -1,12 +1,12 @@
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/report_flags.h"
 #include "cli/source.h"
 #include "report/history_text.h"
 #include "report/json.h"
-#include "report/printable.h"
 
 namespace mlbpf {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "cli/command.h"
+#include "front/command.h"
 #include "session/options.h"
 
 namespace mlbpf {

@@ -1,7 +1,7 @@
 #include "cli/listen_flags.h"
 
-#include "server/gate.h"
-#include "server/protocol.h"
+#include "api/protocol.h"
+#include "api/token.h"
 
 namespace mlbpf {
 

@@ -1,7 +1,7 @@
 // The flags of a command that answers on a TCP port.
 #pragma once
 
-#include "cli/command.h"
+#include "front/command.h"
 #include "server/tcp_listener.h"
 
 namespace mlbpf {

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/source.h"
+#include "codec/snapshot_name.h"
 #include "report/diff_text.h"
 #include "report/json.h"
-#include "store/when.h"
 
 namespace mlbpf {
 namespace {
@@ -37,10 +37,14 @@ absl::Status CheckRecorderFlags(const RecorderFlags& flags) {
   return absl::OkStatus();
 }
 
-void AddRecorderFlags(Flags& flags, RecorderFlags* recorder) {
+void AddHistoryFlags(Flags& flags, RecorderFlags* recorder) {
   flags.Text("-o,--output", "FILE", "Add the snapshots to this history", &recorder->history_path);
   flags.Option("--keep", "SIZE", "Thin old snapshots to keep the history this small",
                [recorder](const std::string& text) { return SetKeep(text, recorder); });
+}
+
+void AddRecorderFlags(Flags& flags, RecorderFlags* recorder) {
+  AddHistoryFlags(flags, recorder);
   flags.Option(
       "--label", "NAME", "Name the final snapshot, so that it is never thinned",
       [recorder](const std::string& name) { return CheckSnapshotName(recorder->label = name); });

@@ -24,7 +24,9 @@ struct RecorderFlags {
   bool needs_blocks() const { return report.needs_blocks() || !history_path.empty(); }
 };
 
-// The report's flags, -o, --keep, --label and --json-lines.
+// -o and --keep.
+void AddHistoryFlags(Flags& flags, RecorderFlags* recorder);
+// Those, the report's flags, --label and --json-lines.
 void AddRecorderFlags(Flags& flags, RecorderFlags* recorder);
 
 // Refuses flags that do not go together.

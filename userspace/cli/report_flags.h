@@ -9,7 +9,7 @@
 #include <string>
 
 #include "analysis/block_filter.h"
-#include "cli/command.h"
+#include "front/command.h"
 #include "model/snapshot.h"
 #include "report/options.h"
 

@@ -2,7 +2,7 @@
 
 #include "cli/capture.h"
 #include "cli/commands.h"
-#include "session/launcher.h"
+#include "front/target_flags.h"
 
 namespace mlbpf {
 namespace {
@@ -17,34 +17,19 @@ class RunCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    if (command_.empty()) {
-      return WithHint(absl::InvalidArgumentError("run needs a command"),
-                      "For example: mlbpf run -- ls -l");
-    }
+    RETURN_IF_ERROR(CheckCommand(command_));
     if (wait_for_client_ && flags_.listen.address.empty()) {
       return absl::InvalidArgumentError("--wait-for-client needs --listen");
     }
-    // A scan must know which memory is the allocator's, because freed blocks keep stale pointers.
-    if (!flags_.no_scan && !flags_.session.report_mappings) {
-      flags_.session.capture.heaps.push_back(MmapHeap());
-    }
+    flags_.session.scan = !flags_.no_scan;
+    Launcher::Prepare(flags_.session);
     ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, Capture::Start(flags_, STDERR_FILENO));
     if (wait_for_client_) RETURN_IF_ERROR(capture->AwaitClient());
     ASSIGN_OR_RETURN(const std::unique_ptr<Launcher> launcher,
                      Launcher::Start(capture->self(), capture->session(), command_));
     Snapshot snapshot = capture->Run(*launcher);
 
-    const int command_status = launcher->command_status().value_or(0);
-    if (const int error = launcher->ExecError()) {
-      PrintError(WithHint(ErrnoError("cannot run " + command_.front(), error),
-                          error == ENOENT ? "Check its spelling, and PATH"
-                                          : "Check that it is an executable file"));
-      return command_status;
-    }
-    const absl::StatusOr<int> status = capture->Report(std::move(snapshot));
-    if (command_status == 0) return status;
-    if (!status.ok()) PrintError(status.status());
-    return command_status;
+    return StatusOfRun(*launcher, command_, [&] { return capture->Report(std::move(snapshot)); });
   }
 
   CaptureFlags flags_;

@@ -10,8 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "cli/capture.h"
-#include "cli/log.h"
 #include "cli/source.h"
+#include "front/log.h"
 
 namespace mlbpf {
 
@@ -77,7 +77,7 @@ absl::Status Service::StartCapture() {
   options.on_finding = [this](const Process& process, const Finding& error) {
     if (const std::optional<NewsItem> item = news_.Of(process, error)) Log(*item);
   };
-  ASSIGN_OR_RETURN(session_, Session::Create(std::move(options)));
+  ASSIGN_OR_RETURN(session_, StartSession(std::move(options), config_.capture.symbols));
   ASSIGN_OR_RETURN(watch_, Watch::Start(*session_, config_.policy));
   PublishWatch();
   return absl::OkStatus();

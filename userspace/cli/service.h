@@ -8,10 +8,10 @@
 #include <mutex>
 #include <optional>
 
+#include "api/mailbox.h"
 #include "cli/service_config.h"
 #include "cli/supervisor.h"
 #include "server/api.h"
-#include "server/mailbox.h"
 #include "server/news.h"
 #include "server/service_history.h"
 #include "session/watch.h"

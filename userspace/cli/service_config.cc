@@ -6,7 +6,7 @@
 #include <set>
 
 #include "cli/capture.h"
-#include "cli/policy_flags.h"
+#include "front/policy_flags.h"
 #include "server/access.h"
 
 namespace mlbpf {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "api/protocol.h"
 #include "cli/capture_flags.h"
 #include "cli/config_file.h"
-#include "server/protocol.h"
 #include "session/policy.h"
 
 namespace mlbpf {

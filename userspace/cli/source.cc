@@ -5,7 +5,8 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "report/printable.h"
+#include "base/printable.h"
+#include "cli/importer.h"
 #include "store/when.h"
 
 namespace mlbpf {
@@ -38,6 +39,7 @@ void AddSourceFlags(Flags& flags, SourceFlags* source, int least, int most) {
                   least, most, add);
   flags.Integer("--pid", "Only this process; 0 is the kernel's heap", 0, INT32_MAX, &source->pid);
   AddConnectFlags(flags, &source->connect);
+  AddBoardFlags(flags, &source->board);
 }
 
 absl::StatusOr<Source> Source::OfFile(const std::string& path) {
@@ -62,10 +64,38 @@ absl::StatusOr<Source> Source::OfService(const ConnectFlags& connect) {
   return source;
 }
 
+absl::StatusOr<Source> Source::OfCapture(CaptureContents capture, const BoardFlags& board) {
+  ASSIGN_OR_RETURN(const ScratchDir scratch, MakeScratchDir());
+  const std::string history = *scratch + "/history.mlbpf";
+  ASSIGN_OR_RETURN(const std::unique_ptr<Importer> importer,
+                   Importer::Open(board, {}, history, {}));
+  importer->KeepNumbers();
+  RETURN_IF_ERROR(importer->Add(std::move(capture), [](const Snapshot&, bool) {}));
+  ASSIGN_OR_RETURN(Source source, OfFile(history));
+  source.scratch_ = scratch;
+  if (!board.sysroot.empty()) source.extra_flags_ = " --sysroot " + ShellWord(board.sysroot);
+  for (const std::string& dir : board.symbols.debug_dirs)
+    source.extra_flags_ += " --debug-dir " + ShellWord(dir);
+  return source;
+}
+
+absl::StatusOr<Source> Source::OfAny(const std::string& path, const SourceFlags& flags) {
+  const ServiceClient service = ClientOf(flags.connect);
+  if (path.empty() ? !service.IsAgent() : !IsCaptureFile(path)) {
+    return path.empty() ? OfService(flags.connect) : OfFile(path);
+  }
+  ASSIGN_OR_RETURN(CaptureContents capture,
+                   path.empty() ? PullCapture(service, {}) : ReadCaptureFile(path));
+  ASSIGN_OR_RETURN(Source source, OfCapture(std::move(capture), flags.board));
+  source.is_agent_ = path.empty();
+  source.path_ = path.empty() ? service.address() : path;
+  if (path.empty()) source.extra_flags_ += flags.connect.Spelling();
+  return source;
+}
+
 absl::StatusOr<Source> Source::Open(const SourceFlags& flags, size_t index) {
   const FileAndWhen parts = ParseSource(index < flags.sources.size() ? flags.sources[index] : "");
-  ASSIGN_OR_RETURN(Source source,
-                   parts.path.empty() ? OfService(flags.connect) : OfFile(parts.path));
+  ASSIGN_OR_RETURN(Source source, OfAny(parts.path, flags));
   source.pid_ = flags.pid;
   ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> all,
                    std::visit([](auto& history) { return history.List(); }, source.history_));
@@ -118,7 +148,7 @@ absl::StatusOr<Snapshot> Source::LoadNumber(int64_t number, bool with_blocks) {
 }
 
 std::string Source::Spelling(int64_t number) const {
-  return absl::StrCat(is_service() ? "" : path_, "@", number);
+  return absl::StrCat(is_service() || is_agent_ ? "" : path_, "@", number);
 }
 
 absl::Status CheckIsNotHistory(const std::string& output, const std::string& history) {

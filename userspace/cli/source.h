@@ -1,12 +1,17 @@
 // A SOURCE names one snapshot of a history: FILE, FILE@WHEN, or @WHEN for the service's.
+// What comes from an agent, or from its file, is first put into a history that lasts for the
+// command.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <variant>
 
-#include "cli/command.h"
+#include "base/scratch_dir.h"
 #include "cli/connect.h"
+#include "cli/name_flags.h"
+#include "codec/capture_file.h"
+#include "front/command.h"
 #include "store/history_reader.h"
 
 namespace mlbpf {
@@ -15,6 +20,7 @@ struct SourceFlags {
   std::vector<std::string> sources;
   std::optional<int32_t> pid;
   ConnectFlags connect;
+  BoardFlags board;
 };
 
 // --pid, --connect, and between `least` and `most` SOURCE arguments.
@@ -37,6 +43,8 @@ class Source {
 
   // Of the history, also where the service reads it.
   const std::string& path() const { return path_; }
+  // The file that can be read as a history, for as long as this lives.
+  std::string history_file() const { return scratch_ ? *scratch_ + "/history.mlbpf" : path_; }
   // "FILE@NUMBER" or "@NUMBER", which keeps its meaning as the history grows.
   std::string Spelling(int64_t number) const;
   // What a command needs beside that to ask the same service: " --connect PATH", or nothing.
@@ -53,7 +61,11 @@ class Source {
 
   static absl::StatusOr<Source> OfFile(const std::string& path);
   static absl::StatusOr<Source> OfService(const ConnectFlags& connect);
+  static absl::StatusOr<Source> OfCapture(CaptureContents capture, const BoardFlags& board);
+  static absl::StatusOr<Source> OfAny(const std::string& path, const SourceFlags& flags);
 
+  ScratchDir scratch_;
+  bool is_agent_ = false;
   std::string path_;
   std::optional<int32_t> pid_;
   History history_;

@@ -19,12 +19,13 @@ class StatusCommand : public Command {
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckReportFlags(report_, STDOUT_FILENO));
     const ServiceClient service = ClientOf(connect_);
-    if (!report_.json_path.empty()) {
+    if (!report_.json_path.empty() && !service.IsAgent()) {
       ASSIGN_OR_RETURN(const std::string history, service.HistoryPath());
       RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, history));
     }
     ASSIGN_OR_RETURN(const std::string json, service.StatusJson());
-    ASSIGN_OR_RETURN(const std::string text, StatusText(json));
+    ASSIGN_OR_RETURN(const std::string text,
+                     (service.IsAgent() ? AgentStatusText : StatusText)(json));
     const std::string next =
         "See the last snapshot with: mlbpf report" + connect_.Spelling() + "\n";
     RETURN_IF_ERROR(WriteOutputs(

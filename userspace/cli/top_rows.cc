@@ -10,12 +10,12 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "analysis/summary.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/cache_text.h"
 #include "report/finding_text.h"
 #include "report/growth_text.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
-#include "report/printable.h"
 
 namespace mlbpf {
 

@@ -2,6 +2,7 @@
 
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "front/target_flags.h"
 #include "report/json.h"
 #include "report/writes_text.h"
 #include "session/follower.h"
@@ -29,7 +30,8 @@ class WatchCommand : public Command {
     flags.Text("--json", "FILE", "Also write the writers as JSON; - is in place of the text",
                &json_path_);
     flags.Switch("--all", "Show every frame", &every_frame_);
-    AddStackFlags(flags, &options_);
+    AddDepthFlag(flags, &options_.capture);
+    AddDebugDirFlag(flags, &symbols_);
   }
 
   absl::StatusOr<int> Run() override {
@@ -38,7 +40,7 @@ class WatchCommand : public Command {
     ASSIGN_OR_RETURN(const OwnProcess self, OwnProcess::Prepare());
     options_.scan = options_.capture.probes_heaps = false;
     options_.capture.watches_word = true;
-    ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Create(options_));
+    ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, StartSession(options_, symbols_));
     ASSIGN_OR_RETURN(const std::unique_ptr<WriteWatch> watch,
                      WriteWatch::Start(*session, request_));
     const WatchedWrites& watched = watch->result();
@@ -62,6 +64,7 @@ class WatchCommand : public Command {
 
   WriteWatchRequest request_;
   SessionOptions options_;
+  SymbolizerOptions symbols_;
   Schedule schedule_;
   std::string json_path_;
   bool every_frame_ = false;

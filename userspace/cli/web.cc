@@ -22,11 +22,14 @@ class WebCommand : public Command {
   absl::StatusOr<int> Run() override {
     std::variant<std::string, ServiceClient> shown = ClientOf(source_.connect);
     std::string state;
+    std::optional<Source> source;
+    const ServiceClient service = ClientOf(source_.connect);
     // A capture that waits for its first client has no snapshot to open yet.
-    if (!source_.sources.empty() || source_.pid || !ClientOf(source_.connect).StatusJson().ok()) {
-      ASSIGN_OR_RETURN(Source source, Source::Open(source_));
-      if (!source.is_service()) shown = source.path();
-      ASSIGN_OR_RETURN(state, StateOf(source));
+    if (!source_.sources.empty() || source_.pid || !service.StatusJson().ok() ||
+        service.IsAgent()) {
+      ASSIGN_OR_RETURN(source, Source::Open(source_));
+      if (!source->is_service()) shown = source->history_file();
+      ASSIGN_OR_RETURN(state, StateOf(*source));
     }
     sigset_t endings;
     sigemptyset(&endings);

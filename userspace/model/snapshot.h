@@ -94,6 +94,13 @@ struct Process {
   Site& site(SiteId id) { return sites[static_cast<size_t>(id)]; }
 };
 
+// Which of an agent's snapshots this was.
+struct Origin {
+  uint64_t capture = 0;  // Differs at each start of the agent.
+  int64_t number = 0;
+  int64_t missed = 0;  // Those just before it that had left the agent's buffer unpulled.
+};
+
 struct Snapshot {
   int64_t number = 0;  // From 1 within a history.
   std::string name;    // Empty unless a user named it.
@@ -102,6 +109,7 @@ struct Snapshot {
   std::vector<Process> processes;
   std::vector<Cgroup> cgroups;  // Those of the processes, each once.
   Machine machine;
+  std::optional<Origin> origin;
 };
 
 }  // namespace mlbpf

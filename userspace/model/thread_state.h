@@ -13,9 +13,9 @@ namespace mlbpf {
 struct ThreadState {
   pid_t id = 0;
   uint64_t stack_pointer = 0;
-  uint64_t tls_base = 0;
+  uint64_t tls_base = 0;  // Of the C library's header of thread-local storage.
   AddressRange signal_stack;
-  std::vector<uint64_t> registers;
+  std::vector<uint64_t> registers;  // Empty if they could not be read, like the addresses above.
   std::vector<uint8_t> vector_registers;
   bool in_system_call = false;
   bool called_exit = false;  // That system call is exit or exit_group.

@@ -1,8 +1,8 @@
 #include "report/calls.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
 #include "base/units.h"
-#include "report/printable.h"
 
 namespace mlbpf {
 namespace {

@@ -5,12 +5,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/cache_text.h"
 #include "report/growth_text.h"
 #include "report/history_text.h"
-#include "report/printable.h"
 #include "report/quiet_processes.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"

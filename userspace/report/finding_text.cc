@@ -4,9 +4,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

@@ -3,9 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "analysis/summary.h"
+#include "base/printable.h"
 #include "report/calls.h"
 #include "report/export.h"
-#include "report/printable.h"
 
 namespace mlbpf {
 

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/printable.h"
 #include "base/units.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

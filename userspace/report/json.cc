@@ -286,6 +286,7 @@ std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   Json json;
   json["format"] = kFormat;
   AddIdentity(snapshot, json);
+  if (snapshot.origin) json["missed_snapshots"] = snapshot.origin->missed;
   json["machine"] = ToJson(snapshot.machine);
   Json& cgroups = json["cgroups"] = Json::array();
   for (const Cgroup& cgroup : snapshot.cgroups) {

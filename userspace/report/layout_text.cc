@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "analysis/layout.h"
+#include "base/printable.h"
 #include "base/units.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

@@ -6,9 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "base/printable.h"
 #include "report/calls.h"
 #include "report/export.h"
-#include "report/printable.h"
 
 namespace mlbpf {
 namespace {

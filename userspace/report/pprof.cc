@@ -8,11 +8,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/calls.h"
 #include "report/export.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 #include "report/text.h"
 

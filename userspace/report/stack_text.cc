@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "report/calls.h"
-#include "report/printable.h"
 
 namespace mlbpf {
 namespace {

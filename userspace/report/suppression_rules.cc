@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/suppressions.h"
-#include "report/printable.h"
+#include "base/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

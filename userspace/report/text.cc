@@ -8,12 +8,12 @@
 #include "absl/strings/str_replace.h"
 #include "analysis/block_filter.h"
 #include "analysis/summary.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/cache_text.h"
 #include "report/growth_text.h"
 #include "report/layout_text.h"
-#include "report/printable.h"
 #include "report/quiet_processes.h"
 #include "report/site_lists.h"
 #include "report/stack_text.h"
@@ -359,7 +359,14 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
     paragraphs.push_back(
         StrCat(RenderQuietProcesses(quiet), "See each process with: ", HowToSeeAll(options), "\n"));
   }
-  return absl::StrJoin(paragraphs, "\n") + RenderMachineGrowth(snapshot.machine);
+  return absl::StrJoin(paragraphs, "\n") + RenderMachineGrowth(snapshot.machine) +
+         RenderGap(snapshot);
+}
+
+std::string RenderGap(const Snapshot& snapshot) {
+  if (!snapshot.origin || snapshot.origin->missed == 0) return "";
+  return StrCat("\nGap: ", FormatCount(snapshot.origin->missed, "snapshot"),
+                " before this one had left the agent's buffer before a pull.\n");
 }
 
 std::string RenderFinding(const Process& process, const Finding& finding) {

@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/diff.h"
 #include "analysis/layout.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/growth_text.h"
-#include "report/printable.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
 

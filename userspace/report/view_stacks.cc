@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
 #include "report/calls.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

@@ -1,8 +1,8 @@
 #include "report/writes_text.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
 #include "base/units.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

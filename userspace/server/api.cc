@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/diff.h"
+#include "api/json_text.h"
+#include "api/protocol.h"
 #include "report/json.h"
 #include "server/events.h"
 #include "server/http_server.h"
-#include "server/json_text.h"
-#include "server/protocol.h"
 #include "server/scrape_routes.h"
 #include "server/view_data.h"
 #include "store/history_reader.h"

@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "api/json_text.h"
+#include "api/protocol.h"
 #include "base/fd.h"
-#include "server/json_text.h"
-#include "server/protocol.h"
 #include "store/history_reader.h"
 
 namespace mlbpf {
@@ -225,6 +225,16 @@ absl::StatusOr<std::string> ServiceClient::Ask(const std::string& method, const 
 }
 
 absl::StatusOr<std::string> ServiceClient::StatusJson() const { return Ask("GET", "status"); }
+
+bool ServiceClient::IsAgent() const {
+  const auto says_so = [](const ApiJson& json) { return json.contains("agent"); };
+  return endpoint_.is_url() && ReadAnswer(StatusJson().value_or(""), says_so).value_or(false);
+}
+
+absl::StatusOr<std::string> ServiceClient::Pull(const Origin& last) const {
+  return Ask("GET", "capture",
+             {{"capture", absl::StrCat(last.capture)}, {"after", absl::StrCat(last.number)}});
+}
 
 absl::StatusOr<std::string> ServiceClient::HistoryPath() const {
   ASSIGN_OR_RETURN(const std::string body, StatusJson());

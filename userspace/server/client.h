@@ -54,6 +54,9 @@ class ServiceClient {
   absl::Status Follow(const std::function<bool(const std::string& status)>& take) const;
 
   absl::StatusOr<std::string> StatusJson() const;
+  bool IsAgent() const;
+  // From an agent: a capture with the snapshots that it holds after `last`.
+  absl::StatusOr<std::string> Pull(const Origin& last) const;
   absl::StatusOr<std::string> HistoryPath() const;
   // As those of HistoryReader.
   absl::StatusOr<std::vector<SnapshotSummary>> List() const;

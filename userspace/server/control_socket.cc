@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
-#include "server/protocol.h"
+#include "api/protocol.h"
 
 namespace mlbpf {
 namespace {

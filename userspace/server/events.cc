@@ -1,9 +1,9 @@
 #include "server/events.h"
 
 #include "absl/time/clock.h"
+#include "api/json_text.h"
+#include "api/protocol.h"
 #include "server/http_server.h"
-#include "server/json_text.h"
-#include "server/protocol.h"
 
 namespace mlbpf {
 namespace {

@@ -24,8 +24,6 @@ struct Gate {
   std::string host;  // As the user named it.
 };
 
-// One line of visible ASCII.
-absl::StatusOr<std::string> ReadToken(const std::string& path);
 // 128 random bits, in hex.
 absl::StatusOr<std::string> NewToken();
 

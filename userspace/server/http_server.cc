@@ -4,7 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "server/protocol.h"
+#include "api/protocol.h"
 
 namespace mlbpf {
 namespace {

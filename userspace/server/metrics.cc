@@ -9,8 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "analysis/summary.h"
+#include "base/printable.h"
 #include "model/words.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {

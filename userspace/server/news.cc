@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/stack_keys.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/growth_text.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
 #include "report/text.h"
 

@@ -10,17 +10,9 @@
 #include <vector>
 
 #include "analysis/diff.h"
+#include "model/news_item.h"
 
 namespace mlbpf {
-
-// The values are syslog's.
-enum class Priority { kCritical = 2, kError = 3, kWarning = 4, kNotice = 5, kInfo = 6 };
-
-// The first line stands by itself. No line break in the text comes from a target.
-struct NewsItem {
-  Priority priority{};
-  std::string text;
-};
 
 class News {
  public:

@@ -8,12 +8,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "analysis/summary.h"
+#include "api/json_text.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/growth_text.h"
-#include "report/printable.h"
 #include "report/stack_text.h"
-#include "server/json_text.h"
 
 namespace mlbpf {
 namespace {
@@ -182,6 +182,17 @@ std::string StatusJson(const ServiceStatus& status) {
 
 absl::StatusOr<std::string> StatusText(const std::string& json) {
   return ReadAnswer(json, WholeStatusText);
+}
+
+absl::StatusOr<std::string> AgentStatusText(const std::string& json) {
+  return ReadAnswer(json, [](const ApiJson& agent) {
+    return absl::StrCat("mlbpf-agent ", Printable(agent.at("version").get<std::string>()),
+                        " has run since ", Printable(agent.at("started").get<std::string>()),
+                        ", within ", FormatSize(agent.at("memory_bytes")),
+                        ".\nIts buffer holds snapshots ",
+                        agent.at("oldest_snapshot").get<int64_t>(), " to ",
+                        agent.at("newest_snapshot").get<int64_t>(), ".\n");
+  });
 }
 
 }  // namespace mlbpf

@@ -28,5 +28,6 @@ struct ServiceStatus {
 std::string StatusJson(const ServiceStatus& status);
 // From that JSON, which is all that a client has.
 absl::StatusOr<std::string> StatusText(const std::string& json);
+absl::StatusOr<std::string> AgentStatusText(const std::string& json);
 
 }  // namespace mlbpf

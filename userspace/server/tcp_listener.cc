@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "api/protocol.h"
 #include "server/http_server.h"
-#include "server/protocol.h"
 
 namespace mlbpf {
 namespace {

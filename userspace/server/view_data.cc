@@ -11,9 +11,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "api/protocol.h"
 #include "report/view.h"
 #include "server/http_server.h"
-#include "server/protocol.h"
 #include "store/history_reader.h"
 #include "store/when.h"
 

@@ -1,8 +1,8 @@
 #include "server/web_server.h"
 
 #include "absl/strings/str_cat.h"
+#include "api/protocol.h"
 #include "server/http_server.h"
-#include "server/protocol.h"
 #include "server/view_data.h"
 
 namespace mlbpf {

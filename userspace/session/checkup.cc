@@ -18,7 +18,6 @@
 #include "kernel_config.h"
 #include "proc/process_dir.h"
 #include "session/leak_scanner.h"
-#include "symbolizer/names/symbolizer.h"
 
 namespace mlbpf {
 namespace {
@@ -84,14 +83,9 @@ absl::Status CheckThreadRegisters() {
   return threads.empty() ? absl::DataLossError("the kernel listed no thread") : absl::OkStatus();
 }
 
-absl::Status CheckElfReader() {
-  ASSIGN_OR_RETURN(const Fd self, OpenFile("/proc/self/exe", O_RDONLY));
-  return Symbolizer({}).Summarize(self.get(), {}).status();
-}
-
 }  // namespace
 
-std::vector<Check> RunCheckup() {
+std::vector<Check> RunCheckup(ElfReader& reader, bool is_confined, const CaptureOptions& limits) {
   std::vector<Check> checks;
   const auto check = [&](const std::string& feature, bool possible,
                          const std::function<absl::Status()>& attempt) {
@@ -104,7 +98,7 @@ std::vector<Check> RunCheckup() {
   const bool privileged = check("privilege", true, CheckCapabilities);
   const bool has_bpf = check("BPF programs", privileged, TryBpf);
   LinkCloser closer;
-  CaptureOptions options;
+  CaptureOptions options = limits;
   const bool has_uprobes =
       check("uprobes", has_bpf, [&] { return ChooseProbeMethods(options, closer); });
   if (has_uprobes) {
@@ -122,9 +116,15 @@ std::vector<Check> RunCheckup() {
   });
   check("following processes", has_probes,
         [&] { return Lifecycle::Start(*maps, Lifecycle::Scope::kFamilies).status(); });
-  check("thread registers", has_bpf, CheckThreadRegisters);
+  if (check("thread registers", has_bpf, CheckThreadRegisters) && !HasKernelTypes()) {
+    checks.back().note =
+        "only at an exit under `run`; a running process's blocks are at most possibly lost";
+  }
   check("process memory", true, CheckProcessMemory);
-  check("confined ELF reader", true, CheckElfReader);
+  check(is_confined ? "confined ELF reader" : "ELF reader", true, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const Fd self, OpenFile("/proc/self/exe", O_RDONLY));
+    return reader.Summarize(self.get(), {}).status();
+  });
   return checks;
 }
 

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/status.h"
+#include "capture/options.h"
+#include "symbolizer/elf/elf_reader.h"
 
 namespace mlbpf {
 
@@ -17,6 +18,6 @@ struct Check {
 };
 
 // Call it while this process has one thread.
-std::vector<Check> RunCheckup();
+std::vector<Check> RunCheckup(ElfReader& reader, bool is_confined, const CaptureOptions& limits);
 
 }  // namespace mlbpf

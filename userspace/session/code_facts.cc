@@ -115,7 +115,7 @@ bool CodeFacts::MayUseSpareBytes() const {
   return false;
 }
 
-std::string CodeFacts::NameGlobal(uint64_t address, Symbolizer& symbolizer) const {
+std::string CodeFacts::NameGlobal(uint64_t address, Namer& namer) const {
   for (const LoadedCode& loaded : process_.code().code()) {
     const ObjectFile* file = loaded.file;
     if (!file || std::ranges::none_of(file->summary().segments, [&](const LoadSegment& segment) {
@@ -124,7 +124,7 @@ std::string CodeFacts::NameGlobal(uint64_t address, Symbolizer& symbolizer) cons
       continue;
     }
     const std::optional<DataSymbol> symbol =
-        symbolizer.NameData({file->fd(), file->root_fd(), file->path()}, address - loaded.bias)
+        namer.NameData({file->fd(), file->root_fd(), file->path()}, address - loaded.bias)
             .value_or(std::nullopt);
     if (!symbol) return absl::StrCat("0x", absl::Hex(address - loaded.bias), " in ", file->path());
     return absl::StrCat(symbol->name, symbol->offset ? absl::StrCat("+", symbol->offset) : "",

@@ -6,7 +6,7 @@
 
 #include "capture/probed_process.h"
 #include "session/mapping_ledger.h"
-#include "symbolizer/names/symbolizer.h"
+#include "symbolizer/names/namer.h"
 
 namespace mlbpf {
 
@@ -27,7 +27,7 @@ class CodeFacts {
   std::vector<AddressRange> DonatedMemory() const;
   bool MayUseSpareBytes() const;
   // "g_cache+8 in /usr/bin/billing", or empty.
-  std::string NameGlobal(uint64_t address, Symbolizer& symbolizer) const;
+  std::string NameGlobal(uint64_t address, Namer& namer) const;
 
  private:
   bool IsExecutable(ModuleId module) const;

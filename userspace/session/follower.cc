@@ -142,7 +142,11 @@ void Follower::Handle(const ProcessChange& change) {
     return;
   }
   if (change.serial != serials_[pid]) return;
-  if (change.kind == Kind::kExit) return Drop(pid);
+  if (change.kind == Kind::kExit) {
+    Drop(pid);
+    if (!lifecycle_->sees_last_thread()) TryToAdopt(pid, false);
+    return;
+  }
 
   if (process->ProgramIsOver()) {
     const bool exec = change.kind != Kind::kAnchorExit;

@@ -4,13 +4,14 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "capture/processor.h"
+#include "proc/thread_list.h"
 
 namespace mlbpf {
 namespace {
@@ -22,7 +23,7 @@ constexpr int kStopsPerAdvance = 64;
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
 
 // Their numbers in a 32-bit x86 process.
-constexpr uint64_t kExit32 = 1;
+constexpr int64_t kExit32 = 1;
 constexpr uint64_t kMmap32 = 192;
 
 [[noreturn]] void BecomeCommand(const OwnProcess& self, int go, int error_pipe, char** arguments) {
@@ -50,12 +51,23 @@ pid_t StatusField(pid_t task, const std::string& field) {
 
 // The thread has asked to end, as opposed to being ended with its whole process.
 bool EndsAlone(pid_t task, int word_size) {
-  user_regs_struct registers{};
-  return ptrace(PTRACE_GETREGS, task, 0, &registers) == 0 &&
-         registers.orig_rax == (word_size == 8 ? SYS_exit : kExit32);
+  return SystemCallOf(task) == (kOnX86 && word_size == 4 ? kExit32 : SYS_exit);
+}
+
+bool IsMmap(const __ptrace_syscall_info& call) {
+#ifdef SYS_mmap2
+  if (call.entry.nr == SYS_mmap2) return true;
+#endif
+  return call.entry.nr == (call.arch == AUDIT_ARCH_I386 ? kMmap32 : SYS_mmap);
 }
 
 }  // namespace
+
+void Launcher::Prepare(SessionOptions& options) {
+  options.capture.holds_execs = true;
+  // A scan must know which memory is the allocator's, because freed blocks keep stale pointers.
+  if (options.scan && !options.report_mappings) options.capture.heaps.push_back(MmapHeap());
+}
 
 absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self, Session& session,
                                                           const std::vector<std::string>& command) {
@@ -133,7 +145,8 @@ bool Launcher::HandleOne() {
 void Launcher::Resume(pid_t task, int signal) {
   const auto known = tasks_.find(task);
   const bool watch = known != tasks_.end() && processes_[known->second.process].calls_to_watch > 0;
-  ptrace(watch ? PTRACE_SYSCALL : PTRACE_CONT, task, 0, signal);
+  // MIPS saves all registers, which the scan at exit needs, only in a call that is being watched.
+  ptrace(watch || kOnMips ? PTRACE_SYSCALL : PTRACE_CONT, task, 0, signal);
 }
 
 void Launcher::OnStop(pid_t task, int signal, int event) {
@@ -211,8 +224,8 @@ void Launcher::OnSystemCall(pid_t task) {
   Task& state = tasks_[task];
   int& calls_to_watch = processes_[state.process].calls_to_watch;
   if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
-    state.mapping_code = call.entry.nr == (call.arch == AUDIT_ARCH_I386 ? kMmap32 : SYS_mmap) &&
-                         (call.entry.args[2] & PROT_EXEC) && !(call.entry.args[3] & MAP_ANONYMOUS);
+    state.mapping_code =
+        IsMmap(call) && (call.entry.args[2] & PROT_EXEC) && !(call.entry.args[3] & MAP_ANONYMOUS);
     if (state.mapping_code) calls_to_watch = kCallsToWatch;
     return;
   }

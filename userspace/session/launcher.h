@@ -17,6 +17,8 @@ namespace mlbpf {
 
 class Launcher : public Driver {
  public:
+  // Sets what a session needs that is to be driven by one.
+  static void Prepare(SessionOptions& options);
   static absl::StatusOr<std::unique_ptr<Launcher>> Start(const OwnProcess& self, Session& session,
                                                          const std::vector<std::string>& command);
 

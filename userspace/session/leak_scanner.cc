@@ -36,11 +36,16 @@ class LinuxProcess : public ScanTarget {
     if (looks_ == kWatchedPasses && request_.after_watched_passes) request_.after_watched_passes();
     ASSIGN_OR_RETURN(threads_, reader_.Read(request_.pid, 0, NextFreshening()));
     if (threads_.empty()) return absl::AbortedError("the process ended during the scan");
+    // At an exit, the other threads that are still listed have gone past their last stop.
+    std::erase_if(threads_, [&](const ThreadState& thread) {
+      return request_.exiting && thread.id != request_.thread && thread.registers.empty();
+    });
     for (const ThreadState& killed : request_.killed_threads) {
       if (std::ranges::count(threads_, killed.id, &ThreadState::id) == 0) {
         threads_.push_back(killed);
       }
     }
+    for (const ThreadState& thread : threads_) lacks_registers_ |= thread.registers.empty();
     // The thread whose /proc shows the memory may have ended since the last look.
     if (!request_.exiting) directory_ = ProcessDir(threads_.front().id);
     ASSIGN_OR_RETURN(const std::shared_ptr<ProcessMemory> memory, ProcessMemory::Open(directory_));
@@ -84,6 +89,7 @@ class LinuxProcess : public ScanTarget {
   }
 
   bool uses_io_uring() const { return uses_io_uring_; }
+  bool lacks_registers() const { return lacks_registers_; }
 
  private:
   Freshen NextFreshening() {
@@ -99,6 +105,7 @@ class LinuxProcess : public ScanTarget {
   std::shared_ptr<ProcessMemory> first_memory_;
   int looks_ = 0;
   bool uses_io_uring_ = false;
+  bool lacks_registers_ = false;
 };
 
 void DoubtLosses(Process& process) {
@@ -142,6 +149,14 @@ void LeakScanner::Judge(const ScanRequest& request, std::vector<Block>& blocks, 
     process.scanned = false;
     process.scan_note = std::string(judgement.status().message());
     return;
+  }
+  if (target.lacks_registers()) {
+    judgement->owned.clear();
+    for (Block& block : blocks) {
+      if (block.verdict == Verdict::kReachable) continue;
+      block.verdict = Verdict::kPossiblyLost;
+      process.scan_note = "this kernel hides the threads' registers, so no loss can be proved";
+    }
   }
   RecordVerdicts(blocks, *std::move(judgement), process);
   if (target.uses_io_uring()) DoubtLosses(process);

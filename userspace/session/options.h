@@ -7,13 +7,11 @@
 #include "analysis/suppressions.h"
 #include "capture/options.h"
 #include "model/snapshot.h"
-#include "symbolizer/names/symbolizer.h"
 
 namespace mlbpf {
 
 struct SessionOptions {
   CaptureOptions capture;
-  SymbolizerOptions symbols;
 
   bool scan = true;
   bool explain = false;  // Find a chain of pointers to each reachable site.

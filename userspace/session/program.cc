@@ -260,7 +260,7 @@ void Program::Scan(const Moment& moment, pid_t thread, Scanning scanning, Census
     }
   }
   request.name_global = [&](uint64_t address) {
-    return code_.NameGlobal(address, instruments_.symbolizer);
+    return code_.NameGlobal(address, instruments_.namer);
   };
   std::optional<absl::StatusOr<std::vector<Block>>> at_detach;
   request.drain = [&] { return at_detach ? *at_detach : LookUp(census.malloc_blocks); };

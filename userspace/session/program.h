@@ -22,12 +22,12 @@ namespace mlbpf {
 // What all programs of a session share.
 struct Instruments {
   const SessionOptions& options;
-  Symbolizer& symbolizer;
+  Namer& namer;
   Tracer& tracer;
   StackBook stacks;
   absl::StatusOr<std::unique_ptr<LeakScanner>> scanner;
   std::function<void()> handle_events;
-  WatchedSite watched_site{tracer, symbolizer};
+  WatchedSite watched_site{tracer, namer};
 };
 
 // In what state a program is when it is described.

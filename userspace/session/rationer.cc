@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "capture/processor.h"
 
 namespace mlbpf {
 namespace {
@@ -17,7 +18,8 @@ constexpr double kBurstSeconds = 10;  // Of allowance that a quiet process can s
 // With more, a trap would cost twice as much as alone. A perf uprobe takes 100 ms to close, one
 // after another, and a process has about twenty.
 constexpr int kMaxProbedWithMulti = 32;
-constexpr int kMaxProbedWithPerf = 8;
+// On MIPS that leaves one of glibc's lanes for a window, or for a process that is being replaced.
+constexpr int kMaxProbedWithPerf = kOnMips ? 6 : 8;
 
 constexpr double kFirstPause = 60;  // Before a busy process is tried again. It doubles each time.
 constexpr double kLongestPause = 3600;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "capture/processor.h"
 
 namespace mlbpf {
 namespace {
@@ -13,7 +14,7 @@ using absl::StrCat;
 using Area = ProcessMemory::Area;
 
 // A leaf function may keep this much below its stack pointer.
-constexpr uint64_t kRedZone = 128;
+constexpr uint64_t kRedZone = kOnX86 ? 128 : 0;
 constexpr uint64_t kLargestGuard = 1 << 20;
 // glibc's and musl's thread descriptors start within this much of the top of a stack.
 constexpr uint64_t kDescriptorReach = 8192;
@@ -122,6 +123,7 @@ class RootFinder {
   }
 
   void AddThread(const ThreadState& thread) {
+    if (thread.registers.empty()) return;
     const std::string name = StrCat("thread ", thread.id);
     HeldWords registers = {RootKind::kRegister, "a register of " + name, thread.registers};
     registers.words.insert(registers.words.end(), {thread.stack_pointer, thread.tls_base});
@@ -149,7 +151,8 @@ class RootFinder {
 
   // glibc's descriptor points to the second entry of the vector of TLS blocks.
   void AddTlsVector(uint64_t descriptor, const std::string& thread) {
-    if (const std::optional<uint64_t> entry = memory_.ReadWord(descriptor + word_, word_)) {
+    if (const std::optional<uint64_t> entry =
+            memory_.ReadWord(descriptor + (kOnX86 ? word_ : 0), word_)) {
       roots_.held.push_back({RootKind::kThreadLocal, "the TLS of " + thread, {*entry - 2 * word_}});
     }
   }

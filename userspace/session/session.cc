@@ -26,13 +26,16 @@ bool HasFindings(const Process& process) {
          });
 }
 
-absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options) {
-  std::unique_ptr<Session> session(new Session(std::move(options)));
-  ASSIGN_OR_RETURN(session->tracer_,
-                   Tracer::Create(session->options_.capture, session->symbolizer_));
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options,
+                                                         std::shared_ptr<ElfReader> reader,
+                                                         std::shared_ptr<Namer> namer) {
+  std::unique_ptr<Session> session(
+      new Session(std::move(options), std::move(reader), std::move(namer)));
+  ASSIGN_OR_RETURN(session->tracer_, Tracer::Create(session->options_.capture, *session->reader_));
   session->instruments_.reset(
-      new Instruments{session->options_, session->symbolizer_, *session->tracer_,
-                      StackBook(session->tracer_->files(), session->symbolizer_),
+      new Instruments{session->options_, *session->namer_, *session->tracer_,
+                      StackBook(session->tracer_->files(), *session->namer_,
+                                session->options_.capture.sizes.stacks),
                       session->options_.scan ? LeakScanner::Create()
                                              : absl::CancelledError("no scan was asked for"),
                       [self = session.get()] { self->HandleEvents(); }});

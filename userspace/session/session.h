@@ -25,7 +25,9 @@ bool HasFindings(const Process& process);
 class Session {
  public:
   // Call it while this process has one thread.
-  static absl::StatusOr<std::unique_ptr<Session>> Create(SessionOptions options);
+  static absl::StatusOr<std::unique_ptr<Session>> Create(SessionOptions options,
+                                                         std::shared_ptr<ElfReader> reader,
+                                                         std::shared_ptr<Namer> namer);
 
   Instruments& instruments() { return *instruments_; }
 
@@ -82,8 +84,8 @@ class Session {
     std::vector<StackId> own_stacks;  // Ids of copies and traces hold only for its program.
   };
 
-  explicit Session(SessionOptions options)
-      : options_(std::move(options)), symbolizer_(options_.symbols) {}
+  Session(SessionOptions options, std::shared_ptr<ElfReader> reader, std::shared_ptr<Namer> namer)
+      : options_(std::move(options)), reader_(std::move(reader)), namer_(std::move(namer)) {}
 
   Program& StartProgram(Traced& traced, ProcessKey key);
   void Handle(const Event& event);
@@ -92,7 +94,8 @@ class Session {
   Snapshot Assemble(std::vector<Process> processes);
 
   SessionOptions options_;
-  Symbolizer symbolizer_;
+  const std::shared_ptr<ElfReader> reader_;
+  const std::shared_ptr<Namer> namer_;
   std::unique_ptr<Tracer> tracer_;
   std::unique_ptr<Instruments> instruments_;
   std::unique_ptr<KernelProcess> kernel_;  // Only with --heap kernel.

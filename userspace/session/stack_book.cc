@@ -3,6 +3,8 @@
 namespace mlbpf {
 
 void StackBook::Add(StackId id, const RawStack& stack) {
+  if (stacks_.size() >= limit_ && !stacks_.contains(std::pair(stack.frames, stack.truncated)))
+    return;
   std::unique_ptr<KnownStack>& known = stacks_[std::pair(stack.frames, stack.truncated)];
   if (known == nullptr) {
     Stack whole = {.truncated = stack.truncated};
@@ -58,7 +60,7 @@ void StackBook::Name() {
     std::vector<uint64_t> calls;
     for (const Frame* frame : frames) calls.push_back(frame->offset - 1);
     absl::StatusOr<std::vector<std::vector<Location>>> names =
-        symbolizer_.NameCode({file.fd(), file.root_fd(), file.path()}, calls);
+        namer_.NameCode({file.fd(), file.root_fd(), file.path()}, calls);
     if (!names.ok()) continue;
     for (size_t i = 0; i < frames.size(); ++i) frames[i]->locations = std::move((*names)[i]);
   }

@@ -11,13 +11,15 @@
 #include "capture/events.h"
 #include "capture/object_file.h"
 #include "model/stack.h"
-#include "symbolizer/names/symbolizer.h"
+#include "symbolizer/names/namer.h"
 
 namespace mlbpf {
 
 class StackBook {
  public:
-  StackBook(FileCatalog& files, Symbolizer& symbolizer) : files_(files), symbolizer_(symbolizer) {}
+  // Past `limit` stacks, a new one is as one whose frames never arrived.
+  StackBook(FileCatalog& files, Namer& namer, size_t limit)
+      : files_(files), namer_(namer), limit_(limit) {}
 
   void Add(StackId id, const RawStack& stack);
   // For an id that can no longer occur.
@@ -45,7 +47,8 @@ class StackBook {
   KnownFrame& Intern(const RawFrame& frame);
 
   FileCatalog& files_;
-  Symbolizer& symbolizer_;
+  Namer& namer_;
+  const size_t limit_;
   std::map<ModuleId, std::shared_ptr<const Module>> modules_;
   absl::flat_hash_map<RawFrame, KnownFrame> frames_;
   absl::flat_hash_map<std::pair<std::vector<RawFrame>, bool>, std::unique_ptr<KnownStack>> stacks_;

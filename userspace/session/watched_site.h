@@ -6,13 +6,13 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "capture/tracer.h"
-#include "symbolizer/names/symbolizer.h"
+#include "symbolizer/names/namer.h"
 
 namespace mlbpf {
 
 class WatchedSite {
  public:
-  WatchedSite(Tracer& tracer, Symbolizer& symbolizer) : tracer_(tracer), symbolizer_(symbolizer) {}
+  WatchedSite(Tracer& tracer, Namer& namer) : tracer_(tracer), namer_(namer) {}
 
   // A thread is waiting for the answer, so no more frames are named than it takes.
   bool Owns(const std::vector<RawFrame>& stack);
@@ -27,7 +27,7 @@ class WatchedSite {
   bool IsInFunction(const RawFrame& frame);
 
   Tracer& tracer_;
-  Symbolizer& symbolizer_;
+  Namer& namer_;
   absl::flat_hash_map<RawFrame, bool> frames_;
   bool has_matched_ = false;
   absl::Status failure_;

@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "codec/packing.h"
 
 namespace mlbpf {
 namespace {
@@ -196,10 +197,6 @@ absl::Status Database::LastError() const {
     default:
       return absl::InternalError(message);
   }
-}
-
-absl::Status Damaged(std::string_view what) {
-  return absl::DataLossError("the history is damaged: " + std::string(what));
 }
 
 }  // namespace mlbpf

@@ -85,7 +85,4 @@ class Database {
   absl::flat_hash_map<std::string, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
 };
 
-// The error for contents that no mlbpf wrote.
-absl::Status Damaged(std::string_view what);
-
 }  // namespace mlbpf

@@ -1,36 +1,11 @@
 #include "store/history_reader.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
+#include "codec/packing.h"
 #include "store/history_file.h"
-#include "store/packing.h"
 
 namespace mlbpf {
 namespace {
-
-// What the model promises, and reports rely on.
-bool IsConsistent(const Process& process) {
-  bool good = true;
-  const auto check = [&](SiteId id, bool may_be_hidden) {
-    good &= static_cast<size_t>(id) < process.sites.size() || (may_be_hidden && id == kHiddenSite);
-  };
-  for (const Site& site : process.sites) {
-    good &= site.stack != nullptr;
-    for (const OwnedLoss& loss : site.owned_losses) check(loss.site, true);
-    if (!site.why) continue;
-    for (const PointerChain::Link& link : site.why->links) check(link.site, true);
-  }
-  for (const Finding& finding : process.errors) good &= finding.stack != nullptr;
-  for (const HeapLayout& layout : process.layouts) {
-    for (const PinnedPages& pages : layout.pinned) check(pages.site, false);
-  }
-  for (const FreedBlock& freed : process.freed_blocks) check(freed.block.site, true);
-  if (process.blocks) {
-    for (const Block& block : *process.blocks) check(block.site, true);
-  }
-  return good;
-}
 
 absl::Status CopySnapshot(Database& from, int64_t number, bool with_blocks, Database& to) {
   RETURN_IF_ERROR(from.CopyRows("snapshots", "number", number, to));
@@ -80,8 +55,7 @@ absl::StatusOr<Snapshot> HistoryReader::Load(int64_t number, bool with_blocks) {
   const absl::Status status = database_.Transaction([&] {
     RETURN_IF_ERROR(LoadSites(snapshot));
     if (with_blocks) RETURN_IF_ERROR(LoadBlocks(snapshot));
-    if (std::ranges::all_of(snapshot.processes, IsConsistent)) return absl::OkStatus();
-    return Damaged("a site or a stack is missing");
+    return CheckConsistency(snapshot);
   });
   RETURN_IF_ERROR(WithContext(status, absl::StrCat(path_, "@", number)));
   return snapshot;
@@ -97,7 +71,7 @@ absl::Status HistoryReader::LoadSites(Snapshot& snapshot) {
         snapshot.name = row.Bytes(0);
         snapshot.time = absl::FromUnixNanos(row.Integer(1));
         ASSIGN_OR_RETURN(const std::string body, Decompress(row.Bytes(2)));
-        return DecodeSnapshot(database_, body, rows_, snapshot);
+        return DecodeSnapshot(RowFetcher(database_), body, rows_, snapshot);
       }));
   return found ? absl::OkStatus() : absl::NotFoundError("the snapshot is not in the history");
 }

@@ -1,11 +1,11 @@
 #include "store/history_writer.h"
 
 #include "analysis/summary.h"
+#include "codec/packing.h"
+#include "codec/snapshot_name.h"
 #include "store/history_file.h"
 #include "store/history_reader.h"
-#include "store/packing.h"
 #include "store/thinning.h"
-#include "store/when.h"
 
 namespace mlbpf {
 namespace {
@@ -48,7 +48,7 @@ absl::StatusOr<HistoryWriter::Stored> HistoryWriter::Append(const Snapshot& snap
   EncodedSnapshot encoded;
   const absl::Status status = database_.Transaction([&]() -> absl::Status {
     ASSIGN_OR_RETURN(stored.number, InsertSummary(snapshot, final));
-    ASSIGN_OR_RETURN(encoded, EncodeSnapshot(database_, snapshot, rows_));
+    ASSIGN_OR_RETURN(encoded, EncodeSnapshot(RowStorer(database_), snapshot, rows_));
     RETURN_IF_ERROR(database_.Run("INSERT INTO contents VALUES(?, ?, ?)",
                                   {stored.number, Blob{Compress(PackNumbers(encoded.stack_ids))},
                                    Blob{Compress(encoded.body)}}));
@@ -65,10 +65,12 @@ absl::StatusOr<int64_t> HistoryWriter::InsertSummary(const Snapshot& snapshot, b
   const SnapshotSummary summary = Summarize(snapshot);
   // It writes before it reads, so that it waits for a reader's lock instead of failing on it.
   return database_.Integer(
-      "INSERT INTO snapshots(name, time_ns, final, processes, live_blocks, live_bytes, lost_bytes, "
+      "INSERT INTO snapshots(number, name, time_ns, final, processes, live_blocks, live_bytes, "
+      "lost_bytes, "
       "rss_bytes, errors, dropped_events, untraced, growing) "
-      "VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
-      {summary.name.empty() ? Value() : Value(summary.name), absl::ToUnixNanos(summary.time),
+      "VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
+      {keeps_numbers_ ? Value(snapshot.number) : Value(),
+       summary.name.empty() ? Value() : Value(summary.name), absl::ToUnixNanos(summary.time),
        int64_t{final}, summary.processes, summary.live.blocks, summary.live.bytes,
        summary.lost_bytes ? Value(*summary.lost_bytes) : Value(), summary.rss_bytes, summary.errors,
        summary.dropped_events, summary.untraced, summary.growing});

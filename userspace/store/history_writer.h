@@ -28,6 +28,8 @@ class HistoryWriter {
 
   // From the next snapshot on.
   void SetKeep(int64_t keep) { keep_ = keep; }
+  // Snapshots then come with ascending numbers of their own.
+  void KeepNumbers() { keeps_numbers_ = true; }
 
   // The history picks the number. Single blocks are stored only with a final or named snapshot.
   absl::StatusOr<Stored> Append(const Snapshot& snapshot, bool final);
@@ -47,6 +49,7 @@ class HistoryWriter {
 
   std::string path_;
   std::optional<int64_t> keep_;
+  bool keeps_numbers_ = false;
   Fd lock_;
   Database database_;
   RowIds rows_;  // Those of the newest snapshot, which thinning never takes.

@@ -50,14 +50,4 @@ absl::StatusOr<int64_t> ResolveWhen(const std::string& when,
       "After the @ goes first, last, an age such as -1h, or a number or name from: mlbpf history");
 }
 
-absl::Status CheckSnapshotName(const std::string& name) {
-  int64_t number = 0;
-  if (name.empty() || name == "first" || name == "last" || name.starts_with('-') ||
-      name.find('@') != std::string::npos || absl::SimpleAtoi(name, &number)) {
-    return WithHint(absl::InvalidArgumentError("'" + name + "' cannot name a snapshot"),
-                    "A name is not first, last or a number, has no @, and does not start with -.");
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace mlbpf

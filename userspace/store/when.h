@@ -13,7 +13,4 @@ namespace mlbpf {
 absl::StatusOr<int64_t> ResolveWhen(const std::string& when,
                                     std::span<const SnapshotSummary> snapshots);
 
-// Refuses a name that a WHEN could not pick.
-absl::Status CheckSnapshotName(const std::string& name);
-
 }  // namespace mlbpf

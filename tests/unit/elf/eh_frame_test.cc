@@ -46,9 +46,9 @@ std::optional<UnwindRow> Interpret(std::map<std::string, std::string> cells) {
   const std::string base = cfa.substr(1, 2);
   if ((base != "sp" && base != "bp") || cells["ra"] != (narrow ? "c-4" : "c-8")) return UnwindRow();
   if (!fp.empty() && fp != "u" && fp != "s" && !fp.starts_with('c')) return UnwindRow();
-  return UnwindRow{0, std::stoi(cfa.substr(3)),
-                   static_cast<int16_t>(fp.starts_with('c') ? std::stoi(fp.substr(1)) : 0),
-                   base == "sp" ? CfaRule::kStackPointer : CfaRule::kFramePointer};
+  return MakeRow(base == "sp" ? CfaRule::kStackPointer : CfaRule::kFramePointer,
+                 std::stoi(cfa.substr(3)),
+                 static_cast<int16_t>(fp.starts_with('c') ? std::stoi(fp.substr(1)) : 0));
 }
 
 void ExpectAgreesWithReadelf(const std::string& path, int at_least) {

@@ -134,8 +134,17 @@ TEST(Sampled, ReadsAsAnEstimate) {
   process.sites[0].growth_per_second = 100;
   EXPECT_THAT(RenderText(SnapshotOf({process})),
               HasSubstr("about 8 bytes in 1 block, growing about +100 bytes/s"));
-  EXPECT_THAT(RenderDiff(DiffSnapshots({}, SnapshotOf({process}))),
-              AllOf(HasSubstr("live about +8 bytes"), HasSubstr("GREW  about +8 bytes")));
+}
+
+TEST(Sampled, ADiffHoldsOnlyWhatWasProvedLost) {
+  const auto diff = [](Verdict verdict) {
+    Process process = WithOneSite(verdict);
+    process.coverage = Coverage::kSampled;
+    process.sites[0].estimated = true;
+    return RenderDiff(DiffSnapshots({}, SnapshotOf({process})));
+  };
+  EXPECT_THAT(diff(Verdict::kDefinitelyLost), HasSubstr("live about +8 bytes"));
+  EXPECT_THAT(diff(Verdict::kReachable), Not(HasSubstr("+8 bytes")));
 }
 
 }  // namespace

@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/printable.h"
 #include "gmock/gmock.h"
 #include "report/block_text.h"
 #include "report/diff_text.h"
 #include "report/export.h"
 #include "report/history_text.h"
 #include "report/json.h"
-#include "report/printable.h"
 #include "tests/support/snapshots.h"
 
 namespace mlbpf::test {

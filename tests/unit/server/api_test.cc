@@ -8,11 +8,11 @@
 #include <atomic>
 #include <future>
 
+#include "api/mailbox.h"
 #include "gmock/gmock.h"
 #include "report/json.h"
 #include "server/client.h"
 #include "server/http_server.h"
-#include "server/mailbox.h"
 #include "store/history_reader.h"
 #include "store/history_writer.h"
 #include "tests/support/child.h"

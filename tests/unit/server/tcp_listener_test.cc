@@ -4,12 +4,12 @@
 
 #include <atomic>
 
+#include "api/protocol.h"
 #include "gmock/gmock.h"
 #include "server/api.h"
 #include "server/client.h"
 #include "server/control_socket.h"
 #include "server/http_server.h"
-#include "server/protocol.h"
 #include "tests/support/listening.h"
 #include "tests/support/sockets.h"
 

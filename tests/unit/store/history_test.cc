@@ -1,11 +1,11 @@
 #include <filesystem>
 #include <random>
 
+#include "codec/packing.h"
 #include "gmock/gmock.h"
 #include "report/json.h"
 #include "store/history_reader.h"
 #include "store/history_writer.h"
-#include "store/packing.h"
 #include "store/when.h"
 #include "tests/support/paths.h"
 #include "tests/support/snapshots.h"

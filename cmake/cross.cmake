@@ -1,0 +1,18 @@
+# A toolchain file for Debian's cross compilers. TRIPLET names one, and LIBRARIES is a folder in which
+# the target's -dev packages are unpacked.
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES TRIPLET LIBRARIES)
+set(CMAKE_SYSTEM_NAME Linux)
+string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR ${TRIPLET})
+set(CMAKE_C_COMPILER ${TRIPLET}-gcc)
+set(CMAKE_CXX_COMPILER ${TRIPLET}-g++)
+set(CMAKE_CXX_FLAGS_INIT "-isystem ${LIBRARIES}/usr/include -isystem ${LIBRARIES}/usr/include/${TRIPLET}")
+set(CMAKE_EXE_LINKER_FLAGS_INIT
+  "-Wl,-rpath-link,${LIBRARIES}/usr/lib/${TRIPLET}:${LIBRARIES}/lib/${TRIPLET}")
+
+set(CMAKE_FIND_ROOT_PATH ${LIBRARIES})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${LIBRARIES})
+set(ENV{PKG_CONFIG_LIBDIR} ${LIBRARIES}/usr/lib/${TRIPLET}/pkgconfig:${LIBRARIES}/usr/share/pkgconfig)

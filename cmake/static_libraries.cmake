@@ -1,0 +1,10 @@
+# For the agent: only archives, and code that is small.
+set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+add_compile_options(-Os -g0 -ffunction-sections -fdata-sections)
+
+# Debian's CMake files for Abseil know only its shared libraries.
+find_library(ABSL_BASE absl_base REQUIRED)
+get_filename_component(folder ${ABSL_BASE} DIRECTORY)
+file(GLOB archives ${folder}/libabsl_*.a)
+add_library(abseil INTERFACE)
+target_link_libraries(abseil INTERFACE -Wl,--start-group ${archives} -Wl,--end-group)

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# unpack_packages.sh DIR SUITE[/ARCHITECTURE] PACKAGE...
+# Unpacks Debian packages as DIR, unless that exists. An empty SUITE is this system's release.
+# apt keeps its lists in a directory of its own, so that the system's stay as they are.
+set -euo pipefail
+destination=$1 suite=${2%/*} architecture=
+[[ $2 != */* ]] || architecture=${2#*/}
+shift 2
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "${destination%/*}"
+exec 9>"$destination.lock"
+flock 9
+[[ -d $destination ]] && exit
+
+work=$(mktemp -d "$destination.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mkdir -p lists/partial files
+apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o APT::Sandbox::User=root
+  -o Acquire::Retries=3)
+if [[ $suite ]]; then
+  archive=$("$here/debian_archive.sh")
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main" >other.list
+  apt+=(-o "Dir::Etc::SourceList=$work/other.list" -o Dir::Etc::SourceParts=-
+    -o Dir::State::Status=/dev/null)
+fi
+[[ -z $architecture ]] || apt+=(-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
+"${apt[@]}" update
+"${apt[@]}" download "$@"
+for package in *.deb; do dpkg-deb -x "$package" files; done
+mv files "$destination"

@@ -1,0 +1,95 @@
+#include "symbolizer/names/foreign_namer.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "symbolizer/names/debug_search.h"
+
+namespace mlbpf {
+namespace {
+
+std::string BuildIdText(const std::string& id) {
+  return id.empty() ? "no build id" : "build id " + id;
+}
+
+}  // namespace
+
+ForeignNamer::ForeignNamer(const SymbolizerOptions& options, std::string sysroot,
+                           std::function<void(const std::string&)> complain)
+    : debug_dirs_(options.debug_dirs),
+      sysroot_(std::move(sysroot)),
+      root_(OpenFile(sysroot_, O_PATH).value_or(Fd())),
+      complain_(std::move(complain)),
+      symbolizer_(options) {}
+
+// Without a build id to go by, only a file of the sysroot will do.
+absl::StatusOr<Fd> ForeignNamer::Find(const Module& module) {
+  std::vector<DebugPath> places;
+  if (root_.valid()) {
+    // /lib and /bin are links into /usr on some systems, and not on others.
+    for (const std::string& path :
+         {module.path, "/usr" + module.path, std::string(absl::StripPrefix(module.path, "/usr"))}) {
+      places.push_back({root_.get(), path});
+    }
+  }
+  const size_t in_sysroot = places.size();
+  if (!module.build_id.empty()) {
+    const WantedFile wanted = {module.build_id, std::filesystem::path(module.path).filename()};
+    std::ranges::move(DebugFilePaths(wanted, module.path, root_.get(), debug_dirs_),
+                      std::back_inserter(places));
+  }
+  absl::Status why =
+      absl::NotFoundError("no copy of it was found; name one with --sysroot or --debug-dir");
+  for (size_t i = 0; i < places.size(); ++i) {
+    absl::StatusOr<Fd> file = OpenDebugFile(places[i]);
+    const absl::StatusOr<ElfSummary> summary =
+        file.ok() ? symbolizer_.Summarize(file->get(), {}) : file.status();
+    if (!summary.ok()) continue;
+    if (summary->build_id == module.build_id) return file;
+    const bool was_given =
+        i < in_sysroot || std::ranges::any_of(debug_dirs_, [&](const std::string& dir) {
+          return places[i].path.starts_with(dir + "/");
+        });
+    if (!was_given || !absl::IsNotFound(why)) continue;
+    why = absl::FailedPreconditionError(
+        absl::StrCat(i < in_sysroot ? sysroot_ : "", places[i].path, " is refused: it has ",
+                     BuildIdText(summary->build_id), ", and the file that ran had ",
+                     BuildIdText(module.build_id)));
+  }
+  return why;
+}
+
+ForeignNamer::Copy& ForeignNamer::CopyOf(const Module& module) {
+  const auto [entry, is_new] = copies_.try_emplace({module.path, module.build_id});
+  if (!is_new || !module.path.starts_with('/')) return entry->second;
+  absl::StatusOr<Fd> file = Find(module);
+  if (file.ok()) {
+    entry->second.file = *std::move(file);
+  } else {
+    complain_(absl::StrCat("no names for ", module.path, ": ", file.status().message()));
+  }
+  return entry->second;
+}
+
+void ForeignNamer::Name(std::span<const std::shared_ptr<Frame>> frames) {
+  std::map<std::shared_ptr<const Module>, std::vector<Frame*>> by_module;
+  for (const std::shared_ptr<Frame>& frame : frames) {
+    if (frame->module && frame->locations.empty()) by_module[frame->module].push_back(frame.get());
+  }
+  for (const auto& [module, unnamed] : by_module) {
+    Copy& copy = CopyOf(*module);
+    if (!copy.file.valid()) continue;
+    std::vector<uint64_t> calls;
+    for (const Frame* frame : unnamed) {
+      if (!copy.names.contains(frame->offset - 1)) calls.push_back(frame->offset - 1);
+    }
+    auto names = symbolizer_.NameCode({copy.file.get(), root_.get(), module->path}, calls);
+    for (size_t i = 0; names.ok() && i < calls.size(); ++i)
+      copy.names[calls[i]] = std::move((*names)[i]);
+    for (Frame* frame : unnamed) frame->locations = copy.names[frame->offset - 1];
+  }
+}
+
+}  // namespace mlbpf

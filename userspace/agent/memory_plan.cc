@@ -1,0 +1,31 @@
+#include "agent/memory_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace mlbpf {
+
+size_t PlanMemory(int64_t bytes, SessionOptions& options) {
+  // The agent's own code and data.
+  constexpr int64_t kProgramBytes = 4 << 20;
+  // An entry of the kernel's hash with its bucket, and its copy during a scan.
+  constexpr int64_t kBlockBytes = 128 + 24 + 40;
+
+  const auto room = static_cast<uint32_t>(bytes - kProgramBytes);
+  const auto megabytes = room >> 20;
+  CaptureOptions& capture = options.capture;
+  capture.max_blocks = room / 5 * 4 / kBlockBytes;
+  capture.max_sites = 128 * megabytes;
+  capture.sizes = {.processes = std::min<uint32_t>(128 + 8 * megabytes, abi::kMaxProcesses),
+                   .probes = 1024,
+                   .threads = 8 * megabytes,
+                   .row_pages = 16 * megabytes,
+                   .ring_bytes = std::bit_floor(room / 64),
+                   .cache = std::bit_floor(room / 8192),
+                   .queued_bytes = room / 64,
+                   .stacks = capture.max_sites};
+  options.max_ended = 32;
+  return room / 24;
+}
+
+}  // namespace mlbpf
