@@ -5,7 +5,7 @@ set -euo pipefail
 architecture=$1 build=$(realpath -m "$2")
 here=$(cd "$(dirname "$0")" && pwd)
 triplet=$("$here/triplet.sh" "$architecture")
-"$here/unpack_packages.sh" "$build/libraries" "bookworm/$architecture" libabsl-dev libbpf-dev \
+"$here/unpack_packages.sh" "$build/libraries" "bookworm/$architecture" libabsl-dev libbpf-dev libbz2-dev \
   libcli11-dev libdw-dev libelf-dev libevent-dev libiberty-dev liblzma-dev libprotozero-dev \
   nlohmann-json3-dev zlib1g-dev
 [[ -f $build/build.ninja ]] ||

@@ -3,12 +3,15 @@ find_package(benchmark REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_subdirectory(programs)
+set(main_build ${PROJECT_BINARY_DIR})
+if(MLBPF_SANITIZER)
+  get_filename_component(main_build ${main_build} DIRECTORY)
+endif()
 
 mlbpf_folder(support mlbpf_base GTest::gmock nlohmann_json::nlohmann_json)
 target_compile_options(mlbpf_support PRIVATE -O0)
 target_compile_definitions(mlbpf_support PRIVATE
-  MLBPF_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MLBPF_BUILD_DIR="${PROJECT_BINARY_DIR}")
+  MLBPF_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MLBPF_BUILD_DIR="${main_build}")
 add_library(mlbpf_test_main OBJECT support/main.cc)
 target_link_libraries(mlbpf_test_main PUBLIC mlbpf_support)
 
@@ -33,6 +36,13 @@ endforeach()
 
 # Two snapshots are equal if their JSON reports are.
 target_link_libraries(store_unit PRIVATE mlbpf_report)
+target_link_libraries(codec_unit PRIVATE mlbpf_report)
+
+add_subdirectory(fuzz)
+if(MLBPF_SANITIZER)
+  return()
+endif()
+add_subdirectory(programs)
 
 # Each e2e/NAME_test.cc is a program that drives the built mlbpf.
 file(GLOB sources CONFIGURE_DEPENDS e2e/*_test.cc)
@@ -43,6 +53,7 @@ foreach(source ${sources})
 endforeach()
 
 add_dependencies(commands_test leaky_example)
+add_dependencies(agent_test mlbpf-agent)
 target_link_libraries(service_test PRIVATE mlbpf_store)
 
 target_link_libraries(leak_tests_test PRIVATE mlbpf_testing)
@@ -91,3 +102,13 @@ foreach(target web_test view_bench)
   add_dependencies(${target} web_driver)
   target_compile_definitions(${target} PRIVATE MLBPF_NODE="${NODE}")
 endforeach()
+
+# The agents and their boards. They have build folders of their own, so `all` leaves them out.
+add_custom_target(boards)
+foreach(board mipsel mips64el arm64)
+  add_custom_target(board_${board}
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/build_agent.sh ${board} ${PROJECT_BINARY_DIR}/${board}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/board.sh ${board} ${PROJECT_BINARY_DIR} USES_TERMINAL)
+  add_dependencies(boards board_${board})
+endforeach()
+add_dependencies(agent_bench mlbpf-agent)

@@ -5,7 +5,7 @@ set -e
 if [ "$1" = purge ]; then
   deb-systemd-helper purge mlbpf.service || true
   update-rc.d mlbpf remove
-  rm -rf /var/lib/mlbpf
+  rm -rf /var/lib/mlbpf /var/cache/mlbpf
 fi
 if [ "$1" = remove ] && [ -d /run/systemd/system ]; then
   systemctl daemon-reload || true

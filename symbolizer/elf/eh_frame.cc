@@ -76,7 +76,7 @@ FrameSection FindFrameSection(const ElfImage& image) {
     const uint64_t address = reader.Read(address_encoding);
     const uint64_t count = reader.Read(count_encoding);
     return {image.loader_view(), image.DataAt(address, ELF_T_BYTE), address,
-            count == 0 ? SIZE_MAX : count};
+            count == 0 ? SIZE_MAX : static_cast<size_t>(count)};
   }
   const ElfSection* section = image.Section(".eh_frame");
   if (section == nullptr) return {};

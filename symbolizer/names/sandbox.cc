@@ -18,6 +18,12 @@ namespace mlbpf {
 namespace {
 
 constexpr uid_t kNobody = 65534;
+// A sanitizer maps terabytes for itself.
+#ifdef MLBPF_SANITIZED
+constexpr bool kIsSanitized = true;
+#else
+constexpr bool kIsSanitized = false;
+#endif
 
 absl::Status SetLimit(int resource, rlim_t value) {
   rlimit limit = {};
@@ -71,7 +77,7 @@ absl::Status FilterSystemCalls() {
 
 absl::Status EnterSandbox(uint64_t memory_limit) {
   // Unlike the limit on address space, this one does not count files that are mapped to be read.
-  RETURN_IF_ERROR(SetLimit(RLIMIT_DATA, memory_limit));
+  RETURN_IF_ERROR(SetLimit(RLIMIT_DATA, kIsSanitized ? RLIM_INFINITY : memory_limit));
   RETURN_IF_ERROR(SetLimit(RLIMIT_CORE, 0));
   RETURN_IF_ERROR(DropPrivileges());
   // A change of user clears this. If the parent is gone already, so is its end of the socket.

@@ -1,7 +1,6 @@
 #include "symbolizer/names/symbolizer.h"
 
-#include <sys/stat.h>
-
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -20,14 +19,7 @@ constexpr size_t kMaxOpenModules = 128;
 // A debug file, and the file of shared information that it may refer to.
 constexpr int kMaxDebugFiles = 2;
 
-using FileIdentity = std::tuple<dev_t, ino_t, off_t, time_t, int64_t>;
-
-absl::StatusOr<FileIdentity> Identify(int fd) {
-  struct stat file {};
-  if (fstat(fd, &file) != 0) return ErrnoError("cannot examine the file");
-  return FileIdentity(file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec,
-                      file.st_mtim.tv_nsec);
-}
+using Names = std::vector<std::vector<Location>>;
 
 bool LostChild(const absl::Status& status) {
   return absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
@@ -37,7 +29,7 @@ bool LostChild(const absl::Status& status) {
 
 class Symbolizer::Client {
  public:
-  explicit Client(SymbolizerOptions options) : options_(std::move(options)) {}
+  explicit Client(SymbolizerOptions options) : options_(std::move(options)), cache_(options_.cache_dir) {}
 
   pid_t child_pid() const { return child_pid_; }
 
@@ -47,15 +39,72 @@ class Symbolizer::Client {
     return WithSecondChance([&] { return Call<Result>(request, fd, arguments...); });
   }
 
-  template <typename Result, typename Argument>
-  absl::StatusOr<Result> AskAboutModule(Request request, const ModuleFile& module,
-                                        const Argument& argument) {
+  absl::StatusOr<ElfSummary> Summarize(int fd, const SymbolQuery& query) {
+    absl::StatusOr<ElfSummary> summary = AskAboutFile<ElfSummary>(Request::kSummarize, fd, query);
     const std::lock_guard lock(mutex_);
-    ASSIGN_OR_RETURN(const FileIdentity identity, Identify(module.fd));
+    if (summary.ok()) build_ids_[StampOf(fd)] = summary->build_id;
+    return summary;
+  }
+
+  absl::StatusOr<UnwindTable> ReadUnwindTable(int fd) {
+    const std::lock_guard lock(mutex_);
+    const std::string stamp = StampOf(fd);
+    if (const auto kept = cache_.Get(build_ids_[stamp], "unwind " + stamp)) {
+      return WireReader(*kept).Take<UnwindTable>();
+    }
+    auto table = WithSecondChance([&] { return Call<UnwindTable>(Request::kReadUnwindTable, fd); });
+    if (table.ok()) Remember(stamp, "unwind " + stamp, *table);
+    return table;
+  }
+
+  absl::StatusOr<Names> NameCode(const ModuleFile& file, const std::vector<uint64_t>& addresses) {
+    return AskAboutModule<Names>(file, [&](const OpenModule& module) -> absl::StatusOr<Names> {
+      const std::string stamp = StampOf(file.fd);
+      const std::string question = "names " + module.stamps;
+      const std::string kept = cache_.Get(build_ids_[stamp], question).value_or("");
+      auto known = WireReader(kept).Take<std::map<uint64_t, std::vector<Location>>>();
+      std::vector<uint64_t> missing;
+      std::ranges::copy_if(addresses, std::back_inserter(missing),
+                           [&](uint64_t address) { return known.try_emplace(address).second; });
+      if (!missing.empty()) {
+        ASSIGN_OR_RETURN(Names found, Call<Names>(Request::kNameCode, -1, module.number, missing));
+        found.resize(missing.size());  // Whatever the child says.
+        for (size_t i = 0; i < missing.size(); ++i) known[missing[i]] = std::move(found[i]);
+        Remember(stamp, question, known);
+      }
+      Names names;
+      for (const uint64_t address : addresses) names.push_back(known[address]);
+      return names;
+    });
+  }
+
+  absl::StatusOr<std::optional<DataSymbol>> NameData(const ModuleFile& file, uint64_t address) {
+    return AskAboutModule<std::optional<DataSymbol>>(file, [&](const OpenModule& module) {
+      return Call<std::optional<DataSymbol>>(Request::kNameData, -1, module.number, address);
+    });
+  }
+
+ private:
+  struct OpenModule {
+    uint64_t number = 0;  // Under which the child knows it.
+    std::string stamps;   // Its own, and those of its debug files.
+  };
+
+  template <typename Answer>
+  void Remember(const std::string& stamp, const std::string& question, const Answer& answer) {
+    WireWriter writer;
+    writer.Put(answer);
+    cache_.Put(build_ids_[stamp], question, writer.bytes());
+  }
+
+  template <typename Result, typename Ask>
+  absl::StatusOr<Result> AskAboutModule(const ModuleFile& module, Ask ask) {
+    const std::lock_guard lock(mutex_);
+    const std::string identity = StampOf(module.fd);
     if (const auto known = hopeless_.find(identity); known != hopeless_.end()) return known->second;
     absl::StatusOr<Result> result = WithSecondChance([&]() -> absl::StatusOr<Result> {
-      ASSIGN_OR_RETURN(const uint64_t number, Open(module, identity));
-      return Call<Result>(request, -1, number, argument);
+      ASSIGN_OR_RETURN(const OpenModule open, Open(module, identity));
+      return ask(open);
     });
     if (result.ok()) return result;
     const absl::Status error = WithContext(result.status(), "no names for " + module.path);
@@ -63,7 +112,6 @@ class Symbolizer::Client {
     return error;
   }
 
- private:
   // A child that has served before may have been killed since, or be full of other files.
   template <typename Attempt>
   std::invoke_result_t<Attempt> WithSecondChance(Attempt attempt) {
@@ -112,8 +160,7 @@ class Symbolizer::Client {
     return why;
   }
 
-  // Gives the number under which the child knows the module.
-  absl::StatusOr<uint64_t> Open(const ModuleFile& module, const FileIdentity& identity) {
+  absl::StatusOr<OpenModule> Open(const ModuleFile& module, const std::string& identity) {
     if (const auto open = open_modules_.find(identity); open != open_modules_.end()) {
       return open->second;
     }
@@ -122,6 +169,7 @@ class Symbolizer::Client {
     ASSIGN_OR_RETURN(std::optional<WantedFile> wanted,
                      Call<std::optional<WantedFile>>(Request::kOpenModule, module.fd, number));
     std::string referrer = module.path;
+    std::string stamps = identity;
     for (int files = 0; wanted && files < kMaxDebugFiles; ++files) {
       const std::vector<DebugPath> places =
           DebugFilePaths(*wanted, referrer, module.root_fd, options_.debug_dirs);
@@ -134,19 +182,23 @@ class Symbolizer::Client {
         if (!next.ok()) continue;
         wanted = *std::move(next);
         referrer = place.path;
+        stamps += StampOf(file->get());
         break;
       }
     }
-    return open_modules_[identity] = number;
+    return open_modules_[identity] = {number, stamps};
   }
 
   const SymbolizerOptions options_;
+  AnswerCache cache_;
   std::mutex mutex_;
   std::unique_ptr<ChildProcess> child_;
   std::atomic<pid_t> child_pid_ = 0;
-  std::map<FileIdentity, uint64_t> open_modules_;
+  // These go by the stamp of a file.
+  std::map<std::string, std::string> build_ids_;
+  std::map<std::string, OpenModule> open_modules_;
   // Files that cost a fresh child its life are not tried again at every snapshot.
-  std::map<FileIdentity, absl::Status> hopeless_;
+  std::map<std::string, absl::Status> hopeless_;
 };
 
 Symbolizer::Symbolizer(SymbolizerOptions options)
@@ -158,24 +210,20 @@ pid_t Symbolizer::child_pid() const { return client_->child_pid(); }
 
 absl::StatusOr<std::vector<std::vector<Location>>> Symbolizer::NameCode(
     const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) {
-  auto names = client_->AskAboutModule<std::vector<std::vector<Location>>>(Request::kNameCode,
-                                                                           module, elf_addresses);
-  if (names.ok()) names->resize(elf_addresses.size());  // Whatever the child says.
-  return names;
+  return client_->NameCode(module, elf_addresses);
 }
 
 absl::StatusOr<std::optional<DataSymbol>> Symbolizer::NameData(const ModuleFile& module,
                                                                uint64_t elf_address) {
-  return client_->AskAboutModule<std::optional<DataSymbol>>(Request::kNameData, module,
-                                                            elf_address);
+  return client_->NameData(module, elf_address);
 }
 
 absl::StatusOr<ElfSummary> Symbolizer::Summarize(int fd, const SymbolQuery& query) {
-  return client_->AskAboutFile<ElfSummary>(Request::kSummarize, fd, query);
+  return client_->Summarize(fd, query);
 }
 
 absl::StatusOr<UnwindTable> Symbolizer::ReadUnwindTable(int fd) {
-  return client_->AskAboutFile<UnwindTable>(Request::kReadUnwindTable, fd);
+  return client_->ReadUnwindTable(fd);
 }
 
 absl::StatusOr<std::vector<ImportSlot>> Symbolizer::ReadImports(int fd) {

@@ -21,6 +21,7 @@
 
 #include "base/status.h"
 #include "symbolizer/elf/elf_reader.h"
+#include "symbolizer/names/answer_cache.h"
 #include "symbolizer/names/namer.h"
 
 namespace mlbpf {
@@ -30,6 +31,7 @@ struct SymbolizerOptions {
   std::vector<std::string> debug_dirs;
   std::chrono::milliseconds time_limit = std::chrono::seconds(60);  // For each request.
   uint64_t memory_limit = uint64_t{4} << 30;
+  std::string cache_dir = UsualCacheDir();  // For unwind tables and names. Empty: none.
 };
 
 class Symbolizer : public ElfReader, public Namer {

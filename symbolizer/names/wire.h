@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,6 +39,12 @@ class WireWriter {
   void Put(const std::vector<T>& items) {
     Put(uint64_t{items.size()});
     for (const T& item : items) Put(item);
+  }
+
+  template <typename Key, typename T>
+  void Put(const std::map<Key, T>& items) {
+    Put(uint64_t{items.size()});
+    for (const auto& [key, item] : items) Put(key), Put(item);
   }
 
   template <typename T>
@@ -83,6 +90,11 @@ class WireReader {
   template <typename T>
   void Get(std::vector<T>& items) {
     for (auto count = Take<uint64_t>(); ok_ && count > 0; --count) Get(items.emplace_back());
+  }
+
+  template <typename Key, typename T>
+  void Get(std::map<Key, T>& items) {
+    for (auto count = Take<uint64_t>(); ok_ && count > 0; --count) Get(items[Take<Key>()]);
   }
 
   template <typename T>

@@ -6,59 +6,19 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <iterator>
-#include <set>
-#include <sstream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
-#include "proc/counters.h"
 #include "proc/pulse.h"
 #include "tests/bench/verdict.h"
 #include "tests/support/capture.h"
 #include "tests/support/pid_namespace.h"
 #include "tests/support/toolchain.h"
+#include "tests/support/usage.h"
 
 namespace mlbpf::test {
 namespace {
-
-constexpr double kMiB = 1 << 20;
-
-std::vector<pid_t> WithChildren(pid_t pid) {
-  std::istringstream children(*ProcessDir(pid).Read(absl::StrCat("task/", pid, "/children")));
-  std::vector<pid_t> pids = {std::istream_iterator<pid_t>(children), {}};
-  pids.push_back(pid);
-  return pids;
-}
-
-// The service with its ELF reader, and the kernel's memory for its maps.
-struct Usage {
-  double cpu_seconds = 0;
-  double resident_mib = 0;
-  double maps_mib = 0;
-
-  explicit Usage(pid_t service) {
-    for (const pid_t pid : WithChildren(service)) {
-      cpu_seconds += static_cast<double>(ReadCpuTime(pid).value_or(0)) / 1e9;
-      resident_mib +=
-          ReadCounters(ProcessDir(pid).Path("status")).value_or(Counters())["VmRSS"] / kMiB;
-    }
-    // Its readers that have ended.
-    const std::string stat = *ProcessDir(service).Read("stat");
-    std::istringstream fields(stat.substr(stat.rfind(')') + 2));
-    const std::vector<std::string> words = {std::istream_iterator<std::string>(fields), {}};
-    cpu_seconds += (std::stod(words[13]) + std::stod(words[14])) / sysconf(_SC_CLK_TCK);
-    std::set<int64_t> maps;
-    for (const int fd : ProcessDir(service).List("fdinfo").value_or(std::vector<int>())) {
-      Counters info =
-          ReadCounters(ProcessDir(service).Path(absl::StrCat("fdinfo/", fd))).value_or(Counters());
-      if (info.contains("map_id") && maps.insert(info["map_id"]).second)
-        maps_mib += info["memlock"] / kMiB;
-    }
-  }
-  double mib() const { return resident_mib + maps_mib; }
-};
 
 void MeasureTraps(const Command& private_libc) {
   constexpr int kPairs = 500'000;

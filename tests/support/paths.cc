@@ -6,6 +6,12 @@
 #include <stdexcept>
 
 namespace mlbpf::test {
+namespace {
+
+// No test leaves anything in the machine's own cache.
+[[maybe_unused]] const int kCacheIsSet = setenv("MLBPF_CACHE_DIR", MLBPF_BUILD_DIR "/cache", 1);
+
+}  // namespace
 
 std::string SourcePath(const std::string& relative) { return MLBPF_SOURCE_DIR "/" + relative; }
 

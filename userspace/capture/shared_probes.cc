@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<SharedProbes>> SharedProbes::Create(Tracer& trace
 absl::StatusOr<uint64_t> SharedProbes::Require(const ObjectFile& file, const ProbePlan& plan) {
   const auto [entry, is_new] = armed_ns_.try_emplace(&plan);
   if (!is_new) return entry->second;
-  const absl::Status status = probes_.Add(file, plan, /*epoch=*/0);
+  const absl::Status status = probes_.Add(file, {&plan}, /*epoch=*/0);
   probes_.Arm();
   return entry->second = status.ok() ? absl::StatusOr<uint64_t>(MonotonicNanos()) : status;
 }

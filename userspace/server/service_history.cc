@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "codec/packing.h"
 #include "store/history_reader.h"
 
 namespace mlbpf {

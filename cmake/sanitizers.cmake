@@ -1,0 +1,11 @@
+# A build for the unit tests alone, in a folder below the ordinary one, whose programs they use.
+if(MLBPF_SANITIZER STREQUAL address)
+  set(flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+elseif(MLBPF_SANITIZER STREQUAL thread)
+  set(flags -fsanitize=thread)
+else()
+  message(FATAL_ERROR "MLBPF_SANITIZER is address or thread")
+endif()
+add_compile_options(${flags} -O0 -gline-tables-only -Wno-unknown-warning-option)
+add_compile_definitions(MLBPF_SANITIZED)
+add_link_options(${flags})

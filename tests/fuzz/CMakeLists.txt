@@ -1,0 +1,17 @@
+# Each NAME_fuzz.cc is a libFuzzer program, whose test replays corpus/NAME. Only the build with
+# AddressSanitizer links them; the others compile them for the linters.
+file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cc)
+set(libraries mlbpf_support mlbpf_capture mlbpf_codec mlbpf_report)
+if(NOT MLBPF_SANITIZER STREQUAL address)
+  add_library(mlbpf_fuzzers OBJECT entry.cc ${sources})
+  target_compile_options(mlbpf_fuzzers PRIVATE -O0)
+  target_link_libraries(mlbpf_fuzzers PRIVATE ${libraries})
+  return()
+endif()
+foreach(source ${sources})
+  get_filename_component(program ${source} NAME_WE)
+  string(REPLACE _fuzz "" name ${program})
+  add_executable(${program} entry.cc ${source})
+  target_link_libraries(${program} PRIVATE ${libraries} -fsanitize=fuzzer)
+  add_test(NAME Corpus.${name} COMMAND ${program} -runs=0 ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+endforeach()
