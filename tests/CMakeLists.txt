@@ -93,7 +93,7 @@ foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE
-    mlbpf_support mlbpf_session mlbpf_store mlbpf_report benchmark::benchmark)
+    mlbpf_support mlbpf_session mlbpf_names mlbpf_store mlbpf_report benchmark::benchmark)
   add_dependencies(${name} mlbpf test_programs)
 endforeach()
 

@@ -30,7 +30,7 @@ bool HasSourceName(const DefinedSymbol& symbol, std::string_view name) {
 std::vector<ElfSymbol> FindSymbols(const ElfImage& image, const SymbolQuery& query) {
   std::vector<DefinedSymbol> defined = ReadDefinedSymbols(image);
   // Of several versions, the one that a program linked today would get comes first.
-  std::ranges::stable_partition(defined, std::logical_not(), &DefinedSymbol::superseded);
+  std::ranges::stable_sort(defined, {}, &DefinedSymbol::superseded);
   const std::set<std::string_view> names(query.names.begin(), query.names.end());
 
   std::vector<ElfSymbol> found;

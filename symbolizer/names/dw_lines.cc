@@ -134,7 +134,10 @@ void DwLines::AddFunctions(Dwarf_Die scope, int depth, Spans& spans) {
 void DwLines::Sort(Spans& spans) {
   const auto start = [](const Span& span) { return span.range.start; };
   std::ranges::stable_sort(spans, {}, start);
-  spans.erase(std::ranges::unique(spans, {}, start).begin(), spans.end());
+  const auto same_start = [&](const auto& a, const auto& b) {
+    return std::invoke(start, a) == std::invoke(start, b);
+  };
+  spans.erase(std::unique(spans.begin(), spans.end(), same_start), spans.end());
 }
 
 Dwarf_Die* DwLines::Covering(Spans& spans, uint64_t address) {

@@ -1,7 +1,6 @@
 #include "symbolizer/names/foreign_namer.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -26,19 +25,20 @@ ForeignNamer::ForeignNamer(const SymbolizerOptions& options, std::string sysroot
 
 // Without a build id to go by, only a file of the sysroot will do.
 absl::StatusOr<Fd> ForeignNamer::Find(const Module& module) {
+  // The sysroot's copy may be stripped, so it comes last.
   std::vector<DebugPath> places;
+  if (!module.build_id.empty()) {
+    places = DebugFilePaths({module.build_id}, module.path, root_.get(), debug_dirs_);
+  }
+  const size_t debug_files = places.size();
   if (root_.valid()) {
     // /lib and /bin are links into /usr on some systems, and not on others.
     for (const std::string& path :
          {module.path, "/usr" + module.path, std::string(absl::StripPrefix(module.path, "/usr"))}) {
       places.push_back({root_.get(), path});
     }
-  }
-  const size_t in_sysroot = places.size();
-  if (!module.build_id.empty()) {
-    const WantedFile wanted = {module.build_id, std::filesystem::path(module.path).filename()};
-    std::ranges::move(DebugFilePaths(wanted, module.path, root_.get(), debug_dirs_),
-                      std::back_inserter(places));
+  } else if (!module.build_id.empty()) {
+    places.push_back({-1, module.path});
   }
   absl::Status why =
       absl::NotFoundError("no copy of it was found; name one with --sysroot or --debug-dir");
@@ -48,13 +48,14 @@ absl::StatusOr<Fd> ForeignNamer::Find(const Module& module) {
         file.ok() ? symbolizer_.Summarize(file->get(), {}) : file.status();
     if (!summary.ok()) continue;
     if (summary->build_id == module.build_id) return file;
+    const bool in_sysroot = i >= debug_files && root_.valid();
     const bool was_given =
-        i < in_sysroot || std::ranges::any_of(debug_dirs_, [&](const std::string& dir) {
+        in_sysroot || std::ranges::any_of(debug_dirs_, [&](const std::string& dir) {
           return places[i].path.starts_with(dir + "/");
         });
     if (!was_given || !absl::IsNotFound(why)) continue;
     why = absl::FailedPreconditionError(
-        absl::StrCat(i < in_sysroot ? sysroot_ : "", places[i].path, " is refused: it has ",
+        absl::StrCat(in_sysroot ? sysroot_ : "", places[i].path, " is refused: it has ",
                      BuildIdText(summary->build_id), ", and the file that ran had ",
                      BuildIdText(module.build_id)));
   }

@@ -1,6 +1,7 @@
 #include "symbolizer/names/symbol_index.h"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 #include "symbolizer/elf/demangle.h"
@@ -27,8 +28,9 @@ const DefinedSymbol* SymbolIndex::Find(uint64_t address, std::string_view expect
   const auto after = std::ranges::upper_bound(symbols_, address, {}, &DefinedSymbol::address);
   if (after == symbols_.begin()) return nullptr;
   const DefinedSymbol* best = nullptr;
-  for (const DefinedSymbol& symbol :
-       std::ranges::equal_range(symbols_, std::prev(after)->address, {}, &DefinedSymbol::address)) {
+  const auto first =
+      std::ranges::lower_bound(symbols_, std::prev(after)->address, {}, &DefinedSymbol::address);
+  for (const DefinedSymbol& symbol : std::span(first, after)) {
     if (address - symbol.address >= symbol.size) continue;
     if (best == nullptr || Rank(symbol, expected) < Rank(*best, expected)) best = &symbol;
   }

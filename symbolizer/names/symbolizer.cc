@@ -29,7 +29,8 @@ bool LostChild(const absl::Status& status) {
 
 class Symbolizer::Client {
  public:
-  explicit Client(SymbolizerOptions options) : options_(std::move(options)), cache_(options_.cache_dir) {}
+  explicit Client(SymbolizerOptions options)
+      : options_(std::move(options)), cache_(options_.cache_dir) {}
 
   pid_t child_pid() const { return child_pid_; }
 

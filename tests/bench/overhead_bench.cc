@@ -15,9 +15,14 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
 #include "base/clock.h"
+#include "capture/bpf_support.h"
+#include "capture/probe_plan.h"
+#include "capture/self_test.h"
+#include "symbolizer/elf/local_elf_reader.h"
 #include "tests/bench/verdict.h"
 #include "tests/support/capture.h"
 #include "tests/support/servers.h"
+#include "tests/support/toolchain.h"
 
 namespace mlbpf::test {
 namespace {
@@ -30,6 +35,7 @@ struct Job {
   std::string greeting;  // Makes it print "job-ready".
   std::string work;      // Makes it print "job-done" afterwards.
   int64_t least_allocations;
+  bool races_valgrind = false;
 };
 
 constexpr int kAllocationsPerRow = 4;
@@ -117,10 +123,54 @@ double Best(const std::function<double()>& run) {
   return best;
 }
 
+// Empty programs at the places where mlbpf probes glibc: malloc's entry and return, and free.
+double UnderEmptyProbes(const Job& job) {
+  Child process(job.command);
+  Greet(process, job);
+  CaptureOptions options;
+  LinkCloser closer;
+  Require(ChooseProbeMethods(options, closer).ok(), "uprobes do not work");
+  ProbePlanner planner(options);
+  LocalElfReader reader;
+  FileCatalog files(reader, planner.Query());
+  ObjectFile& libc = files.Add(OpenFile(kLibc, O_RDONLY).value(), kLibc, nullptr);
+
+  const bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
+  auto settings = OptionsOf<bpf_prog_load_opts>();
+  if (options.link_method == LinkMethod::kMulti) {
+    settings.expected_attach_type = static_cast<bpf_attach_type>(kUprobeMultiAttachType);
+  }
+  const Fd program(bpf_prog_load(BPF_PROG_TYPE_KPROBE, "", "GPL", nothing, 2, &settings));
+  LinkRequest request = {*options.link_method, process.pid(), libc.fd(), program.get(),
+                         program.get()};
+  for (const PlannedProbe& planned : planner.Plan(libc).probes) {
+    request.points.push_back({planned.file_offset, 0, !planned.probe.has_value()});
+  }
+  const std::vector<Fd> links = MakeLinks(request).value();
+  return TimeWork(process, job);
+}
+
+void MeasureThreads(int64_t pairs, Targets& targets) {
+  const auto run = [&](const char* threads) {
+    return std::stod(Trace({}, {Program("overhead/threads"), threads, std::to_string(pairs)}).out);
+  };
+  double one = 1e9;
+  double two = 1e9;
+  for (int turn = 0; turn < 5; ++turn) {
+    one = std::min(one, run("1"));
+    two = std::min(two, run("2"));
+  }
+  printf("Two busy threads\n");
+  targets.Check(
+      two <= 1.3 * one,
+      absl::StrFormat("a call costs %.2f times what it does with one (at most 1.3)", two / one));
+}
+
 void Measure(const Job& job, Targets& targets) {
   const TempDir dir;
   int64_t allocations = 0;
   const double alone = Best([&] { return Under({}, job); });
+  const double floor = Best([&] { return UnderEmptyProbes(job); });
   const double mlbpf = Best([&] { return UnderMlbpf(job, {}, allocations); });
   const double checked = Best([&] {
     return UnderMlbpf(job, {"--check", "overflow"}, allocations);
@@ -131,6 +181,7 @@ void Measure(const Job& job, Targets& targets) {
 
   printf("%s, %ld allocations\n", job.name, allocations);
   for (const auto& [tool, seconds] : {std::pair{"untraced", alone},
+                                      {"empty probes", floor},
                                       {"mlbpf", mlbpf},
                                       {"with --check", checked},
                                       {"bcc memleak", memleak},
@@ -138,6 +189,12 @@ void Measure(const Job& job, Targets& targets) {
                                       {"heaptrack", heaptrack}}) {
     printf("  %-12s %7.2f s %8.1fx %7.2f us added per allocation\n", tool, seconds, seconds / alone,
            (seconds - alone) * 1e6 / static_cast<double>(allocations));
+  }
+  printf("  mlbpf adds %.2f times what empty probes add\n", (mlbpf - alone) / (floor - alone));
+  if (job.races_valgrind) {
+    targets.Check(mlbpf < valgrind,
+                  absl::StrFormat("mlbpf adds %.2f of what valgrind adds (under 1)",
+                                  (mlbpf - alone) / (valgrind - alone)));
   }
   const double share = (mlbpf - alone) / (memleak - alone);
   targets.Check(
@@ -165,8 +222,10 @@ int main(int argc, char** argv) try {
                  {"sqlite3", ":memory:"},
                  ".print job-ready\n",
                  absl::Substitute(test::kSql, size / test::kAllocationsPerRow),
-                 size},
+                 size,
+                 /*races_valgrind=*/true},
                 targets);
+  test::MeasureThreads(size / 2, targets);
   return targets.status();
 } catch (const std::exception& error) {
   fprintf(stderr, "%s\n", error.what());

@@ -31,12 +31,14 @@ class Agent : public HistoryTest {
 
   const std::string router_ = scratch_ / "board/router";
   const std::string capture_ = scratch_ / "capture";
-  const Command names_ = {"--debug-dir", scratch_ / "debug"};
+  Command names_ = {"--debug-dir", scratch_ / "debug"};
   const Credentials keys_;
 };
 
 TEST_F(Agent, ItsFileBecomesAnOrdinaryHistory) {
   Capture();
+  // A sysroot with the stripped files must not hide the whole ones.
+  names_ = names_ + Command{"--sysroot", "/"};
   for (const char* news : {"1 new snapshot", "0 new snapshots"}) {
     EXPECT_THAT(RunMlbpf(Command{"--connect", capture_, "-o", history_} + names_).out,
                 HasSubstr(news));
@@ -56,9 +58,10 @@ TEST_F(Agent, ProvesLossAtExitWithoutBtf) {
 TEST_F(Agent, AFileOfAnotherBuildIsRefused) {
   Capture();
   BuildRouter("", scratch_ / "other", scratch_ / "debug", {"-fstack-protector-all"});
+  const std::string ran = BuildIdOf(scratch_ / "board/libpackets.so");
+  std::filesystem::remove_all(scratch_ / "board");
   const Outcome outcome = RunMlbpf(Command{"report", capture_} + names_);
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("libpackets.so is refused"),
-                                 HasSubstr(BuildIdOf(scratch_ / "board/libpackets.so")),
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("libpackets.so is refused"), HasSubstr(ran),
                                  HasSubstr(BuildIdOf(scratch_ / "debug/libpackets.so"))));
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("LEAK"), ::testing::Not(HasSubstr("libpackets.c"))));
 }
@@ -122,7 +125,7 @@ TEST_F(Agent, KeepsSnapshotsForAnAbsentClientAndShowsAGap) {
   });
   EXPECT_THAT(pull().out, HasSubstr(absl::StrCat(taken - 2, " new snapshots, and missed 2")));
   EXPECT_EQ(JsonOf({"report", At("4")})["missed_snapshots"], 2);
-  EXPECT_THAT(RunMlbpf({"history", history_}).out, HasSubstr("2 snapshots"));
+  EXPECT_THAT(RunMlbpf({"history", history_}).out, HasSubstr("after a gap of 2 snapshots"));
 }
 
 TEST_F(Agent, WatchesEveryProcessAndObeysCtl) {

@@ -106,7 +106,8 @@ TEST_P(FromInit, FindsALaterLeakAndTheHostShowsItsDiff) {
   EXPECT_GT(BlocksJudged(second, "possibly_lost"), 0);
   EXPECT_EQ(LostBlocks(second), 0);
 
-  const Report diff = {{}, JsonOf({"diff", history + "@" + first.json["snapshot"].dump(), history})};
+  const Report diff = {{},
+                       JsonOf({"diff", history + "@" + first.json["snapshot"].dump(), history})};
   const Json grown = SiteIn(diff.process("router"), "lose_packet");
   EXPECT_EQ(PlacesIn(grown["stack"]), StackOfTheLeak());
   EXPECT_GE(grown["live_blocks"], 2);

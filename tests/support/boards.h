@@ -32,10 +32,10 @@ inline std::vector<std::string> PlacesIn(const Json& stack) {
   std::vector<std::string> places;
   for (const Json& frame : stack) {
     if (!frame["function"].is_string() || !frame["file"].is_string()) return {stack.dump()};
-    places.push_back(absl::StrCat(
-        frame["function"].get<std::string>(), " ",
-        std::filesystem::path(frame["file"].get<std::string>()).filename().string(), ":",
-        frame["line"].dump()));
+    places.push_back(
+        absl::StrCat(frame["function"].get<std::string>(), " ",
+                     std::filesystem::path(frame["file"].get<std::string>()).filename().string(),
+                     ":", frame["line"].dump()));
     if (frame["function"] == "main") break;
   }
   return places;
@@ -101,12 +101,12 @@ class Board {
   // Runs a line in its shell. All that it prints is in `out`.
   Outcome Run(const std::string& line) {
     const size_t start = qemu_.out().size();
-    const std::string mark = absl::StrCat(" ends line ", ++lines_, "\n");
-    qemu_.Send(absl::StrCat("{ ", line, "\n} </dev/null 2>&1; printf '%3d", mark, "' $?\n"));
-    qemu_.AwaitOutput(mark);
-    const std::string out = qemu_.out();
-    const size_t end = out.find(mark) - 3;
-    return {std::stoi(out.substr(end)), out.substr(start, end - start)};
+    const std::string prompt = " at the prompt\n";
+    qemu_.Send(line + "\n");
+    std::string out;
+    Await(line, [&] { return (out = qemu_.out().substr(start)).find(prompt) != out.npos; });
+    const size_t end = out.rfind("status ", out.find(prompt));
+    return {std::stoi(out.substr(end + strlen("status "))), out.substr(0, end)};
   }
 
   void Fetch(const std::string& path, const std::string& to) {
@@ -119,7 +119,6 @@ class Board {
 
  private:
   Child qemu_;
-  int lines_ = 0;
 };
 
 }  // namespace mlbpf::test

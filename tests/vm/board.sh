@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Boots an emulated board with Debian's kernel, C library and BusyBox, and gives its root shell on
-# standard input and output. The files below OVERLAY are laid over its own, and BusyBox's init runs
+# Boots an emulated board with Debian's kernel, C library and BusyBox, and runs each line of
+# standard input in its shell. The files below OVERLAY are laid over its own, and BusyBox's init runs
 # /etc/init.d. With PORT, that port of this machine's loopback leads to its port 7464, and it has no
 # other link. Without OVERLAY, this only fetches what the board needs.
 #
@@ -34,7 +34,15 @@ cat >"$root/etc/inittab" <<'END'
 ::sysinit:/bin/busybox mount -t devtmpfs devtmpfs /dev
 ::sysinit:/bin/busybox syslogd
 ::sysinit:/bin/busybox run-parts -a start /etc/init.d
-::once:/bin/sh -c "stty -echo -onlcr; echo board is ready; cat | sh"
+::once:/bin/sh /etc/console
+END
+cat >"$root/etc/console" <<'END'
+stty -echo -onlcr
+echo board is ready
+while read -r line; do
+  eval "$line" </dev/null
+  echo "status $? at the prompt"
+done
 END
 if [[ $port ]]; then
   find "$cache/kernel" \( -name mii.ko -o -name pcnet32.ko \) -exec cp -t "$root/lib" {} +

@@ -6,6 +6,7 @@ namespace mlbpf {
 
 SnapshotSummary Summarize(const Snapshot& snapshot) {
   SnapshotSummary summary{.number = snapshot.number, .name = snapshot.name, .time = snapshot.time};
+  summary.missed = snapshot.origin.value_or(Origin()).missed;
   for (const Process& process : snapshot.processes) {
     ++summary.processes;
     summary.live += process.totals.live;

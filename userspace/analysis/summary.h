@@ -24,6 +24,7 @@ struct SnapshotSummary {
   int64_t dropped_events = 0;
   int64_t untraced = 0;  // Processes, as is the next.
   int64_t growing = 0;
+  int64_t missed = 0;  // An agent's snapshots that are missing just before it.
 };
 
 SnapshotSummary Summarize(const Snapshot& snapshot);

@@ -20,6 +20,8 @@ std::string Remarks(const SnapshotSummary& snapshot) {
   std::vector<std::string> remarks;
   if (!snapshot.name.empty()) remarks.push_back("@" + Printable(snapshot.name));
   if (snapshot.final) remarks.emplace_back("final");
+  if (snapshot.missed > 0)
+    remarks.push_back("after a gap of " + FormatCount(snapshot.missed, "snapshot"));
   if (snapshot.errors > 0) remarks.push_back(FormatCount(snapshot.errors, "error"));
   if (snapshot.growing > 0) remarks.push_back(FormatCount(snapshot.growing) + " growing");
   if (snapshot.untraced > 0) remarks.push_back(FormatCount(snapshot.untraced) + " not traced");

@@ -315,6 +315,7 @@ std::string RenderHistoryJson(std::span<const SnapshotSummary> snapshots) {
     json["dropped_events"] = snapshot.dropped_events;
     json["untraced_processes"] = snapshot.untraced;
     json["growing_processes"] = snapshot.growing;
+    json["missed_snapshots"] = snapshot.missed;
   }
   return Dump({{"format", kFormat}, {"snapshots", std::move(list)}});
 }

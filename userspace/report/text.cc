@@ -334,6 +334,12 @@ std::string Overview(const Snapshot& snapshot, int64_t troubled) {
   return text + "\n";
 }
 
+std::string RenderGap(const Snapshot& snapshot) {
+  if (!snapshot.origin || snapshot.origin->missed == 0) return "";
+  return StrCat("\nGap: ", FormatCount(snapshot.origin->missed, "snapshot"),
+                " before this one had left the agent's buffer before a pull.\n");
+}
+
 }  // namespace
 
 std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
@@ -361,12 +367,6 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
   }
   return absl::StrJoin(paragraphs, "\n") + RenderMachineGrowth(snapshot.machine) +
          RenderGap(snapshot);
-}
-
-std::string RenderGap(const Snapshot& snapshot) {
-  if (!snapshot.origin || snapshot.origin->missed == 0) return "";
-  return StrCat("\nGap: ", FormatCount(snapshot.origin->missed, "snapshot"),
-                " before this one had left the agent's buffer before a pull.\n");
 }
 
 std::string RenderFinding(const Process& process, const Finding& finding) {

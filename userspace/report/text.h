@@ -11,9 +11,6 @@ namespace mlbpf {
 
 std::string RenderText(const Snapshot& snapshot, const ReportOptions& options = {});
 
-// Empty unless snapshots of an agent are missing before this one.
-std::string RenderGap(const Snapshot& snapshot);
-
 // One error with its stacks, to print the moment it happens. `process` needs no sites.
 std::string RenderFinding(const Process& process, const Finding& finding);
 

@@ -36,7 +36,8 @@ std::vector<SnapshotSummary> SummariesFrom(const ApiJson& json) {
                     .errors = one.at("errors"),
                     .dropped_events = one.at("dropped_events"),
                     .untraced = one.at("untraced_processes"),
-                    .growing = one.at("growing_processes")});
+                    .growing = one.at("growing_processes"),
+                    .missed = one.at("missed_snapshots")});
     if (!one.at("lost_bytes").is_null()) list.back().lost_bytes = one["lost_bytes"].get<int64_t>();
   }
   return list;

@@ -46,7 +46,7 @@ std::vector<std::string> SymbolNamesOf(const std::string& variable) {
 absl::StatusOr<AddressRange> FindVariable(const std::string& name, const CodeMap& code) {
   const std::vector<std::string> names = SymbolNamesOf(name);
   std::vector<LoadedCode> files = code.code();
-  std::ranges::stable_partition(files, &LoadedCode::executable);
+  std::stable_partition(files.begin(), files.end(), std::mem_fn(&LoadedCode::executable));
   for (const LoadedCode& loaded : files) {
     if (loaded.file == nullptr) continue;
     loaded.file->LookUpMore({.names = names});

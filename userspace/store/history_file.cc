@@ -23,7 +23,7 @@ CREATE TABLE snapshots(
   final INTEGER NOT NULL, processes INTEGER NOT NULL, live_blocks INTEGER NOT NULL,
   live_bytes INTEGER NOT NULL, lost_bytes INTEGER, rss_bytes INTEGER NOT NULL,
   errors INTEGER NOT NULL, dropped_events INTEGER NOT NULL, untraced INTEGER NOT NULL,
-  growing INTEGER NOT NULL);
+  growing INTEGER NOT NULL, missed INTEGER NOT NULL DEFAULT 0);
 CREATE TABLE contents(snapshot INTEGER PRIMARY KEY, stacks BLOB NOT NULL, body BLOB NOT NULL);
 CREATE TABLE blocks(
   snapshot INTEGER NOT NULL, process INTEGER NOT NULL, part INTEGER NOT NULL, body BLOB NOT NULL,

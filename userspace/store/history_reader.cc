@@ -93,7 +93,7 @@ absl::StatusOr<std::vector<SnapshotSummary>> ListSnapshots(Database& database) {
   RETURN_IF_ERROR(database.Run(
       "SELECT number, name, time_ns, final, EXISTS(SELECT 1 FROM blocks WHERE snapshot = number), "
       "processes, live_blocks, live_bytes, lost_bytes, rss_bytes, errors, dropped_events, "
-      "untraced, growing FROM snapshots ORDER BY number",
+      "untraced, growing, missed FROM snapshots ORDER BY number",
       {}, [&](Row row) {
         list.push_back({.number = row.Integer(0),
                         .name = std::string(row.Bytes(1)),
@@ -107,7 +107,8 @@ absl::StatusOr<std::vector<SnapshotSummary>> ListSnapshots(Database& database) {
                         .errors = row.Integer(10),
                         .dropped_events = row.Integer(11),
                         .untraced = row.Integer(12),
-                        .growing = row.Integer(13)});
+                        .growing = row.Integer(13),
+                        .missed = row.Integer(14)});
         return absl::OkStatus();
       }));
   return list;

@@ -66,14 +66,13 @@ absl::StatusOr<int64_t> HistoryWriter::InsertSummary(const Snapshot& snapshot, b
   // It writes before it reads, so that it waits for a reader's lock instead of failing on it.
   return database_.Integer(
       "INSERT INTO snapshots(number, name, time_ns, final, processes, live_blocks, live_bytes, "
-      "lost_bytes, "
-      "rss_bytes, errors, dropped_events, untraced, growing) "
-      "VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
+      "lost_bytes, rss_bytes, errors, dropped_events, untraced, growing, missed) "
+      "VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
       {keeps_numbers_ ? Value(snapshot.number) : Value(),
        summary.name.empty() ? Value() : Value(summary.name), absl::ToUnixNanos(summary.time),
        int64_t{final}, summary.processes, summary.live.blocks, summary.live.bytes,
        summary.lost_bytes ? Value(*summary.lost_bytes) : Value(), summary.rss_bytes, summary.errors,
-       summary.dropped_events, summary.untraced, summary.growing});
+       summary.dropped_events, summary.untraced, summary.growing, summary.missed});
 }
 
 absl::Status HistoryWriter::InsertBlocks(const Snapshot& snapshot, Stored& stored) {

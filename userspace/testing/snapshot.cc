@@ -136,7 +136,8 @@ std::ostream& operator<<(std::ostream& out, const Snapshot& snapshot) {
   // A small leak must not be hidden behind large caches.
   std::vector<const Site*> sites;
   for (const Site& site : *snapshot.sites) sites.push_back(&site);
-  std::ranges::stable_partition(sites, [](const Site* site) { return site->lost_blocks > 0; });
+  std::stable_partition(sites.begin(), sites.end(),
+                        [](const Site* site) { return site->lost_blocks > 0; });
   const size_t shown = std::min(sites.size(), kSitesPrinted);
   for (const Site* site : std::span(sites).first(shown)) Print(out, *site);
   if (shown < sites.size()) out << "\n  and " << sites.size() - shown << " more sites";

@@ -31,8 +31,9 @@ TEST(CaptureFile, IsRefusedWhereverItIsCut) {
 }
 
 TEST(CaptureFile, NamesBothFormatsIfItIsNewer) {
-  EXPECT_THAT(std::string(DecodeCapture(std::string(kCaptureMagic) + "\x08\x07").status().message()),
-              testing::HasSubstr("format 7, and this mlbpf reads 1"));
+  EXPECT_THAT(
+      std::string(DecodeCapture(std::string(kCaptureMagic) + "\x08\x07").status().message()),
+      testing::HasSubstr("format 7, and this mlbpf reads 1"));
 }
 
 }  // namespace

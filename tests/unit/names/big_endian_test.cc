@@ -16,13 +16,15 @@ TEST(BigEndianMips, EveryInstructionIsNamedAsAddr2lineDoes) {
                                            "boards/router/libpackets.c", scratch / "library");
     const Fd file = OpenFile(path, O_RDONLY).value();
     Symbolizer symbolizer({});
-    const SymbolQuery query = {.names = {"copy_header", "keep_route", "overrun_name", "free_twice"}};
+    const SymbolQuery query = {
+        .names = {"copy_header", "keep_route", "overrun_name", "free_twice"}};
     int compared = 0;
     const ElfSummary summary = symbolizer.Summarize(file.get(), query).value();
     for (const ElfSymbol& symbol : summary.symbols) {
       std::vector<uint64_t> addresses;
       test::Command oracle = {"mips-linux-gnu-addr2line", "-fie", path};
-      for (uint64_t address = symbol.address; address < symbol.address + symbol.size; address += 4) {
+      for (uint64_t address = symbol.address; address < symbol.address + symbol.size;
+           address += 4) {
         addresses.push_back(address);
         oracle.push_back(absl::StrCat(absl::Hex(address)));
       }
