@@ -11,7 +11,7 @@ _mlbpf() {
     [[ $previous != -- ]] || mapfile -t COMPREPLY < <(compgen -c -- "$word")
     return 0
   fi
-  [[ $command == -* ]] && command=--all-pids
+  [[ $command == -* && $command != --connect ]] && command=--all-pids
   if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
     words="$(_mlbpf_entries "$program" | cut -d ' ' -f 1) --help --version"
   else

@@ -54,6 +54,7 @@ endforeach()
 
 add_dependencies(commands_test leaky_example)
 add_dependencies(agent_test mlbpf-agent)
+add_dependencies(manual_test mlbpf-agent leaky_example)
 target_link_libraries(service_test PRIVATE mlbpf_store)
 
 target_link_libraries(leak_tests_test PRIVATE mlbpf_testing)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "symbolizer/elf/mips_word.h"
 #include "symbolizer/elf/symbols.h"
@@ -12,9 +13,10 @@ namespace {
 
 class MipsFrame {
  public:
-  // Whether a function that has been read this far cannot go on with `word`.
-  bool EndsBefore(mips::Word word) const {
-    return Growth(word) > 0 && size_ > 0 && past_prologue_ && (!fp_size_ || has_left_);
+  // Whether a function that has been read this far cannot go on with `word`. One with a frame
+  // pointer may grow its frame anywhere, so there it is a guess.
+  bool EndsBefore(mips::Word word, bool may_guess) const {
+    return Growth(word) > 0 && size_ > 0 && past_prologue_ && (!fp_size_ || (may_guess && has_left_));
   }
 
   void Read(mips::Word word) {
@@ -99,23 +101,24 @@ void AppendMipsFrames(std::span<const uint32_t> code, uint64_t address,
                       std::span<const uint64_t> starts, bool all_starts, UnwindTable& table) {
   MipsFrame frame;
   uint64_t start = address;
-  const auto finish = [&](uint64_t end) {
-    if (start == end) return;
-    AppendRow(table.rows, start, frame.Row());
-    if (all_starts) table.functions.push_back({start, end});
+  uint64_t function = address;
+  const auto finish = [&](bool is_listed) {
+    if (start != address) AppendRow(table.rows, start, frame.Row());
+    if (all_starts && is_listed && function != address) {
+      table.functions.push_back({std::exchange(function, address), address});
+    }
     frame = {};
-    start = end;
+    start = address;
   };
   auto next = starts.begin();
   for (const uint32_t bits : code) {
     while (next != starts.end() && *next < address) ++next;
-    if ((next != starts.end() && *next == address) || (!all_starts && frame.EndsBefore({bits}))) {
-      finish(address);
-    }
+    const bool is_listed = next != starts.end() && *next == address;
+    if (is_listed || frame.EndsBefore({bits}, /*may_guess=*/!all_starts)) finish(is_listed);
     frame.Read({bits});
     address += sizeof bits;
   }
-  finish(address);
+  finish(/*is_listed=*/true);
   AppendRow(table.rows, address, {});
 }
 

@@ -13,8 +13,8 @@ namespace mlbpf {
 
 UnwindTable ReadMipsFrames(const ElfImage& image);
 
-// `code` lies at `address`. `starts` are ascending addresses of functions. Unless they are all of
-// them, a prologue that follows the body of a function starts another.
+// `code` lies at `address`. `starts` are ascending addresses of functions. A prologue that follows
+// the body of a function starts another, since even .pdr leaves out some start-up code.
 void AppendMipsFrames(std::span<const uint32_t> code, uint64_t address,
                       std::span<const uint64_t> starts, bool all_starts, UnwindTable& table);
 

@@ -111,12 +111,12 @@ int main(int argc, char** argv) try {
   };
   test::Targets targets;
   if (wanted("small")) test::SmallJob(targets);
-  for (const auto& [what, usual, run] : {std::tuple("blocks", 1'000'000, test::Blocks),
-                                         {"stacks", 10'000, test::Stacks},
-                                         {"threads", 200, test::Threads},
-                                         {"processes", 20, test::Processes},
-                                         {"libraries", 50, test::Libraries},
-                                         {"snapshots", 100, test::Snapshots}}) {
+  for (const auto& [what, usual, run] : {std::tuple("blocks", 1'000'000, &test::Blocks),
+                                         {"stacks", 10'000, &test::Stacks},
+                                         {"threads", 200, &test::Threads},
+                                         {"processes", 20, &test::Processes},
+                                         {"libraries", 50, &test::Libraries},
+                                         {"snapshots", 100, &test::Snapshots}}) {
     if (wanted(what)) test::Row(what, usual, run, targets);
   }
   return targets.status();

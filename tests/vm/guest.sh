@@ -145,7 +145,8 @@ case $system in
   busybox) make_busybox; processors=2 ;;
   *) usage ;;
 esac
-find "$build"/mlbpf{,.deb} "$build/tests/programs"/{guest,heaps,stomp} "${here%/*}/programs/guest" -type f | add
+find "$build"/mlbpf{,.deb} "$build/tests/programs"/{guest,heaps,stomp} "${here%/*}/programs/guest" \
+  "${here%/*/*}/README.md" -type f | add
 add_commands "$@"
 chmod -R a+rX "$root/$(cut -d / -f 2 <<<"$build")"
 # Tests that must never run on a real machine look for this file.

@@ -7,6 +7,8 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "tests/support/readme.h"
 #include "tests/vm/guest.h"
 
 namespace mlbpf::test {
@@ -31,8 +33,19 @@ Outcome AsUser(const std::string& groups, const Command& command) {
   return Execute(Command{"setpriv", "--reuid=1234", "--regid=1234", "--groups", groups} + command);
 }
 
-TEST_F(Package, InstallsAndStartsTheService) {
-  InstallPackage();
+TEST_F(Package, InstallsAndStartsTheServiceAsTheReadmeSays) {
+  const std::vector<std::string> commands = ReadmeCommands(/*of_the_service=*/true);
+  EXPECT_GE(commands.size(), 4);
+  for (const std::string& command : commands) {
+    if (command == "./dev package") continue;  // The build has done that.
+    Child typed({"sh", "-c", "exec " + absl::StrReplaceAll(command, {{"build/", BuildPath("")}})});
+    if (command == "mlbpf web") {
+      typed.AwaitOutput("Ctrl-C");
+      typed.Signal(SIGINT);
+    }
+    const Outcome outcome = typed.Wait();
+    ASSERT_EQ(outcome.status, 0) << command << "\n" << outcome.err;
+  }
   UseInstalledProgram();
   EXPECT_THAT(RunTool({"systemctl", "show", "-pActiveState,UnitFileState,NRestarts", "mlbpf"}),
               ::testing::UnorderedElementsAre("ActiveState=active", "UnitFileState=enabled",

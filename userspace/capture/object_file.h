@@ -41,8 +41,8 @@ class ObjectFile : public Code {
   // Among the symbols that were asked for. A global one comes before a local one.
   const ElfSymbol* Symbol(const std::string& name) const;
   void LookUpMore(const SymbolQuery& query);
-  void AddFunction(const std::string& name, uint64_t address) {
-    summary_.symbols.push_back({name, address, 0, /*function=*/true, /*global=*/true});
+  void AddFunction(const std::string& name, uint64_t address, uint64_t size) {
+    summary_.symbols.push_back({name, address, size, /*function=*/true, /*global=*/true});
   }
   bool Imports(const std::string& name);
   std::optional<uint64_t> FileOffset(uint64_t address) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "base/clock.h"
 #include "capture/self_test.h"
 
@@ -33,8 +34,10 @@ absl::Status NameOwnAllocator(Tracer& tracer) {
   ASSIGN_OR_RETURN(const std::string path, ProcessDir(getpid()).ReadLink("exe"));
   ObjectFile& file = tracer.files().Add(std::move(exe), path, nullptr);
   if (file.summary().has_interpreter || file.Symbol("malloc")) return absl::OkStatus();
-  file.AddFunction("malloc", reinterpret_cast<uintptr_t>(&malloc));
-  file.AddFunction("free", reinterpret_cast<uintptr_t>(&free));
+  // On MIPS nothing tells their size either, but the probes need only their beginning.
+  constexpr uint64_t kPrologueBytes = 128;
+  file.AddFunction("malloc", reinterpret_cast<uintptr_t>(&malloc), kPrologueBytes);
+  file.AddFunction("free", reinterpret_cast<uintptr_t>(&free), kPrologueBytes);
   return absl::OkStatus();
 }
 
@@ -54,10 +57,12 @@ absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer) {
     if (self->traps().all > traps) costs.push_back(seconds / (self->traps().all - traps));
   }
   const ProgramId program = self->program();
+  std::vector<std::string> why = self->sight().failures;
+  why.insert(why.begin(), "cannot measure the cost of a probe");
   self.reset();
   tracer.records().Forget({program});
   if (costs.empty()) {
-    return WithHint(absl::FailedPreconditionError("cannot measure the cost of a probe"),
+    return WithHint(absl::FailedPreconditionError(absl::StrJoin(why, ": ")),
                     "--obj and --symbols-prefix must leave mlbpf's own allocator traceable");
   }
   std::ranges::sort(costs);
