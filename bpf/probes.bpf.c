@@ -39,6 +39,7 @@ struct Hit {
   struct Process* process;
 };
 
+__u32 counts_traps = 0;    // Threads would contend for the counter, so only a budget asks for it.
 __u32 stepped_weight = 0;  // How many more traps one that is single-stepped is worth.
 
 // The links are closed from user space, but the records are final from this moment.
@@ -81,7 +82,7 @@ static __always_inline bool begin(void* context, __u64 cookie, bool stepped, boo
   struct Thread* thread = bpf_map_lookup_elem(&threads, &task);
   if (at_return && (!thread || thread->process != process->id)) return false;
   if (group->slot != kEverySlot) {
-    count_trap(process, group, stepped);
+    if (counts_traps) count_trap(process, group, stepped);
     if (group->epoch != process->epoch || group->rank > process->rank) return false;
   }
   if (!thread) thread = per_thread(&threads);

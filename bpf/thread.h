@@ -17,6 +17,17 @@ const volatile __u8 watches_site = false;
 const volatile __u64 code_bits = ~0ULL;  // Above them, arm64 may sign a return address.
 const volatile __u32 cache_size = 1;     // A power of two.
 
+enum { kTrailSlots = 54 };
+
+// The words that a walk has read, by their distance from the stack pointer.
+struct KnownWalk {
+  __u64 check;  // Of where it began, those words, and `stack`.
+  __u64 stack;
+  __u16 count;
+  __u16 needs_fp;  // It also used the first frame pointer.
+  __u16 slots[kTrailSlots];
+};
+
 struct Walk {
   __u64 pc, sp, fp;
   __u64 link;  // The innermost frame's link register, where that is known.
@@ -27,6 +38,9 @@ struct Walk {
   __u64 wanted;
   struct CodeRange range;
   struct Row row;
+  __u64 first_sp;
+  __u64 fp_slot;  // Where fp was read. 0: it is still the first one.
+  struct KnownWalk trail;
 };
 
 // A call of a resource's close function, which may pass its handle on to another.

@@ -4,7 +4,7 @@
 // meets code that user space has not described yet, it sends the raw stack instead.
 #pragma once
 
-#include "bpf/thread.h"
+#include "bpf/known_walks.h"
 
 enum { kSentWays = 4 };
 enum Outcome { kWalking, kWhole, kTruncated, kUndescribed };
@@ -86,7 +86,7 @@ struct Walker {
 #endif
 
 static __always_inline struct SentSet* sent_set(__u64 stack) {
-  const __u32 index = (stack >> 32) & (2 * cache_size - 1);
+  const __u32 index = (stack >> 32) & (cache_size - 1);
   return bpf_map_lookup_elem(&sent_stacks, &index);
 }
 
@@ -170,10 +170,16 @@ static __always_inline long apply_rule(struct Thread* thread, struct Row row) {
   const __u64 word = thread->word_size;
   const __s64 offset = row.cfa * 4;
   __u64 cfa;
+  if (row.rule > kFromFp) spoil_trail(walk);
   if (row.rule == kFromSp) {
     cfa = walk->sp + offset;
   } else if (row.rule == kFromFp) {
     cfa = walk->fp + offset;
+    if (walk->fp_slot) {
+      add_to_trail(walk, walk->fp_slot, walk->fp);
+    } else {
+      walk->trail.needs_fp = true;
+    }
   } else if (row.rule == kPlt) {
     cfa = walk->sp + (((walk->pc - 1) & 15) >= row.cfa ? 2 * word : word);
   } else if (row.rule == kRealigned) {
@@ -193,10 +199,11 @@ static __always_inline long apply_rule(struct Thread* thread, struct Row row) {
 
   // An epilogue's rows still name the slot that fp has just been popped from.
   const __u64 fp_slot = cfa - row.fp * 4;
-  if (row.fp && fp_slot >= walk->sp) walk->fp = read_stack(thread, fp_slot);
+  if (row.fp && fp_slot >= walk->sp) walk->fp = read_stack(thread, walk->fp_slot = fp_slot);
   // A return probe has replaced the return address of the allocator's outermost call.
   walk->pc = cfa - word == thread->allocating.sp ? thread->allocating.return_address
                                                  : read_stack(thread, cfa - word);
+  add_to_trail(walk, cfa - word, walk->pc);
   walk->sp = cfa;
   return walk->pc ? 0 : end_walk(walk, kTruncated);
 }
@@ -300,6 +307,10 @@ __noinline int walk_stack(struct Thread* thread, struct Process* process) {
   if (!thread || !process) return 0;
   struct Walk* walk = &thread->walk;
   const __u64 pc = walk->pc, sp = walk->sp, fp = walk->fp;
+  const __u64 key = walk_key(walk, process);
+  const bool recalls = unwind_mode == kUnwindTables && may_recall(thread, process);
+  if (recalls && recall_walk(thread, key)) return 0;
+  begin_trail(walk, key);
   struct StackEvent* event = per_thread(&stack_buffers);
   struct Walker walker = {thread, process, event};
   walk->outcome = kUndescribed;
@@ -315,7 +326,10 @@ __noinline int walk_stack(struct Thread* thread, struct Process* process) {
 
   const bool truncated = walk->outcome != kWhole;
   const __u64 stack = thread->call.stack = mix(walk->hash, truncated) | 1;
-  if (was_sent(stack)) return 0;
+  if (was_sent(stack)) {
+    if (recalls && !truncated) keep_trail(walk, key, fp, stack);
+    return 0;
+  }
   __u64 count = walk->count;
   barrier_var(count);
   if (count > kMaxFrames) return 0;

@@ -16,7 +16,8 @@ class MipsFrame {
   // Whether a function that has been read this far cannot go on with `word`. One with a frame
   // pointer may grow its frame anywhere, so there it is a guess.
   bool EndsBefore(mips::Word word, bool may_guess) const {
-    return Growth(word) > 0 && size_ > 0 && past_prologue_ && (!fp_size_ || (may_guess && has_left_));
+    return Growth(word) > 0 && size_ > 0 && past_prologue_ &&
+           (!fp_size_ || (may_guess && has_left_));
   }
 
   void Read(mips::Word word) {

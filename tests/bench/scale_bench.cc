@@ -81,15 +81,19 @@ Outcome Snapshots(int count) {
 }
 
 void SmallJob(Targets& targets) {
-  Child mlbpf({Mlbpf(), "run", "--interval", "200ms", "--", Program("core/steady")});
-  mlbpf.AwaitStep();
-  mlbpf.Step();
-  sleep(2);
-  const Usage usage(mlbpf.pid());
-  targets.Check(usage.peak_resident_mib + usage.maps_mib < 64,
-                absl::StrFormat("a small job takes %.0f MiB, and %.0f in maps (under 64)",
-                                usage.peak_resident_mib, usage.maps_mib));
-  mlbpf.Wait();
+  const TempDir cache;
+  for (const char* when : {"with an empty cache", "from then on"}) {
+    Child mlbpf({"env", "MLBPF_CACHE_DIR=" + cache.path(), Mlbpf(), "run", "--interval", "200ms",
+                 "--", Program("core/steady")});
+    mlbpf.AwaitStep();
+    mlbpf.Step();
+    sleep(2);
+    const Usage usage(mlbpf.pid());
+    targets.Check(usage.mib() < 64,
+                  absl::StrFormat("a small job takes %.0f MiB %s, %.0f of them in maps (under 64)",
+                                  usage.mib(), when, usage.maps_mib));
+    mlbpf.Wait();
+  }
 
   double ours = 1e9;
   double theirs = 1e9;

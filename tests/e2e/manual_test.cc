@@ -36,7 +36,7 @@ TEST(Readme, EachCommandOfItsTableWorks) {
     Child typed({"env", "-C", folder.path(), "sh", "-c",
                  "exec " + absl::StrReplaceAll(command, {{"mlbpf ", Mlbpf() + " "},
                                                          {"./dev ", SourcePath("dev ")},
-                                                         
+
                                                          {"PID", absl::StrCat(target.pid())}})});
     // These go on until Ctrl-C.
     if (command.find("--interval") != command.npos || command.starts_with("mlbpf web")) {
@@ -67,7 +67,9 @@ std::string OptionTable(const std::string& program) {
   }
   EXPECT_GT(options.size(), 15);
   std::string table = "| Option | Of | Meaning |\n|---|---|---|\n";
-  const auto cell = [](const std::string& text) { return absl::StrReplaceAll(text, {{"|", "\\|"}}); };
+  const auto cell = [](const std::string& text) {
+    return absl::StrReplaceAll(text, {{"|", "\\|"}});
+  };
   for (const auto& [option, commands] : options) {
     absl::StrAppend(&table, "| `", cell(option.first), "` | ", absl::StrJoin(commands, ", "), " | ",
                     cell(option.second), " |\n");

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "proc/counters.h"
 #include "proc/pulse.h"
+#include "proc/segments.h"
 
 namespace mlbpf::test {
 
@@ -24,8 +25,7 @@ struct Usage {
   static constexpr double kMiB = 1 << 20;
 
   double cpu_seconds = 0;
-  double resident_mib = 0;
-  double peak_resident_mib = 0;
+  double resident_mib = 0;  // PSS, so that what the two share counts once. Maps are left out.
   double maps_mib = 0;
 
   explicit Usage(pid_t tracer) {
@@ -33,9 +33,9 @@ struct Usage {
       const ProcessDir process(pid);
       if (!process.Read("comm").value_or("").starts_with("mlbpf")) continue;
       cpu_seconds += static_cast<double>(ReadCpuTime(pid).value_or(0)) / 1e9;
-      Counters status = ReadCounters(process.Path("status")).value_or(Counters());
-      resident_mib += status["VmRSS"] / kMiB;
-      peak_resident_mib += status["VmHWM"] / kMiB;
+      for (const Segment& segment : ReadSegments(process).value_or(std::vector<Segment>())) {
+        if (segment.mapping.path != "anon_inode:bpf-map") resident_mib += segment.pss_bytes / kMiB;
+      }
     }
     // Its readers that have ended.
     const std::string stat = *ProcessDir(tracer).Read("stat");

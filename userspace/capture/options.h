@@ -22,9 +22,9 @@ inline constexpr int kMaxResources = 32;
 struct TableSizes {
   uint32_t processes = abi::kMaxProcesses;
   uint32_t probes = 16384;
-  uint32_t threads = 65536;
-  uint32_t row_pages = 65536;     // Of 4 KiB each.
-  uint32_t ring_bytes = 8 << 20;  // A power of two.
+  uint32_t threads = 32768;
+  uint32_t row_pages = 32768;     // Of 4 KiB each.
+  uint32_t ring_bytes = 4 << 20;  // A power of two.
   uint32_t cache = 32768;  // A power of two: unwind rules, half as many sets of recent frees.
   size_t queued_bytes = 256 << 20;
   size_t stacks = SIZE_MAX;

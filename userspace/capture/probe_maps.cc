@@ -50,9 +50,9 @@ void SetSizes(const CaptureOptions& options, probes_bpf& skeleton) {
   const TableSizes& sizes = options.sizes;
   const auto& maps = skeleton.maps;
   for (const auto& [map, size] : {std::pair(maps.processes, sizes.processes),
-                                  {maps.followed, 4 * sizes.processes},
+                                  {maps.followed, 2 * sizes.processes},
                                   {maps.groups, 4 * sizes.processes},
-                                  {maps.code_ranges, 16 * sizes.processes},
+                                  {maps.code_ranges, 8 * sizes.processes},
                                   {maps.probes, sizes.probes},
                                   {maps.threads, sizes.threads},
                                   {maps.stack_buffers, sizes.threads},
@@ -60,7 +60,8 @@ void SetSizes(const CaptureOptions& options, probes_bpf& skeleton) {
                                   {maps.row_pages, sizes.row_pages},
                                   {maps.events, sizes.ring_bytes},
                                   {maps.rule_cache, sizes.cache},
-                                  {maps.sent_stacks, 2 * sizes.cache},
+                                  {maps.known_walks, kOnX86 ? sizes.cache / 4 : 1},
+                                  {maps.sent_stacks, sizes.cache},
                                   {maps.freed_blocks, sizes.cache / 2},
                                   {maps.stores, options.watches_word ? 4096 : 1},
                                   {maps.sites, options.max_sites}}) {
@@ -112,6 +113,7 @@ absl::StatusOr<std::unique_ptr<ProbeMaps>> ProbeMaps::Load(const CaptureOptions&
   RETURN_IF_ERROR(maps->processes_.Map(maps->skeleton_->maps.processes));
   RETURN_IF_ERROR(maps->groups_.Map(maps->skeleton_->maps.groups));
   RETURN_IF_ERROR(maps->probes_.Map(maps->skeleton_->maps.probes));
+  if (kOnMips) maps->CountTraps();  // They tell whether its libraries may have changed.
   return maps;
 }
 
@@ -196,6 +198,8 @@ absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const Pr
   request.for_everyone = options_.for_everyone && groups_[group].slot == abi::kEverySlot;
   return MakeLinks(request);
 }
+
+void ProbeMaps::CountTraps() { skeleton_->bss->counts_traps = true; }
 
 void ProbeMaps::SetSteppedWeight(uint32_t weight) { skeleton_->bss->stepped_weight = weight; }
 

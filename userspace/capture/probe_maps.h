@@ -48,6 +48,7 @@ class ProbeMaps {
                                        uint32_t group, pid_t anchor, LinkMethod method);
 
   void SetSteppedWeight(uint32_t weight);
+  void CountTraps();
 
   // Loads the file's unwind table, once. How many rows the programs may use.
   uint32_t LoadRows(const ObjectFile& file);

@@ -44,6 +44,7 @@ absl::Status NameOwnAllocator(Tracer& tracer) {
 }  // namespace
 
 absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer) {
+  tracer.maps().CountTraps();
   RETURN_IF_ERROR(NameOwnAllocator(tracer));
   ASSIGN_OR_RETURN(std::unique_ptr<ProbedProcess> self, ProbedProcess::Create(tracer, getpid()));
   self->BeginProgram(/*from_first_instruction=*/false);

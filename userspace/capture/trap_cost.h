@@ -12,7 +12,7 @@ struct TrapCost {
   uint64_t Weigh(Traps traps) const { return traps.all + traps.stepped * stepped_weight; }
 };
 
-// Also tells the probe programs the weight.
+// From here on the probe programs count traps, with that weight.
 absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer);
 
 }  // namespace mlbpf
