@@ -82,11 +82,11 @@ function(guest_test system linux)
   endforeach()
   add_test(NAME Guest.${system}-${linux}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh ${system} ${linux} ${PROJECT_BINARY_DIR} ${commands})
-  set_tests_properties(Guest.${system}-${linux} PROPERTIES LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest)
+  set_tests_properties(Guest.${system}-${linux} PROPERTIES LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest COST 100)
 endfunction()
 guest_test(debian 6.1 Package Running Attaching Kernel reboot Rebooted Removal)
 guest_test(debian 6.12 Package Running Exact Kernel reboot Rebooted Removal)
-guest_test(busybox 6.1 InitScript Exact reboot Rebooted)
+guest_test(busybox 6.1 InitScript TwoProcessors Exact reboot Rebooted)
 
 # Each bench/NAME_bench.cc is a program with its own main, run by `./dev bench NAME`.
 file(GLOB sources CONFIGURE_DEPENDS bench/*_bench.cc)

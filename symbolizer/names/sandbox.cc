@@ -18,7 +18,7 @@ namespace mlbpf {
 namespace {
 
 constexpr uid_t kNobody = 65534;
-// A sanitizer maps terabytes for itself.
+// A sanitizer maps terabytes, and makes system calls of its own.
 #ifdef MLBPF_SANITIZED
 constexpr bool kIsSanitized = true;
 #else
@@ -82,7 +82,7 @@ absl::Status EnterSandbox(uint64_t memory_limit) {
   RETURN_IF_ERROR(DropPrivileges());
   // A change of user clears this. If the parent is gone already, so is its end of the socket.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  return FilterSystemCalls();
+  return kIsSanitized ? absl::OkStatus() : FilterSystemCalls();
 }
 
 }  // namespace mlbpf

@@ -9,6 +9,7 @@ namespace mlbpf::test {
 namespace {
 
 using Kernel = InGuest;
+using TwoProcessors = InGuest;
 
 int64_t BytesInUse(const std::string& slabinfo, const std::string& cache) {
   for (const absl::string_view line : absl::StrSplit(slabinfo, '\n')) {
@@ -71,10 +72,12 @@ TEST_F(Kernel, ShowsAPileOfObjectsGrowAndShrink) {
   EXPECT_EQ(attachment.Stop().status, 0);
 }
 
-TEST_F(Kernel, WatchSiteNamesTheCopy) {
+// The allocating thread waits on its processor, so mlbpf needs another.
+TEST_F(TwoProcessors, WatchSiteNamesTheCopy) {
   const Report report = Trace({"--watch-site", "make_label"}, {Program("stomp/copier")});
   ASSERT_EQ(report.process()["errors"].size(), 1) << report.err;
-  EXPECT_THAT(Functions(report.process()["errors"][0]["stack"]), testing::Contains("copy_badly"));
+  EXPECT_THAT(Functions(report.process()["errors"][0]["stack"]), testing::Contains("copy_badly"))
+      << report.err;
 }
 
 TEST_F(Kernel, WatchNamesTheBadWriter) {

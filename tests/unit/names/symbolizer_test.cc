@@ -96,11 +96,13 @@ TEST_F(SymbolizerTest, GivesUpOnAChildThatHangs) {
   EXPECT_TRUE(symbolizer.ReadImports(libc_.fd).ok());
 }
 
+#ifndef MLBPF_SANITIZED  // A sanitized child has no such limit.
 TEST_F(SymbolizerTest, HoldsTheChildToItsMemory) {
   Symbolizer symbolizer({.memory_limit = 4 << 20});
   EXPECT_NE(NameMalloc(symbolizer), kMalloc);
   EXPECT_TRUE(symbolizer.ReadImports(libc_.fd).ok());
 }
+#endif
 
 TEST_F(SymbolizerTest, DamagedFilesCostOnlyTheirOwnNames) {
   const test::TempDir dir;
@@ -122,6 +124,7 @@ TEST_F(SymbolizerTest, DamagedFilesCostOnlyTheirOwnNames) {
   }
 }
 
+#ifndef MLBPF_SANITIZED  // A sanitized child has no filter.
 TEST(Sandbox, RefusesFilesSocketsProcessesAndNewCode) {
   const auto attempt = [] {
     const pid_t self = getpid();
@@ -140,6 +143,7 @@ TEST(Sandbox, RefusesFilesSocketsProcessesAndNewCode) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
 }
+#endif
 
 TEST(DebugSearch, StaysInsideTheTargetsRootAndOpensOnlyFiles) {
   const test::TempDir dir;

@@ -41,6 +41,7 @@ TEST(ProcessFigures, AMappingCountsUntilItIsUnmappedAndThenAsAPeak) {
   EXPECT_GT(after.peak_vm_bytes - after.vm_bytes, 28 * kMiB);
 }
 
+#ifndef MLBPF_SANITIZED  // It measures glibc's allocator.
 TEST(ProcessFigures, AThreadsStackAndArenaAreNotMappings) {
   const ProcessFigures before = OwnFigures();
   ProcessFigures during;
@@ -54,6 +55,7 @@ TEST(ProcessFigures, AThreadsStackAndArenaAreNotMappings) {
   EXPECT_NEAR(during.heap_used_bytes - before.heap_used_bytes, 8 * kMiB, kMiB);
   EXPECT_LT(during.mapping_used_bytes - before.mapping_used_bytes, kMiB);
 }
+#endif
 
 TEST(ProcessFigures, SharedMemoryCountsOnceWhetherOpenOrMapped) {
   const int64_t before = OwnFigures().shared_bytes;

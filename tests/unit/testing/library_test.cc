@@ -25,6 +25,7 @@ Snapshot With(const std::vector<Site>& sites) {
   return {.pid = 7, .figures = {{"fds", 3}}, .sites = sites, .why_unjudged = ""};
 }
 
+#ifndef MLBPF_SANITIZED  // A sanitizer's own memory would count.
 TEST(TestingLibrary, SeesTouchedMemoryAndDescriptors) {
   const Snapshot before = TakeSnapshot();
   const Fd file(open("/dev/null", O_RDONLY));
@@ -36,6 +37,7 @@ TEST(TestingLibrary, SeesTouchedMemoryAndDescriptors) {
   munmap(memory, 8 * kMiB);
   EXPECT_THAT(TakeSnapshot() - before, GrewByLessThan(kMiB));
 }
+#endif
 
 TEST(TestingLibrary, SubtractsSiteBySite) {
   const Snapshot change =
