@@ -113,3 +113,7 @@ foreach(board mipsel mips64el arm64)
   add_dependencies(boards board_${board})
 endforeach()
 add_dependencies(agent_bench mlbpf-agent)
+add_custom_target(mlbpf_for_arm64
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/build_for_arm64.sh ${PROJECT_BINARY_DIR}/arm64-full USES_TERMINAL)
+add_dependencies(mlbpf_for_arm64 web_packages)
+add_dependencies(boards mlbpf_for_arm64)

@@ -121,5 +121,19 @@ TEST_P(FromInit, FindsALaterLeakAndTheHostShowsItsDiff) {
 
 INSTANTIATE_TEST_SUITE_P(Mipsel, FromInit, ::testing::Values("mipsel"));
 
+using FullProgram = OnBoard;
+
+TEST_P(FullProgram, NamesEachFaultByItself) {
+  RunTool({"cp", "-a", BuildPath("arm64-full/root/."), scratch_ / "debug", overlay_});
+  Board board = Boot();
+  const Outcome run = board.Run(
+      "mlbpf run --check overflow --debug-dir /debug --json /tmp/report -- /opt/router once");
+  ASSERT_EQ(run.status, 128 + SIGABRT) << run.out;
+  board.Fetch("/tmp/report", scratch_ / "report");
+  ExpectRouterFaults(Json::parse(ReadFile(scratch_ / "report").value())["processes"][0]);
+}
+
+INSTANTIATE_TEST_SUITE_P(Arm64, FullProgram, ::testing::Values("arm64"));
+
 }  // namespace
 }  // namespace mlbpf::test

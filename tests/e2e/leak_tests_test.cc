@@ -81,7 +81,7 @@ TEST(LeakTestTracer, CountsAnotherProcessExactlyAndSaysWhenItHasEnded) {
 TEST(LeakTestTracer, TellsACacheFromALeakAndLeavesOutItsOwnBlocks) {
   leaks::Tracer tracer;
   const leaks::Snapshot before = tracer.TakeSnapshot();
-  const leaks::Snapshot copy = before;
+  const leaks::Snapshot copy = before;  // NOLINT(performance-*): copying is being tested.
   const std::vector<char> cache(12345);
   const leaks::Snapshot change = tracer.TakeSnapshot() - copy;
   EXPECT_EQ(change.live_bytes(), 12345) << change;

@@ -9,15 +9,14 @@ namespace {
 constexpr int kPlanted = 20;
 constexpr int kSteps = 10;
 
-// One key in ten comes from clients, whose buffers churn. The server makes the rest itself.
+// The server makes the keys itself. Clients, whose buffers churn, add a tenth more.
 Json ScanWhileFilling(const Redis& redis, Scans& scans, int keys) {
   const int part = keys / kSteps;
   for (int step = 0; step < kSteps; ++step) {
-    // Keys drawn from two billion rarely repeat.
     Child clients(redis.Load(
         {"-t", "set", "-n", std::to_string(part / 10), "-r", "2000000000", "-P", "16", "-c", "8"}));
-    Child filler(redis.Load({"-n", "1", "-c", "1", "DEBUG", "POPULATE",
-                             std::to_string(part * 91 / 100), std::to_string(step)}));
+    Child filler(redis.Load(
+        {"-n", "1", "-c", "1", "DEBUG", "POPULATE", std::to_string(part), std::to_string(step)}));
     Await("the first keys", [&] { return !clients.out().empty(); });
     scans.Next("lose_block");
     EXPECT_EQ(filler.Wait().status, 0);

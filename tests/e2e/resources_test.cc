@@ -131,11 +131,11 @@ TEST(Resource, AttachRefusesAMissingFunctionAtOnce) {
 class Leaving : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Leaving, TheTargetSurvivesAndIsCountedRightly) {
-  const Report report =
-      Trace({"--show-allocs", "--fail-on", "errors", "--resource",
-             "h:open=open_or_throw,open=open_or_jump,open=open_by_tail_call,open=open_by_pointer,"
-             "open=open_by_malloc,open=open_after_yield,resize=resize_or_throw,close=close_handle"},
-            {Program("heaps/leaving"), GetParam()});
+  const Report report = Trace(
+      {"--show-allocs", "--fail-on", "errors", "--resource",
+       ("h:open=open_or_throw,open=open_or_jump,open=open_by_tail_call,open=open_by_pointer,"
+        "open=open_by_malloc,open=open_after_yield,resize=resize_or_throw,close=close_handle")},
+      {Program("heaps/leaving"), GetParam()});
   ExpectFlawless(report);
   EXPECT_EQ(report.out, "survived\n");
   EXPECT_EQ(CountsIn(report.process(), GetParam(), "h"), (Counts{5, 2, 3}));

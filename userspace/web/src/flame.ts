@@ -58,6 +58,12 @@ export function flameView(root: Branch, format: (value: number) => string, width
     .datum(flameOf(root, [], state.get("focus")?.split("\n") ?? [], width))
     .call(chart)
     .selectAll<SVGGElement, { data: Flame }>("g")
+    // The library would grow each bar from nothing at every refresh.
+    .each((_, index, groups) => {
+      const group = groups[index];
+      const bar = group?.querySelector("rect");
+      bar?.style.setProperty("width", `${group?.getAttribute("width") ?? "0"}px`);
+    })
     .attr("tabindex", 0)
     .attr("data-key", ({ data }) => `flame ${data.path.join("\n")}`)
     .on("focus", (_, node) => (details.textContent = label(node)))
