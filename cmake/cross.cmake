@@ -6,8 +6,10 @@ string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR ${TRIPLET})
 set(CMAKE_C_COMPILER ${TRIPLET}-gcc)
 set(CMAKE_CXX_COMPILER ${TRIPLET}-g++)
 set(CMAKE_CXX_FLAGS_INIT "-isystem ${LIBRARIES}/usr/include -isystem ${LIBRARIES}/usr/include/${TRIPLET}")
-set(CMAKE_EXE_LINKER_FLAGS_INIT
-  "-Wl,-rpath-link,${LIBRARIES}/usr/lib/${TRIPLET}:${LIBRARIES}/lib/${TRIPLET}")
+set(CMAKE_EXE_LINKER_FLAGS_INIT "")
+foreach(folder ${LIBRARIES}/usr/lib/${TRIPLET} ${LIBRARIES}/lib/${TRIPLET})
+  string(APPEND CMAKE_EXE_LINKER_FLAGS_INIT " -L${folder} -Wl,-rpath-link,${folder}")
+endforeach()
 
 set(CMAKE_FIND_ROOT_PATH ${LIBRARIES})
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)

@@ -14,7 +14,8 @@ std::pair<absl::string_view, int64_t> ParseCounter(absl::string_view line) {
   absl::string_view number = line.substr(std::min(line.size(), name.size() + 1));
   const int64_t unit = absl::ConsumeSuffix(&number, " kB") ? 1024 : 1;
   int64_t value = 0;
-  return {name, absl::SimpleAtoi(number, &value) ? value * unit : 0};
+  if (!absl::SimpleAtoi(number, &value)) return {name, 0};
+  return {name, std::clamp(value, -kLargestFigure / unit, kLargestFigure / unit) * unit};
 }
 
 absl::StatusOr<Counters> ReadCounters(const std::string& path) {

@@ -11,6 +11,9 @@
 
 namespace mlbpf {
 
+// No machine has more of anything, and sums of such figures do not overflow.
+inline constexpr int64_t kLargestFigure = int64_t{1} << 53;
+
 // Sizes are in bytes. A value that is not a number gives 0.
 std::pair<absl::string_view, int64_t> ParseCounter(absl::string_view line);
 

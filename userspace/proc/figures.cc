@@ -88,7 +88,7 @@ void AddSegment(const Segment& segment, ProcessFigures& figures) {
 std::optional<int64_t> ReadNumber(const std::string& path) {
   int64_t number = 0;
   if (!absl::SimpleAtoi(ReadFile(path).value_or(""), &number)) return std::nullopt;
-  return number;
+  return std::clamp<int64_t>(number, 0, kLargestFigure);
 }
 
 struct CgroupVersion {
@@ -103,7 +103,7 @@ constexpr CgroupVersion kCgroup1 = {
     "/memory", "/memory.usage_in_bytes", "/memory.limit_in_bytes", "total_", "rss", "cache"};
 constexpr CgroupVersion kCgroup2 = {"", "/memory.current", "/memory.max", "", "anon", "file"};
 // Version 1 writes "no limit" as the largest multiple of the page size.
-constexpr int64_t kNoLimit = int64_t{1} << 62;
+constexpr int64_t kNoLimit = kLargestFigure;
 
 void ApplyLimit(const std::string& folder, const CgroupVersion& version, CgroupFigures& figures) {
   const int64_t limit = ReadNumber(folder + version.limit).value_or(kNoLimit);
@@ -127,8 +127,8 @@ std::vector<SlabCache> ParseSlabs(const std::string& text) {
     int64_t pages_each = 0;
     int64_t count = 0;
     if (std::sscanf(std::string(line).c_str(),
-                    "%127s %" SCNd64 " %*d %*d %*d %" SCNd64
-                    " : tunables %*d %*d %*d : slabdata %*d %" SCNd64,
+                    "%127s %" SCNd64 " %*d %*d %*d %4" SCNd64
+                    " : tunables %*d %*d %*d : slabdata %*d %9" SCNd64,
                     name, &objects, &pages_each, &count) == 4 &&
         count > 0) {
       slabs.push_back({name, objects, count * pages_each * getpagesize()});

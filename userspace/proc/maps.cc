@@ -20,7 +20,8 @@ std::optional<Mapping> ParseMapping(absl::string_view line) {
   if (std::sscanf(std::string(line).c_str(),
                   "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
                   &mapping.range.start, &mapping.range.end, access, &mapping.offset, &major, &minor,
-                  &inode, &path_start) != 7) {
+                  &inode, &path_start) != 7 ||
+      mapping.range.end < mapping.range.start || mapping.range.size() >> 56 != 0) {
     return std::nullopt;
   }
   mapping.readable = access[0] == 'r';

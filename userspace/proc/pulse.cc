@@ -39,8 +39,9 @@ absl::StatusOr<Footprint> ReadFootprint(const ProcessDir& thread) {
   int64_t resident = 0;
   int64_t shared = 0;
   int64_t data = 0;
-  if (std::sscanf(text.c_str(), "%*d %" SCNd64 " %" SCNd64 " %*d %*d %" SCNd64, &resident, &shared,
-                  &data) != 3) {
+  // Thirteen digits of pages are more than an address space has.
+  if (std::sscanf(text.c_str(), "%*d %13" SCNd64 " %13" SCNd64 " %*d %*d %13" SCNd64, &resident,
+                  &shared, &data) != 3) {
     return absl::DataLossError("unexpected text in " + thread.Path("statm"));
   }
   return Footprint{(resident - shared) * getpagesize(), data * getpagesize()};
