@@ -1,5 +1,7 @@
 #include "symbolizer/names/symbolizer.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -20,6 +22,14 @@ constexpr size_t kMaxOpenModules = 128;
 constexpr int kMaxDebugFiles = 2;
 
 using Names = std::vector<std::vector<Location>>;
+// Unlike a stamp, it stays the same when an upgrade deletes the file.
+using FileIdentity = std::tuple<dev_t, ino_t, off_t, time_t, int64_t>;
+
+FileIdentity Identify(int fd) {
+  struct stat file {};
+  fstat(fd, &file);
+  return {file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+}
 
 bool LostChild(const absl::Status& status) {
   return absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
@@ -43,26 +53,25 @@ class Symbolizer::Client {
   absl::StatusOr<ElfSummary> Summarize(int fd, const SymbolQuery& query) {
     absl::StatusOr<ElfSummary> summary = AskAboutFile<ElfSummary>(Request::kSummarize, fd, query);
     const std::lock_guard lock(mutex_);
-    if (summary.ok()) build_ids_[StampOf(fd)] = summary->build_id;
+    if (summary.ok()) build_ids_[Identify(fd)] = summary->build_id;
     return summary;
   }
 
   absl::StatusOr<UnwindTable> ReadUnwindTable(int fd) {
     const std::lock_guard lock(mutex_);
-    const std::string stamp = StampOf(fd);
-    if (const auto kept = cache_.Get(build_ids_[stamp], "unwind " + stamp)) {
+    const std::string question = "unwind " + StampOf(fd);
+    if (const auto kept = cache_.Get(build_ids_[Identify(fd)], question)) {
       return WireReader(*kept).Take<UnwindTable>();
     }
     auto table = WithSecondChance([&] { return Call<UnwindTable>(Request::kReadUnwindTable, fd); });
-    if (table.ok()) Remember(stamp, "unwind " + stamp, *table);
+    if (table.ok()) Remember(fd, question, *table);
     return table;
   }
 
   absl::StatusOr<Names> NameCode(const ModuleFile& file, const std::vector<uint64_t>& addresses) {
     return AskAboutModule<Names>(file, [&](const OpenModule& module) -> absl::StatusOr<Names> {
-      const std::string stamp = StampOf(file.fd);
       const std::string question = "names " + module.stamps;
-      const std::string kept = cache_.Get(build_ids_[stamp], question).value_or("");
+      const std::string kept = cache_.Get(build_ids_[Identify(file.fd)], question).value_or("");
       auto known = WireReader(kept).Take<std::map<uint64_t, std::vector<Location>>>();
       std::vector<uint64_t> missing;
       std::ranges::copy_if(addresses, std::back_inserter(missing),
@@ -71,7 +80,7 @@ class Symbolizer::Client {
         ASSIGN_OR_RETURN(Names found, Call<Names>(Request::kNameCode, -1, module.number, missing));
         found.resize(missing.size());  // Whatever the child says.
         for (size_t i = 0; i < missing.size(); ++i) known[missing[i]] = std::move(found[i]);
-        Remember(stamp, question, known);
+        Remember(file.fd, question, known);
       }
       Names names;
       for (const uint64_t address : addresses) names.push_back(known[address]);
@@ -92,16 +101,16 @@ class Symbolizer::Client {
   };
 
   template <typename Answer>
-  void Remember(const std::string& stamp, const std::string& question, const Answer& answer) {
+  void Remember(int fd, const std::string& question, const Answer& answer) {
     WireWriter writer;
     writer.Put(answer);
-    cache_.Put(build_ids_[stamp], question, writer.bytes());
+    cache_.Put(build_ids_[Identify(fd)], question, writer.bytes());
   }
 
   template <typename Result, typename Ask>
   absl::StatusOr<Result> AskAboutModule(const ModuleFile& module, Ask ask) {
     const std::lock_guard lock(mutex_);
-    const std::string identity = StampOf(module.fd);
+    const FileIdentity identity = Identify(module.fd);
     if (const auto known = hopeless_.find(identity); known != hopeless_.end()) return known->second;
     absl::StatusOr<Result> result = WithSecondChance([&]() -> absl::StatusOr<Result> {
       ASSIGN_OR_RETURN(const OpenModule open, Open(module, identity));
@@ -161,7 +170,7 @@ class Symbolizer::Client {
     return why;
   }
 
-  absl::StatusOr<OpenModule> Open(const ModuleFile& module, const std::string& identity) {
+  absl::StatusOr<OpenModule> Open(const ModuleFile& module, const FileIdentity& identity) {
     if (const auto open = open_modules_.find(identity); open != open_modules_.end()) {
       return open->second;
     }
@@ -170,7 +179,7 @@ class Symbolizer::Client {
     ASSIGN_OR_RETURN(std::optional<WantedFile> wanted,
                      Call<std::optional<WantedFile>>(Request::kOpenModule, module.fd, number));
     std::string referrer = module.path;
-    std::string stamps = identity;
+    std::string stamps = StampOf(module.fd);
     for (int files = 0; wanted && files < kMaxDebugFiles; ++files) {
       const std::vector<DebugPath> places =
           DebugFilePaths(*wanted, referrer, module.root_fd, options_.debug_dirs);
@@ -195,11 +204,10 @@ class Symbolizer::Client {
   std::mutex mutex_;
   std::unique_ptr<ChildProcess> child_;
   std::atomic<pid_t> child_pid_ = 0;
-  // These go by the stamp of a file.
-  std::map<std::string, std::string> build_ids_;
-  std::map<std::string, OpenModule> open_modules_;
+  std::map<FileIdentity, std::string> build_ids_;
+  std::map<FileIdentity, OpenModule> open_modules_;
   // Files that cost a fresh child its life are not tried again at every snapshot.
-  std::map<std::string, absl::Status> hopeless_;
+  std::map<FileIdentity, absl::Status> hopeless_;
 };
 
 Symbolizer::Symbolizer(SymbolizerOptions options)

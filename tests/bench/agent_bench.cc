@@ -14,7 +14,7 @@
 int main(int argc, char** argv) {
   namespace test = mlbpf::test;
   test::EnterOwnPidNamespace(argv);
-  const int seconds = argc > 1 ? std::stoi(argv[1]) : 120;
+  const int seconds = argc > 1 ? std::stoi(argv[1]) : 300;
   test::Targets targets;
   double code_mib = 0;
   for (const std::string board : {"mipsel", "mips64el", "arm64"}) {

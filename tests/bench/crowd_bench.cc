@@ -69,7 +69,8 @@ void MeasureCrowd(const Command& private_libc, int seconds, Targets& targets) {
   targets.Check(most < 150,
                 absl::StrFormat("at most %.0f MiB, of which %.0f in maps", most, late.maps_mib));
   targets.Check(late.mib() < early.mib() * 1.05,
-                absl::StrFormat("from %.1f MiB to %.1f MiB", early.mib(), late.mib()));
+                absl::StrFormat("from %.1f MiB to %.1f MiB; the ELF reader from %.1f to %.1f",
+                                early.mib(), late.mib(), early.reader_mib, late.reader_mib));
 }
 
 }  // namespace

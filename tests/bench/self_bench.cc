@@ -1,5 +1,6 @@
-// A second mlbpf watches the service while that is kept busy: by processes that come, leak and go,
-// by ten snapshots a minute, and by clients. It must find nothing lost and nothing growing.
+// A second mlbpf watches the service while that is kept busy: by processes that leak, by others
+// that come and go, by ten snapshots a minute, and by clients. It must find nothing lost and
+// nothing growing.
 //
 // usage: self_bench [SECONDS]
 
@@ -15,13 +16,14 @@ int main(int argc, char** argv) {
   namespace test = mlbpf::test;
   test::EnterOwnPidNamespace(argv);
   const int seconds = argc > 1 ? std::stoi(argv[1]) : 600;
-  test::Attachment service(test::Attachment::AllPids{},
-                           {"--include", "name:drip", "--interval", "6s"});
-  std::deque<test::Child> tenants;
+  test::Attachment service(test::Attachment::AllPids{}, {"--include", "name:drip", "--include",
+                                                         "name:bystander", "--interval", "6s"});
+  std::deque<test::Child> leakers, tenants;
+  for (int i = 0; i < 4; ++i) leakers.emplace_back(test::Command{test::Program("guest/drip")});
   const auto keep_busy = [&](double duration) {
     for (const double end = mlbpf::MonotonicSeconds() + duration;
          mlbpf::MonotonicSeconds() < end;) {
-      tenants.emplace_back(test::Command{test::Program("guest/drip")});
+      tenants.emplace_back(test::Command{test::Program("core/bystander")});
       if (tenants.size() > 8) tenants.pop_front();
       for (const char* command : {"status", "report", "history"}) service.Ask({command});
       service.Ask({"diff", "@first", "@last"});
@@ -46,7 +48,7 @@ int main(int argc, char** argv) {
       growing == 0 && process["growing"] == false,
       absl::StrFormat("%d sites grow; the process grows: %s", growing, process["growing"].dump()));
   if (targets.status() != 0) {
-    printf("%s", report.out.c_str());
+    printf("%s\n", process["growth"].dump().c_str());
     for (const test::Json& site : process["sites"]) {
       if (site["growing"] == false) continue;
       printf("%s bytes: %s\n", site["live_bytes"].dump().c_str(),

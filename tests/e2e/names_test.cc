@@ -120,6 +120,25 @@ TEST_F(Names, ByBuildIdInADebugDirectory) {
   ExpectUnnamed(Trace({"--debug-dir", dir_ / "symbols"}, {program_}));
 }
 
+TEST_F(Names, AreCachedByBuildIdButNeverForAnotherFileThatClaimsIt) {
+  const std::string cache = dir_ / "cache";
+  setenv("MLBPF_CACHE_DIR", cache.c_str(), 1);
+  const auto entries = [&] {
+    return RunTool({"find", cache, "-name", "1234abcd-*", "-printf", "%m %f %C@\n"});
+  };
+  Build({"-Wl,--build-id=0x1234abcd"});
+  ExpectNamed(Trace({}, {program_}));
+  const std::vector<std::string> first = entries();
+  EXPECT_THAT(first,
+              testing::ElementsAre(testing::StartsWith("600 "), testing::StartsWith("600 ")));
+  EXPECT_EQ(fs::status(cache).permissions(), fs::perms::owner_all);
+  ExpectNamed(Trace({}, {program_}));
+  EXPECT_EQ(entries(), first);
+
+  Build({"-Wl,--build-id=0x1234abcd", "-s"});
+  ExpectUnnamed(Trace({}, {program_}));
+}
+
 TEST_F(Names, FromAnUnstrippedCopyInADebugDirectory) {
   Build();
   fs::create_directory(dir_ / "symbols");

@@ -1,6 +1,7 @@
 // Whole stacks of optimised programs that have no frame pointers.
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
+#include "tests/support/toolchain.h"
 
 namespace mlbpf::test {
 namespace {
@@ -124,6 +125,22 @@ TEST(FramePointers, FindTheSameSites) {
   }
   EXPECT_EQ(UpTo(SiteOfSize(by_pointers.process(), 104), "main"),
             UpTo(SiteOfSize(by_tables.process(), 104), "main"));
+}
+
+// All of them call malloc from one line with one stack pointer, and each comes again and again.
+TEST(KnownWalks, NeverTakeOneStackForAnother) {
+  const TempDir scratch;
+  for (const char* frames : {"-fomit-frame-pointer", "-fno-omit-frame-pointer"}) {
+    const std::string program = Compile({"gcc", frames, "-I" + SourcePath("tests/programs")},
+                                        "overhead/scaled.c", scratch / "scaled");
+    for (const int stacks : {2, 500}) {
+      const Report report =
+          Trace({}, {program, "blocks", std::to_string(20 * stacks), std::to_string(stacks)});
+      const std::vector<Json> sites = SitesIn(report.process(), "descend");
+      EXPECT_EQ(sites.size(), stacks);
+      for (const Json& site : sites) EXPECT_EQ(site["allocs"], 20);
+    }
+  }
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ struct Usage {
   double cpu_seconds = 0;
   double resident_mib = 0;  // PSS, so that what the two share counts once. Maps are left out.
   double maps_mib = 0;
+  double reader_mib = 0;  // Part of what is resident.
 
   explicit Usage(pid_t tracer) {
     for (const pid_t pid : WithChildren(tracer)) {
@@ -34,7 +35,10 @@ struct Usage {
       if (!process.Read("comm").value_or("").starts_with("mlbpf")) continue;
       cpu_seconds += static_cast<double>(ReadCpuTime(pid).value_or(0)) / 1e9;
       for (const Segment& segment : ReadSegments(process).value_or(std::vector<Segment>())) {
-        if (segment.mapping.path != "anon_inode:bpf-map") resident_mib += segment.pss_bytes / kMiB;
+        if (segment.mapping.path != "anon_inode:bpf-map") {
+          resident_mib += segment.pss_bytes / kMiB;
+          if (pid != tracer) reader_mib += segment.pss_bytes / kMiB;
+        }
       }
     }
     // Its readers that have ended.

@@ -20,6 +20,8 @@ void Series::Add(double value) {
   if (size_ == 0) origin_ = value;
   if (size_ == 0 || value != last_) {
     if (runs_.size() % 32 == 0) MergeOldRuns();
+    // A figure that keeps changing gets its room at once, so that mlbpf's own memory stays level.
+    if (runs_.size() == 4) runs_.reserve(128);
     const auto offset = static_cast<float>(value - origin_);
     runs_.push_back({size_, offset, offset});
   }

@@ -58,12 +58,13 @@ ProbedProcess* Session::Find(pid_t pid) {
 
 // A service meets millions of pids. Once it forgets them, it goes on above all their generations.
 ProcessKey Session::NewKey(pid_t pid) {
-  constexpr size_t kPidsRemembered = 65536;
+  constexpr size_t kPidsRemembered = 14'000;
   if (generations_.size() == kPidsRemembered) {
     for (const auto& [known, next] : std::exchange(generations_, {})) {
       first_generation_ = std::max(first_generation_, next);
     }
   }
+  generations_.reserve(kPidsRemembered);
   return {pid, generations_.try_emplace(pid, first_generation_).first->second++};
 }
 

@@ -14,6 +14,7 @@
 #include <set>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "analysis/growth.h"
 #include "session/kernel_process.h"
 #include "session/program.h"
@@ -103,7 +104,7 @@ class Session {
 
   std::map<pid_t, Traced> traced_;
   std::map<ProgramId, Traced*> by_program_;
-  std::map<pid_t, uint32_t> generations_;
+  absl::flat_hash_map<pid_t, uint32_t> generations_;
   uint32_t first_generation_ = 0;
   uint64_t programs_begun_ = 0;
   std::map<uint64_t, Process> ended_;  // In the order in which they began.

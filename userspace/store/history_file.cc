@@ -161,7 +161,9 @@ absl::StatusOr<Database> OpenHistoryToWrite(const std::string& path) {
   ASSIGN_OR_RETURN(Database database, OpenChecked(path));
   RETURN_IF_ERROR(CheckSize(database));
   // The journal stays SQLite's default: with a write-ahead log, readers would need to write too.
-  RETURN_IF_ERROR(database.RunScript("PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY"));
+  // A writer seldom reads a page twice, so a larger cache would only fill up.
+  RETURN_IF_ERROR(database.RunScript(
+      "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -128"));
   if (database.FileSize() == 0) RETURN_IF_ERROR(MakeTables(database));
   return database;
 }
