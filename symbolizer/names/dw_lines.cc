@@ -1,6 +1,7 @@
 #include "symbolizer/names/dw_lines.h"
 
 #include <dwarf.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 
@@ -97,6 +98,9 @@ DwLines::DwLines(const ElfImage& image, const ElfImage* shared)
     if (units_.size() > before) version_ = std::max<int>(version_, version);
   }
   Sort(units_);
+  // What was compressed has been copied out of this read-only mapping. The rest comes back on use.
+  size_t size = 0;
+  if (char* file = elf_rawfile(image.section_view(), &size)) madvise(file, size, MADV_DONTNEED);
 }
 
 void DwLines::AddSpans(Dwarf_Die die, Spans& spans) {

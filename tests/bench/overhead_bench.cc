@@ -154,16 +154,15 @@ void MeasureThreads(int64_t pairs, Targets& targets) {
   const auto run = [&](const char* threads) {
     return std::stod(Trace({}, {Program("overhead/threads"), threads, std::to_string(pairs)}).out);
   };
-  double one = 1e9;
-  double two = 1e9;
-  for (int turn = 0; turn < 5; ++turn) {
-    one = std::min(one, run("1"));
-    two = std::min(two, run("2"));
-  }
+  // Close pairs of short runs, since a virtual processor's speed changes from second to second.
+  std::vector<double> ratios;
+  for (int turn = 0; turn < 21; ++turn) ratios.push_back(run("2") / run("1"));
+  std::ranges::sort(ratios);
+  const double ratio = ratios[ratios.size() / 2];
   printf("Two busy threads\n");
   targets.Check(
-      two <= 1.3 * one,
-      absl::StrFormat("a call costs %.2f times what it does with one (at most 1.3)", two / one));
+      ratio <= 1.3,
+      absl::StrFormat("a call costs %.2f times what it does with one (at most 1.3)", ratio));
 }
 
 void Measure(const Job& job, Targets& targets) {
@@ -225,7 +224,7 @@ int main(int argc, char** argv) try {
                  size,
                  /*races_valgrind=*/true},
                 targets);
-  test::MeasureThreads(size / 2, targets);
+  test::MeasureThreads(size / 5, targets);
   return targets.status();
 } catch (const std::exception& error) {
   fprintf(stderr, "%s\n", error.what());

@@ -85,6 +85,12 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
     return files_.AddImage(image, mapping.path).value_or(nullptr);
   }
   if (mapping.inode == 0) return nullptr;
+  // A file that is kept open keeps its inode.
+  const auto identity = std::tuple(mapping.device, mapping.inode, mapping.path);
+  if (const auto known = mapped_.find(identity);
+      known != mapped_.end() && !known->second->Changed()) {
+    return known->second;
+  }
   // This link leads to the very file that is mapped, also if it is deleted or in a container.
   const absl::StatusOr<Fd> link = OpenFile(
       process.Path(absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end)),
@@ -97,13 +103,13 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
       std::string_view(magic, sizeof magic) != "\177ELF") {
     return nullptr;
   }
-  return &files_.Add(*std::move(file), mapping.path, root_);
+  return mapped_[identity] = &files_.Add(*std::move(file), mapping.path, root_);
 }
 
 std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
   std::vector<LoadedCode> code;
-  for (const Mapping& mapping : ReadMaps(process).value_or(std::vector<Mapping>())) {
-    if (!mapping.executable) continue;
+  for (const Mapping& mapping :
+       ReadMaps(process, /*only_code=*/true).value_or(std::vector<Mapping>())) {
     LoadedCode loaded = {mapping.range, 0, FileBehind(process, mapping)};
     if (loaded.file != nullptr) {
       if (!code.empty() && code.back().file == loaded.file && IsDataOf(code.back(), mapping))

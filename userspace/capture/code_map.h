@@ -51,6 +51,7 @@ class CodeMap {
   std::string working_directory_;
   std::string exe_;
   std::vector<LoadedCode> code_;
+  std::map<std::tuple<dev_t, ino_t, std::string>, ObjectFile*> mapped_;
 };
 
 }  // namespace mlbpf

@@ -223,13 +223,16 @@ uint32_t ProbeMaps::LoadRows(const ObjectFile& file) {
 void ProbeMaps::PublishCode(abi::Process& process, const std::vector<abi::CodeRange>& ranges) {
   std::vector<abi::CodeKey> old_keys;
   for (uint32_t i = 0; i < process.code_count; ++i) old_keys.push_back({process.code_version, i});
-  abi::CodeKey key = {++code_version_, 0};
-  for (const abi::CodeRange& range : ranges) {
-    Store(skeleton_->maps.code_ranges, &key, &range);
-    ++key.index;
+  std::vector<abi::CodeKey> keys;
+  ++code_version_;
+  for (uint32_t i = 0; i < ranges.size(); ++i) keys.push_back({code_version_, i});
+  const bpf_map* map = skeleton_->maps.code_ranges;
+  auto stored = static_cast<uint32_t>(keys.size());
+  if (bpf_map_update_batch(bpf_map__fd(map), keys.data(), ranges.data(), &stored, nullptr) != 0) {
+    for (size_t i = 0; i < keys.size(); ++i) Store(map, &keys[i], &ranges[i]);
   }
-  Shared(process.code_version) = key.version;
-  Shared(process.code_count) = key.index;
+  Shared(process.code_version) = code_version_;
+  Shared(process.code_count) = keys.size();
   DeleteKeys(bpf_map__fd(skeleton_->maps.code_ranges), old_keys);
 }
 

@@ -34,10 +34,11 @@ std::optional<Mapping> ParseMapping(absl::string_view line) {
   return mapping;
 }
 
-absl::StatusOr<std::vector<Mapping>> ReadMaps(const ProcessDir& process) {
+absl::StatusOr<std::vector<Mapping>> ReadMaps(const ProcessDir& process, bool only_code) {
   ASSIGN_OR_RETURN(const std::string text, process.Read("maps"));
   std::vector<Mapping> mappings;
   for (absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    if (only_code && line.find('x') != line.find(' ') + 3) continue;
     std::optional<Mapping> mapping = ParseMapping(line);
     if (!mapping) return absl::DataLossError("unexpected line in " + process.Path("maps"));
     mappings.push_back(*std::move(mapping));

@@ -29,6 +29,6 @@ struct Mapping {
 std::optional<Mapping> ParseMapping(absl::string_view line);
 
 // By address. Empty for a thread that has exited and for a kernel thread.
-absl::StatusOr<std::vector<Mapping>> ReadMaps(const ProcessDir& process);
+absl::StatusOr<std::vector<Mapping>> ReadMaps(const ProcessDir& process, bool only_code = false);
 
 }  // namespace mlbpf
