@@ -113,12 +113,16 @@ class HistoryView {
  public:
   ViewText Answer(const std::string& path, bool is_service, const std::string& route,
                   const ViewQuery& query) {
-    ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open(path));
-    ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> whole, history.List());
+    ASSIGN_OR_RETURN(HistoryReader opened, HistoryReader::Open(path));
+    ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> whole, opened.List());
     ASSIGN_OR_RETURN(const Summaries all, UpTo(QueryValue(query, "at", "last"), whole));
     if (route == "moment") return MomentText(all, is_service);
     // Only after that one, by which the page tells that its server is alive.
     const std::lock_guard lock(turn_);
+    // A reader decodes each stack once. What it knows holds until a snapshot is added.
+    const std::tuple state(path, whole.size(), whole.back().time);
+    if (std::exchange(reader_state_, state) != state) reader_.emplace(std::move(opened));
+    HistoryReader& history = *reader_;
     if (route == "machine") return MachineText(history, all);
     const std::string id = QueryValue(query, "process", "");
     if (id.empty()) return absl::InvalidArgumentError(route + " needs process=PID.GENERATION");
@@ -211,6 +215,8 @@ class HistoryView {
   }
 
   std::mutex turn_;
+  std::optional<HistoryReader> reader_;
+  std::tuple<std::string, size_t, absl::Time> reader_state_;
   std::deque<SharedSnapshot> snapshots_;
   std::map<std::pair<absl::Time, std::string>, std::string> figures_;
 };
