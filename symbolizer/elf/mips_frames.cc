@@ -16,7 +16,7 @@ class MipsFrame {
   // Whether a function that has been read this far cannot go on with `word`. One with a frame
   // pointer may grow its frame anywhere, so there it is a guess.
   bool EndsBefore(mips::Word word, bool may_guess) const {
-    return Growth(word) > 0 && size_ > 0 && past_prologue_ &&
+    return Growth(word) > 0 && (size_ > 0 || clears_link_) && past_prologue_ &&
            (!fp_size_ || (may_guess && has_left_));
   }
 
@@ -37,13 +37,16 @@ class MipsFrame {
     NoteConstant(word);
     const bool leaves = word.function() == mips::Word::kJumpRegister;
     calls_ |= word.Calls();
+    clears_link_ |= word.Moves() && word.rd() == mips::kLink && word.rs() == 0;
     has_left_ |= leaves && size_ > 0;
     past_prologue_ |= word.Calls() || leaves;
   }
 
   UnwindRow Row() const {
     // What calls without keeping its return address never returns: a program's or thread's start.
-    if (!link_) return {.rule = calls_ && size_ > 0 ? CfaRule::kOutermost : CfaRule::kUnknown};
+    if (!link_)
+      return {.rule =
+                  calls_ && (size_ > 0 || clears_link_) ? CfaRule::kOutermost : CfaRule::kUnknown};
     if (*link_ >= 0 || fp_.value_or(0) > 0 || (size_varies_ && !fp_size_)) return {};
     return fp_size_ ? MakeRow(CfaRule::kFramePointer, fp_size_, *fp_, *link_)
                     : MakeRow(CfaRule::kStackPointer, size_, fp_.value_or(0), *link_);
@@ -79,6 +82,7 @@ class MipsFrame {
   bool past_prologue_ = false;
   bool has_left_ = false;
   bool calls_ = false;
+  bool clears_link_ = false;
 };
 
 // .pdr has eight words for each function, of which the first is its address.

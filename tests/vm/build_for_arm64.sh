@@ -22,4 +22,4 @@ fi
 cmake --build "$build" --parallel "${JOBS:-$(nproc)}" --target mlbpf
 mkdir -p "$build"/root/usr/{bin,lib}
 "$triplet-strip" "$build/mlbpf" -o "$build/root/usr/bin/mlbpf"
-cp -af "$libraries"/{,usr/}"lib/$triplet"/lib*.so.* "$build/root/usr/lib"
+cp -af "$libraries"/{,usr/}"lib/$triplet"/lib*.so* "$build/root/usr/lib"

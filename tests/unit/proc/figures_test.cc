@@ -26,6 +26,7 @@ void* MapAndTouch(int64_t size, int flags, int fd = -1) {
   return std::memset(mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0), 1, size);
 }
 
+#ifndef MLBPF_SANITIZED  // A sanitizer's own memory would count.
 TEST(ProcessFigures, AMappingCountsUntilItIsUnmappedAndThenAsAPeak) {
   const ProcessFigures before = OwnFigures();
   void* memory = MapAndTouch(32 * kMiB, MAP_PRIVATE | MAP_ANONYMOUS);
@@ -40,6 +41,7 @@ TEST(ProcessFigures, AMappingCountsUntilItIsUnmappedAndThenAsAPeak) {
   EXPECT_GT(after.peak_rss_bytes - after.rss_bytes, 28 * kMiB);
   EXPECT_GT(after.peak_vm_bytes - after.vm_bytes, 28 * kMiB);
 }
+#endif
 
 #ifndef MLBPF_SANITIZED  // It measures glibc's allocator.
 TEST(ProcessFigures, AThreadsStackAndArenaAreNotMappings) {
