@@ -152,6 +152,43 @@ absl::Status Confirm(ScanTarget& target, absl::Span<Block> blocks, PassOptions o
   return absl::OkStatus();
 }
 
+// The list of a running process is not read at one moment, so it may hold a block and also a later
+// one in its place. The earlier would draw the pointers that are meant for the later. It is taken
+// out, and the rest move up.
+std::vector<Block> TakeOutReplaced(absl::Span<Block> blocks) {
+  std::vector<Block> replaced;
+  size_t kept = 0;
+  for (const Block& block : blocks) {
+    const auto overlaps = [&] {
+      return kept > 0 && block.address - blocks[kept - 1].address <
+                             std::max<uint64_t>(blocks[kept - 1].size, 1);
+    };
+    while (overlaps() && blocks[kept - 1].born_ns < block.born_ns) {
+      replaced.push_back(blocks[--kept]);
+    }
+    if (overlaps()) {
+      replaced.push_back(block);
+    } else {
+      blocks[kept++] = block;
+    }
+  }
+  std::ranges::sort(replaced, {}, &Block::address);
+  return replaced;
+}
+
+// Like any block that was freed during the scan, they are not lost.
+void PutBack(std::vector<Block> replaced, absl::Span<Block> blocks) {
+  size_t kept = blocks.size() - replaced.size();
+  for (size_t place = blocks.size(); !replaced.empty();) {
+    if (kept > 0 && blocks[kept - 1].address >= replaced.back().address) {
+      blocks[--place] = blocks[--kept];
+    } else {
+      (blocks[--place] = replaced.back()).verdict = Verdict::kReachable;
+      replaced.pop_back();
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Judgement> JudgeStopped(ScanTarget& target, absl::Span<Block> blocks,
@@ -171,12 +208,15 @@ absl::StatusOr<Judgement> JudgeStopped(ScanTarget& target, absl::Span<Block> blo
 
 absl::StatusOr<Judgement> JudgeRunning(ScanTarget& target, absl::Span<Block> blocks,
                                        const PassOptions& options) {
-  ASSIGN_OR_RETURN(Judgement judgement, JudgeStopped(target, blocks, options));
-  if (const absl::Status status = Confirm(target, blocks, options, judgement); !status.ok()) {
-    for (Block& block : blocks) block.verdict = Verdict::kUnjudged;
-    return status;
-  }
-  return judgement;
+  std::vector<Block> replaced = TakeOutReplaced(blocks);
+  const absl::Span<Block> current = blocks.first(blocks.size() - replaced.size());
+  absl::StatusOr<Judgement> judgement = JudgeStopped(target, current, options);
+  const absl::Status status =
+      judgement.ok() ? Confirm(target, current, options, *judgement) : judgement.status();
+  PutBack(std::move(replaced), blocks);
+  if (status.ok()) return judgement;
+  for (Block& block : blocks) block.verdict = Verdict::kUnjudged;
+  return status;
 }
 
 void RecordVerdicts(absl::Span<const Block> blocks, Judgement judgement, Process& process) {

@@ -292,6 +292,21 @@ TEST(Reachability, ABlockThatWasFreedOrReplacedIsNotLost) {
   EXPECT_EQ(process.Verdicts(), (std::vector{kReachable, kReachable, kReachable, kDefinitelyLost}));
 }
 
+TEST(Reachability, ABlockIsNotLostBecauseTheListAlsoHasAnEarlierOneInItsPlace) {
+  for (const uint64_t offset : {0, 8}) {
+    FakeProcess process;
+    const uint64_t held = process.Allocate(32);
+    process.blocks[0].born_ns = 2;
+    process.Allocate(16);
+    process.words[FakeProcess::kLowRoots.start] = held + 9;
+    process.live = process.blocks;
+    process.blocks.insert(process.blocks.begin() + 1, {held + offset, 16, 1, SiteId{2}});
+    ASSERT_TRUE(process.Judge(true).ok());
+    std::ranges::sort(process.blocks, {}, &Block::site);
+    EXPECT_EQ(process.Verdicts(), (std::vector{kPossiblyLost, kDefinitelyLost, kReachable}));
+  }
+}
+
 TEST(Reachability, ASleepingProcessNeedsTwoPasses) {
   FakeProcess process;
   process.Allocate(16);
