@@ -7,6 +7,7 @@
 #include "leaks/case.h"
 
 void* g_kept;
+static volatile int main_is_busy;
 
 static NOINLINE void allocate(void) {
   g_kept = calloc(1, 311);
@@ -15,6 +16,7 @@ static NOINLINE void allocate(void) {
 
 static void* exit_later(void* main_thread) {
   if (main_thread) pthread_join(*(pthread_t*)main_thread, NULL);
+  while (main_is_busy) usleep(1000);
   exit(0);
 }
 
@@ -30,7 +32,11 @@ int main(int argc, char** argv) {
   if (strcmp(how, "segv") == 0) *(volatile int*)g_kept = *(volatile int*)(uintptr_t)argc;
   if (strcmp(how, "term") == 0) raise(SIGTERM);
   if (strcmp(how, "other_thread") == 0) {
+    // Inside pthread_create, the stack holds glibc's pointer to the end of the lost block.
+    main_is_busy = 1;
     pthread_create(&other, NULL, exit_later, NULL);
+    scrub();
+    main_is_busy = 0;
     for (;;) pause();
   }
   if (strcmp(how, "main_first") == 0) {
