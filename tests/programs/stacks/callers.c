@@ -36,7 +36,7 @@ FRAME void descend(int levels) {
   } else {
     keep(malloc(104));
   }
-  sink = padding[0];
+  sink = (unsigned char)padding[0];
 }
 
 FRAME void with_odd_frame(int size) {

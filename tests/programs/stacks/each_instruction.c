@@ -13,7 +13,7 @@ FRAME void on_step(int signal) { keep(malloc(33)); }
 FRAME void stepped(int size) {
   volatile char variable[size];
   variable[0] = getppid();
-  sink = variable[0];
+  sink = (unsigned char)variable[0];
 }
 
 // With a frame pointer, so that pushing the flags does not move the frame.
