@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,14 +9,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/checksum.h"
 #include "symbolizer/names/wire.h"
 
 namespace mlbpf {
 namespace {
-
-uint32_t Checksum(std::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 constexpr char kEntrySuffix[] = ".mlbpf-cache";
 
@@ -56,7 +52,7 @@ std::string AnswerCache::PathOf(const std::string& build_id, const std::string& 
       build_id.find_first_not_of("0123456789abcdef") != std::string::npos) {
     return "";
   }
-  return absl::StrCat("/proc/self/fd/", directory_.get(), "/", build_id, "-",
+  return absl::StrCat(PathOfFd(directory_.get()), "/", build_id, "-",
                       absl::Hex(Checksum(own_stamp_ + question)), kEntrySuffix);
 }
 
@@ -90,7 +86,7 @@ void AnswerCache::RemoveOldest() {
   namespace fs = std::filesystem;
   std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
   std::error_code error;
-  for (fs::directory_iterator entry(absl::StrCat("/proc/self/fd/", directory_.get()), error);
+  for (fs::directory_iterator entry(PathOfFd(directory_.get()), error);
        entry != fs::directory_iterator(); entry.increment(error)) {
     if (entry->path().extension() != kEntrySuffix) continue;
     entries.emplace_back(entry->last_write_time(error), entry->file_size(error), entry->path());

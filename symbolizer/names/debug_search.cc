@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "absl/strings/str_cat.h"
 
 namespace mlbpf {
@@ -17,7 +19,7 @@ std::string Directory(const std::string& path) {
   return slash == path.npos ? "." : path.substr(0, slash);
 }
 
-std::string FileName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+std::string FileName(const std::string& path) { return std::filesystem::path(path).filename(); }
 
 }  // namespace
 
@@ -72,7 +74,7 @@ absl::StatusOr<Fd> OpenDebugFile(const DebugPath& place) {
   if (!S_ISREG(file.st_mode) || file.st_size == 0) {
     return absl::NotFoundError(place.path + " is not a file with contents");
   }
-  return OpenFile(absl::StrCat("/proc/self/fd/", found.get()), O_RDONLY | O_NONBLOCK);
+  return OpenFile(PathOfFd(found.get()), O_RDONLY | O_NONBLOCK);
 }
 
 }  // namespace mlbpf

@@ -1,13 +1,12 @@
 #include "symbolizer/names/symbolizer.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
 
 #include "base/clock.h"
+#include "base/file_identity.h"
 #include "symbolizer/names/channel.h"
 #include "symbolizer/names/child_process.h"
 #include "symbolizer/names/debug_search.h"
@@ -22,14 +21,6 @@ constexpr size_t kMaxOpenModules = 128;
 constexpr int kMaxDebugFiles = 2;
 
 using Names = std::vector<std::vector<Location>>;
-// Unlike a stamp, it stays the same when an upgrade deletes the file.
-using FileIdentity = std::tuple<dev_t, ino_t, off_t, time_t, int64_t>;
-
-FileIdentity Identify(int fd) {
-  struct stat file {};
-  fstat(fd, &file);
-  return {file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
-}
 
 bool LostChild(const absl::Status& status) {
   return absl::IsAborted(status) || absl::IsDeadlineExceeded(status);
@@ -69,21 +60,27 @@ class Symbolizer::Client {
   }
 
   absl::StatusOr<Names> NameCode(const ModuleFile& file, const std::vector<uint64_t>& addresses) {
-    return AskAboutModule<Names>(file, [&](const OpenModule& module) -> absl::StatusOr<Names> {
+    return AskAboutModule<Names>(file, [&](OpenModule& module) -> absl::StatusOr<Names> {
       const std::string question = "names " + module.stamps;
-      const std::string kept = cache_.Get(build_ids_[Identify(file.fd)], question).value_or("");
-      auto known = WireReader(kept).Take<std::map<uint64_t, std::vector<Location>>>();
+      if (module.names.empty()) {
+        const std::string kept = cache_.Get(build_ids_[Identify(file.fd)], question).value_or("");
+        module.names = WireReader(kept).Take<decltype(module.names)>();
+      }
       std::vector<uint64_t> missing;
       std::ranges::copy_if(addresses, std::back_inserter(missing),
-                           [&](uint64_t address) { return known.try_emplace(address).second; });
+                           [&](uint64_t address) { return !module.names.contains(address); });
       if (!missing.empty()) {
         ASSIGN_OR_RETURN(Names found, Call<Names>(Request::kNameCode, -1, module.number, missing));
         found.resize(missing.size());  // Whatever the child says.
-        for (size_t i = 0; i < missing.size(); ++i) known[missing[i]] = std::move(found[i]);
-        Remember(file.fd, question, known);
+        for (size_t i = 0; i < missing.size(); ++i) module.names[missing[i]] = std::move(found[i]);
+        // The entry is written whole, so only each time that it has grown by an eighth.
+        if ((module.unsaved += missing.size()) * 8 >= module.names.size()) {
+          Remember(file.fd, question, module.names);
+          module.unsaved = 0;
+        }
       }
       Names names;
-      for (const uint64_t address : addresses) names.push_back(known[address]);
+      for (const uint64_t address : addresses) names.push_back(module.names[address]);
       return names;
     });
   }
@@ -98,6 +95,8 @@ class Symbolizer::Client {
   struct OpenModule {
     uint64_t number = 0;  // Under which the child knows it.
     std::string stamps;   // Its own, and those of its debug files.
+    std::map<uint64_t, std::vector<Location>> names;
+    size_t unsaved = 0;  // Of those, how many the cache lacks.
   };
 
   template <typename Answer>
@@ -113,8 +112,8 @@ class Symbolizer::Client {
     const FileIdentity identity = Identify(module.fd);
     if (const auto known = hopeless_.find(identity); known != hopeless_.end()) return known->second;
     absl::StatusOr<Result> result = WithSecondChance([&]() -> absl::StatusOr<Result> {
-      ASSIGN_OR_RETURN(const OpenModule open, Open(module, identity));
-      return ask(open);
+      ASSIGN_OR_RETURN(OpenModule* const open, Open(module, identity));
+      return ask(*open);
     });
     if (result.ok()) return result;
     const absl::Status error = WithContext(result.status(), "no names for " + module.path);
@@ -170,9 +169,10 @@ class Symbolizer::Client {
     return why;
   }
 
-  absl::StatusOr<OpenModule> Open(const ModuleFile& module, const FileIdentity& identity) {
+  // The result is gone once a call has lost the child.
+  absl::StatusOr<OpenModule*> Open(const ModuleFile& module, const FileIdentity& identity) {
     if (const auto open = open_modules_.find(identity); open != open_modules_.end()) {
-      return open->second;
+      return &open->second;
     }
     if (open_modules_.size() == kMaxOpenModules) StopChild();
     const uint64_t number = open_modules_.size();
@@ -196,7 +196,7 @@ class Symbolizer::Client {
         break;
       }
     }
-    return open_modules_[identity] = {number, stamps};
+    return &(open_modules_[identity] = {number, stamps});
   }
 
   const SymbolizerOptions options_;

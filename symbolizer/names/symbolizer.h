@@ -20,9 +20,9 @@
 #include <vector>
 
 #include "base/status.h"
+#include "model/namer.h"
 #include "symbolizer/elf/elf_reader.h"
 #include "symbolizer/names/answer_cache.h"
-#include "symbolizer/names/namer.h"
 
 namespace mlbpf {
 

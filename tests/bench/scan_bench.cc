@@ -17,6 +17,7 @@
 #include "symbolizer/names/symbolizer.h"
 #include "tests/support/child.h"
 #include "tests/support/paths.h"
+#include "tests/support/usage.h"
 
 namespace mlbpf {
 namespace {
@@ -127,16 +128,6 @@ bool Measure(LeakScanner& scanner, const std::string& shape, int64_t count) {
 }
 
 // What the kernel charges for all the BPF maps that this process holds.
-int64_t MapBytes() {
-  int64_t bytes = 0;
-  for (const std::filesystem::path& fd : std::filesystem::directory_iterator("/proc/self/fdinfo")) {
-    const std::string info = ReadFile(fd).value_or("");
-    if (info.find("map_type:") == info.npos) continue;
-    bytes += std::stoll(info.substr(info.find(':', info.find("memlock")) + 1));
-  }
-  return bytes;
-}
-
 // Here the probes record the heap as it is built.
 bool MeasureMaps(Session& session, int64_t count) {
   test::Child target({test::Program("leaks/big_heap"), "shuffled", std::to_string(count), "wait"});
@@ -144,7 +135,7 @@ bool MeasureMaps(Session& session, int64_t count) {
   ProbedProcess& process = *session.Add(target.pid()).value();
   session.BeginProgram(target.pid(), /*from_first_instruction=*/false);
   process.Discover(/*held=*/false);
-  const int64_t empty = MapBytes();
+  const double empty_mib = test::Usage(getpid()).maps_mib;
   target.Send("go\n");
   target.AwaitOutput("done");
 
@@ -163,8 +154,8 @@ bool MeasureMaps(Session& session, int64_t count) {
   const bool whole = std::ssize(blocks) == count && process.dropped_events() == 0;
   std::printf(
       "BPF maps: %.1f MiB when empty, and %.1f bytes a block. Drain %.2f s, sort %.2f s: %s\n",
-      static_cast<double>(empty) / (1 << 20), static_cast<double>(MapBytes() - empty) / count,
-      drain, sort, whole ? "ok" : "BLOCKS ARE MISSING");
+      empty_mib, (test::Usage(getpid()).maps_mib - empty_mib) * test::Usage::kMiB / count, drain,
+      sort, whole ? "ok" : "BLOCKS ARE MISSING");
   return whole;
 }
 

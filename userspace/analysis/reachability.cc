@@ -16,10 +16,6 @@ constexpr int kSlowQuietRounds = 8;
 constexpr int kSlowQuietRoundsAfterMotion = 16;
 constexpr int kMaxRounds = 200;
 
-bool IsLost(const Block& block) {
-  return block.verdict == Verdict::kDefinitelyLost || block.verdict == Verdict::kIndirectlyLost;
-}
-
 void JudgeGraph(const PointerGraph& graph, absl::Span<Block> blocks, Judgement& judgement) {
   judgement.owned.clear();
   graph.Judge(blocks, [&](BlockNumber owner, BlockNumber owned) {
@@ -152,43 +148,6 @@ absl::Status Confirm(ScanTarget& target, absl::Span<Block> blocks, PassOptions o
   return absl::OkStatus();
 }
 
-// The list of a running process is not read at one moment, so it may hold a block and also a later
-// one in its place. The earlier would draw the pointers that are meant for the later. It is taken
-// out, and the rest move up.
-std::vector<Block> TakeOutReplaced(absl::Span<Block> blocks) {
-  std::vector<Block> replaced;
-  size_t kept = 0;
-  for (const Block& block : blocks) {
-    const auto overlaps = [&] {
-      return kept > 0 && block.address - blocks[kept - 1].address <
-                             std::max<uint64_t>(blocks[kept - 1].size, 1);
-    };
-    while (overlaps() && blocks[kept - 1].born_ns < block.born_ns) {
-      replaced.push_back(blocks[--kept]);
-    }
-    if (overlaps()) {
-      replaced.push_back(block);
-    } else {
-      blocks[kept++] = block;
-    }
-  }
-  std::ranges::sort(replaced, {}, &Block::address);
-  return replaced;
-}
-
-// Like any block that was freed during the scan, they are not lost.
-void PutBack(std::vector<Block> replaced, absl::Span<Block> blocks) {
-  size_t kept = blocks.size() - replaced.size();
-  for (size_t place = blocks.size(); !replaced.empty();) {
-    if (kept > 0 && blocks[kept - 1].address >= replaced.back().address) {
-      blocks[--place] = blocks[--kept];
-    } else {
-      (blocks[--place] = replaced.back()).verdict = Verdict::kReachable;
-      replaced.pop_back();
-    }
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<Judgement> JudgeStopped(ScanTarget& target, absl::Span<Block> blocks,
@@ -208,12 +167,9 @@ absl::StatusOr<Judgement> JudgeStopped(ScanTarget& target, absl::Span<Block> blo
 
 absl::StatusOr<Judgement> JudgeRunning(ScanTarget& target, absl::Span<Block> blocks,
                                        const PassOptions& options) {
-  std::vector<Block> replaced = TakeOutReplaced(blocks);
-  const absl::Span<Block> current = blocks.first(blocks.size() - replaced.size());
-  absl::StatusOr<Judgement> judgement = JudgeStopped(target, current, options);
+  absl::StatusOr<Judgement> judgement = JudgeStopped(target, blocks, options);
   const absl::Status status =
-      judgement.ok() ? Confirm(target, current, options, *judgement) : judgement.status();
-  PutBack(std::move(replaced), blocks);
+      judgement.ok() ? Confirm(target, blocks, options, *judgement) : judgement.status();
   if (status.ok()) return judgement;
   for (Block& block : blocks) block.verdict = Verdict::kUnjudged;
   return status;

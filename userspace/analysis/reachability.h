@@ -44,7 +44,8 @@ struct Judgement {
   std::map<SiteId, PointerChain> chains;
 };
 
-// These set the verdict of each of `blocks`, which are sorted by address, or of none if they fail.
+// These set the verdict of each of `blocks`, or of none if they fail. The blocks are sorted by
+// address, and none lies in another.
 absl::StatusOr<Judgement> JudgeStopped(ScanTarget& target, absl::Span<Block> blocks,
                                        const PassOptions& options);
 // The target's views must count all heap as a root, since it may allocate at any moment.

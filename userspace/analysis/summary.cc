@@ -14,11 +14,8 @@ SnapshotSummary Summarize(const Snapshot& snapshot) {
     summary.dropped_events += process.dropped_events;
     summary.untraced += process.coverage == Coverage::kCounters;
     summary.growing += process.growth.growing();
-    for (const Finding& finding : process.errors) summary.errors += finding.count;
-    if (!process.scanned) continue;
-    int64_t lost = summary.lost_bytes.value_or(0);
-    for (const Site& site : process.sites) lost += LostAt(site).bytes;
-    summary.lost_bytes = lost;
+    summary.errors += ErrorsIn(process);
+    if (process.scanned) summary.lost_bytes = summary.lost_bytes.value_or(0) + LostBytesIn(process);
   }
   return summary;
 }
@@ -27,6 +24,18 @@ Amount LostAt(const Site& site) {
   if (!site.verdicts || !site.suppressed_by.empty()) return {};
   Amount lost = (*site.verdicts)[Verdict::kDefinitelyLost];
   return lost += (*site.verdicts)[Verdict::kIndirectlyLost];
+}
+
+int64_t LostBytesIn(const Process& process) {
+  int64_t bytes = 0;
+  for (const Site& site : process.sites) bytes += LostAt(site).bytes;
+  return bytes;
+}
+
+int64_t ErrorsIn(const Process& process) {
+  int64_t count = 0;
+  for (const Finding& error : process.errors) count += error.count;
+  return count;
 }
 
 bool AllocatorHidesLosses(const Process& process) {

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <ctime>
 
+#include "absl/time/time.h"
+
 namespace mlbpf {
 
 // The clock that the probes read, so that block times compare with it.
@@ -11,6 +13,9 @@ inline uint64_t MonotonicNanos() {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
+
+// For deadlines, which setting the date must not move.
+inline absl::Duration Uptime() { return absl::Nanoseconds(MonotonicNanos()); }
 
 inline double MonotonicSeconds() { return static_cast<double>(MonotonicNanos()) / 1e9; }
 

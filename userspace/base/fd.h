@@ -35,6 +35,9 @@ class Fd {
 // Always close-on-exec, so that a traced command inherits nothing of ours.
 absl::StatusOr<Fd> OpenFile(const std::string& path, int flags, mode_t mode = 0666);
 
+// Leads to the open file itself, even if its own path has since been replaced.
+inline std::string PathOfFd(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
+
 // Reads to the end, whatever size the file claims: those in /proc claim none. Past `limit` it
 // fails.
 absl::StatusOr<std::string> ReadAll(int fd, size_t limit = SIZE_MAX);

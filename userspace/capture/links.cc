@@ -107,7 +107,7 @@ absl::StatusOr<std::vector<Fd>> MakeLinks(const LinkRequest& request,
         absl::StrCat("will not probe pid ", request.anchor, ", which would mean every process"));
   }
   // This path holds also for a file that is deleted, replaced or in a container.
-  const std::string path = absl::StrCat("/proc/self/fd/", request.file_fd);
+  const std::string path = PathOfFd(request.file_fd);
   std::vector<Fd> links;
   if (request.method == LinkMethod::kPerf) {
     RETURN_IF_ERROR(LinkPerf(request, path, call, links));

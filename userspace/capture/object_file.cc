@@ -7,19 +7,11 @@
 #include <filesystem>
 
 namespace mlbpf {
-namespace {
-
-auto Identity(const struct stat& file) {
-  return std::tuple(file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec,
-                    file.st_mtim.tv_nsec);
-}
-
-}  // namespace
 
 ObjectFile::ObjectFile(ModuleId id, Fd fd, std::string path, std::shared_ptr<const Fd> root,
                        ElfReader& reader, const SymbolQuery& query)
     : id_(id), fd_(std::move(fd)), path_(std::move(path)), root_(std::move(root)), reader_(reader) {
-  fstat(fd_.get(), &opened_);
+  opened_ = Identify(fd_.get());
   absl::StatusOr<ElfSummary> summary = reader_.Summarize(fd_.get(), query);
   status_ = summary.status();
   if (!summary.ok()) return;
@@ -27,16 +19,13 @@ ObjectFile::ObjectFile(ModuleId id, Fd fd, std::string path, std::shared_ptr<con
   unwind_table_ = reader_.ReadUnwindTable(fd_.get()).value_or(UnwindTable());
 }
 
-bool ObjectFile::Changed() const {
-  struct stat now {};
-  return fstat(fd_.get(), &now) != 0 || Identity(now) != Identity(opened_);
-}
+bool ObjectFile::Changed() const { return Identify(fd_.get()) != opened_; }
 
 bool ObjectFile::IsCalled(const std::string& name) const {
   if (name.find('/') != std::string::npos) {
     struct stat named {};
-    return name == path_ || (stat(name.c_str(), &named) == 0 && named.st_dev == opened_.st_dev &&
-                             named.st_ino == opened_.st_ino);
+    return name == path_ || (stat(name.c_str(), &named) == 0 && named.st_dev == opened_.device &&
+                             named.st_ino == opened_.inode);
   }
   for (const std::string& own :
        {std::filesystem::path(path_).filename().string(), summary_.soname}) {
@@ -105,9 +94,7 @@ std::optional<AddressRange> ObjectFile::FunctionAt(uint64_t address) const {
 }
 
 ObjectFile& FileCatalog::Add(Fd fd, const std::string& path, std::shared_ptr<const Fd> root) {
-  struct stat file {};
-  fstat(fd.get(), &file);
-  ObjectFile*& known = by_identity_[Identity(file)];
+  ObjectFile*& known = by_identity_[Identify(fd.get())];
   if (known == nullptr) {
     const auto id = static_cast<ModuleId>(files_.size() + 1);
     files_.push_back(

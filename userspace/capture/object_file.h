@@ -2,16 +2,14 @@
 // frames can be named after the process has gone or the file has been deleted.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "base/fd.h"
+#include "base/file_identity.h"
 #include "capture/events.h"
 #include "capture/placement.h"
 #include "symbolizer/elf/elf_reader.h"
@@ -60,7 +58,7 @@ class ObjectFile : public Code {
   std::string path_;
   std::shared_ptr<const Fd> root_;
   ElfReader& reader_;
-  struct stat opened_ {};
+  FileIdentity opened_;
   absl::Status status_;
   ElfSummary summary_;
   UnwindTable unwind_table_;
@@ -84,7 +82,7 @@ class FileCatalog {
   ElfReader& reader_;
   SymbolQuery query_;
   std::vector<std::unique_ptr<ObjectFile>> files_;
-  std::map<std::tuple<dev_t, ino_t, off_t, time_t, int64_t>, ObjectFile*> by_identity_;
+  std::map<FileIdentity, ObjectFile*> by_identity_;
   std::map<std::string, ObjectFile*> by_image_;
 };
 

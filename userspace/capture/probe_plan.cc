@@ -217,7 +217,7 @@ void ProbePlanner::AddMarks(const ObjectFile& file, PlanBuilder& builder, ProbeP
     absl::string_view provider = mark.provider;
     if (!absl::ConsumePrefix(&provider, kMarkProvider)) continue;
     const std::string name(provider);
-    if (name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap) {
+    if (IsBuiltInHeap(name)) {
       plan.status.Update(absl::FailedPreconditionError("a mark names the built-in heap " + name));
       continue;
     }

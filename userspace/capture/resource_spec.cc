@@ -100,7 +100,7 @@ absl::Status CheckName(const std::string& name) {
       })) {
     return Refuse("it does not start with a heap's name and a colon");
   }
-  if (name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap) {
+  if (IsBuiltInHeap(name)) {
     return Refuse(Quote(name) + " is the name of a built-in heap", "Choose another name");
   }
   return absl::OkStatus();

@@ -42,8 +42,8 @@ absl::StatusOr<std::unique_ptr<CaptureServer>> CaptureServer::Open(CaptureFlags&
 }
 
 CaptureServer::~CaptureServer() {
-  mailbox_.Close();
-  if (inner_ != nullptr && listener_->HasHadClient()) absl::SleepFor(kLinger);
+  TurnClientsAway();
+  if (inner() != nullptr && listener_->HasHadClient()) absl::SleepFor(kLinger);
   listener_.reset();
 }
 
@@ -69,30 +69,21 @@ absl::Status CaptureServer::AwaitClient(const OwnProcess& self) const {
 }
 
 Driver& CaptureServer::Around(Driver& inner) {
-  inner_ = &inner;
+  Wrap(*session_, inner);
   // Not at once: a command that has just been started is not loaded yet.
   if (next_snapshot_) next_snapshot_ = MonotonicSeconds() + 0.5;
   return *this;
 }
 
 bool CaptureServer::Advance() {
-  std::vector<Mailbox::Letter> letters = mailbox_.Take();
-  // A client expects all that happened before it asked to be known.
-  if (!letters.empty()) session_->HandleEvents();
-  const bool busy = inner_->Advance();
-  for (Mailbox::Letter& letter : letters) letter();
+  const bool busy = ServedDriver::Advance();
   const double start = MonotonicSeconds();
-  if (!next_snapshot_ || start < *next_snapshot_ || Done()) return busy || !letters.empty();
+  if (!next_snapshot_ || start < *next_snapshot_ || Done()) return busy;
   Record("").IgnoreError();
   const double end = MonotonicSeconds();
   next_snapshot_ =
       end + std::max<double>(kSecondsBetweenLiveSnapshots, kRestAfterLiveSnapshot * (end - start));
   return true;
-}
-
-void CaptureServer::Stopping() {
-  mailbox_.Close();
-  inner_->Stopping();
 }
 
 absl::StatusOr<int64_t> CaptureServer::Record(const std::string& name) {
@@ -126,7 +117,7 @@ ServiceStatus CaptureServer::Status() {
 
 absl::StatusOr<int64_t> CaptureServer::TakeSnapshot(const std::string& name) {
   int64_t number = 0;
-  RETURN_IF_ERROR(mailbox_.Call([&]() -> absl::Status {
+  RETURN_IF_ERROR(OnCaptureThread([&]() -> absl::Status {
     ASSIGN_OR_RETURN(number, Record(name));
     return absl::OkStatus();
   }));
@@ -136,13 +127,6 @@ absl::StatusOr<int64_t> CaptureServer::TakeSnapshot(const std::string& name) {
 absl::Status CaptureServer::Add(pid_t) {
   return absl::FailedPreconditionError(
       "this is mlbpf run or attach; only the service adds and removes processes");
-}
-
-absl::Status CaptureServer::Quit() {
-  return mailbox_.Call([this] {
-    quit_ = true;
-    return absl::OkStatus();
-  });
 }
 
 }  // namespace mlbpf

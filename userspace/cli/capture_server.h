@@ -6,14 +6,14 @@
 #include <memory>
 #include <mutex>
 
-#include "api/mailbox.h"
 #include "base/scratch_dir.h"
 #include "cli/capture_flags.h"
+#include "front/served_driver.h"
 #include "server/api.h"
 
 namespace mlbpf {
 
-class CaptureServer final : private Driver, private ApiBackend {
+class CaptureServer final : private ServedDriver, private ApiBackend {
  public:
   // Starts no thread. It gives `flags` a history if they have none.
   static absl::StatusOr<std::unique_ptr<CaptureServer>> Open(CaptureFlags& flags);
@@ -30,20 +30,13 @@ class CaptureServer final : private Driver, private ApiBackend {
   CaptureServer() = default;
 
   bool Advance() override;
-  void Tend() override { inner_->Tend(); }
-  bool WantsSnapshot() override { return inner_->WantsSnapshot(); }
-  absl::Duration Patience() const override { return inner_->Patience(); }
-  int wake_fd() const override { return mailbox_.fd(); }
-  bool Done() const override { return quit_ || inner_->Done(); }
-  void Stopping() override;
-  absl::Duration Grace() const override { return inner_->Grace(); }
 
   // ApiBackend, on clients' threads.
   ServiceStatus Status() override;
   absl::StatusOr<int64_t> TakeSnapshot(const std::string& name) override;
   absl::Status Add(pid_t pid) override;
   absl::Status Remove(pid_t pid) override { return Add(pid); }
-  absl::Status Quit() override;
+  absl::Status Quit() override { return AskToQuit(); }
 
   absl::StatusOr<int64_t> Record(const std::string& name);
   void Publish(Snapshot& snapshot, const absl::Status& saved);
@@ -51,10 +44,7 @@ class CaptureServer final : private Driver, private ApiBackend {
   ScratchDir scratch_;  // Of the private history, or null.
   Session* session_ = nullptr;
   Recorder* recorder_ = nullptr;
-  Driver* inner_ = nullptr;
   std::optional<double> next_snapshot_;  // In seconds since boot. Absent under --interval.
-  bool quit_ = false;
-  Mailbox mailbox_;
   std::mutex mutex_;
   ServiceStatus status_;
   std::unique_ptr<TcpListener> listener_;

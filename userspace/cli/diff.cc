@@ -10,7 +10,7 @@
 #include "cli/source.h"
 #include "report/diff_text.h"
 #include "report/json.h"
-#include "report/text.h"
+#include "report/stack_text.h"
 
 namespace mlbpf {
 namespace {

@@ -1,33 +1,10 @@
 #include "cli/importer.h"
 
-#include <unistd.h>
-
 #include "absl/strings/str_cat.h"
 #include "codec/snapshot_name.h"
 #include "store/history_reader.h"
 
 namespace mlbpf {
-
-bool IsCaptureFile(const std::string& path) {
-  const Fd file = OpenFile(path, O_RDONLY | O_NONBLOCK).value_or(Fd());
-  std::string start(kCaptureMagic.size(), '\0');
-  return pread(file.get(), start.data(), start.size(), 0) > 0 && start == kCaptureMagic;
-}
-
-absl::StatusOr<CaptureContents> ReadCaptureFile(const std::string& path) {
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
-  // A foreign file is refused by its first bytes, however large it is.
-  std::string bytes(kCaptureMagic.size(), '\0');
-  bytes.resize(std::max<ssize_t>(read(file.get(), bytes.data(), bytes.size()), 0));
-  if (bytes == kCaptureMagic) {
-    const absl::StatusOr<std::string> rest = ReadAll(file.get(), kLargestCapture);
-    RETURN_IF_ERROR(WithContext(rest.status(), path));
-    bytes += *rest;
-  }
-  absl::StatusOr<CaptureContents> capture = DecodeCapture(bytes);
-  RETURN_IF_ERROR(WithContext(capture.status(), path));
-  return capture;
-}
 
 absl::StatusOr<CaptureContents> PullCapture(const ServiceClient& agent, const Origin& last) {
   const absl::StatusOr<std::string> bytes = agent.Pull(last);

@@ -12,8 +12,6 @@
 
 namespace mlbpf {
 
-bool IsCaptureFile(const std::string& path);
-absl::StatusOr<CaptureContents> ReadCaptureFile(const std::string& path);
 absl::StatusOr<CaptureContents> PullCapture(const ServiceClient& agent, const Origin& last);
 
 class Importer {

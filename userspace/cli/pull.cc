@@ -76,11 +76,10 @@ class PullCommand : public Command {
     sigemptyset(&endings);
     for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
     sigprocmask(SIG_BLOCK, &endings, nullptr);
-    const auto now = [] { return absl::Nanoseconds(MonotonicNanos()); };
-    const absl::Duration end = now() + duration_.value_or(absl::InfiniteDuration());
-    for (absl::Status trouble; !has_ended_ && now() < end;) {
+    const absl::Duration end = Uptime() + duration_.value_or(absl::InfiniteDuration());
+    for (absl::Status trouble; !has_ended_ && Uptime() < end;) {
       const timespec pause =
-          absl::ToTimespec(std::min(interval_.value_or(absl::Seconds(10)), end - now()));
+          absl::ToTimespec(std::min(interval_.value_or(absl::Seconds(10)), end - Uptime()));
       if (sigtimedwait(&endings, nullptr, &pause) > 0) break;
       absl::StatusOr<CaptureContents> capture = Fetch(importer_->last());
       if (std::exchange(trouble, capture.status()) != capture.status()) {

@@ -49,7 +49,7 @@ Service::Service(ServiceCommandLine command_line, ServiceConfig config, OwnProce
                  .keep = *config_.capture.recorder.keep} {}
 
 Service::~Service() {
-  mailbox_.Close();
+  TurnClientsAway();
   listener_.reset();
   if (socket_ != nullptr) socket_->Stop();
 }
@@ -79,6 +79,7 @@ absl::Status Service::StartCapture() {
   };
   ASSIGN_OR_RETURN(session_, StartSession(std::move(options), config_.capture.symbols));
   ASSIGN_OR_RETURN(watch_, Watch::Start(*session_, config_.policy));
+  Wrap(*session_, *watch_);
   PublishWatch();
   return absl::OkStatus();
 }
@@ -102,12 +103,7 @@ Snapshot Service::Run() {
 
 bool Service::Advance() {
   supervisor_.Alive();
-  std::vector<Mailbox::Letter> letters = mailbox_.Take();
-  // A client expects all that happened before it asked to be known.
-  if (!letters.empty()) session_->HandleEvents();
-  const bool busy = watch_->Advance();
-  for (Mailbox::Letter& letter : letters) letter();
-  return busy || !letters.empty();
+  return ServedDriver::Advance();
 }
 
 void Service::Tend() {
@@ -155,8 +151,7 @@ void Service::Reload() {
 
 void Service::Stopping() {
   supervisor_.Stopping();
-  mailbox_.Close();
-  watch_->Stopping();
+  ServedDriver::Stopping();
 }
 
 absl::Status Service::Save(Snapshot& snapshot, bool final) {
@@ -196,7 +191,7 @@ ServiceStatus Service::Status() {
 
 absl::StatusOr<int64_t> Service::TakeSnapshot(const std::string& name) {
   int64_t number = 0;
-  RETURN_IF_ERROR(mailbox_.Call([&]() -> absl::Status {
+  RETURN_IF_ERROR(OnCaptureThread([&]() -> absl::Status {
     if (!name.empty()) RETURN_IF_ERROR(history_->CheckName(name));
     Snapshot snapshot = session_->TakeSnapshot(/*with_blocks=*/!name.empty());
     snapshot.name = name;
@@ -207,7 +202,7 @@ absl::StatusOr<int64_t> Service::TakeSnapshot(const std::string& name) {
 }
 
 absl::Status Service::Steer(const std::function<absl::Status()>& change, const std::string& news) {
-  return mailbox_.Call([&] {
+  return OnCaptureThread([&] {
     RETURN_IF_ERROR(change());
     Log(Priority::kNotice, {news});
     PublishWatch();
@@ -223,13 +218,6 @@ absl::Status Service::Add(pid_t pid) {
 absl::Status Service::Remove(pid_t pid) {
   return Steer([&] { return watch_->Remove(pid); },
                absl::StrCat("As asked, pid ", pid, " is not probed."));
-}
-
-absl::Status Service::Quit() {
-  return mailbox_.Call([this] {
-    quit_ = true;
-    return absl::OkStatus();
-  });
 }
 
 }  // namespace mlbpf

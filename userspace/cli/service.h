@@ -8,9 +8,9 @@
 #include <mutex>
 #include <optional>
 
-#include "api/mailbox.h"
 #include "cli/service_config.h"
 #include "cli/supervisor.h"
+#include "front/served_driver.h"
 #include "server/api.h"
 #include "server/news.h"
 #include "server/service_history.h"
@@ -18,7 +18,7 @@
 
 namespace mlbpf {
 
-class Service final : private Driver, private ApiBackend {
+class Service final : private ServedDriver, private ApiBackend {
  public:
   static absl::StatusOr<std::unique_ptr<Service>> Start(ServiceCommandLine command_line,
                                                         ServiceConfig config);
@@ -38,11 +38,8 @@ class Service final : private Driver, private ApiBackend {
   // Driver, around the one that picks the processes.
   bool Advance() override;
   void Tend() override;
-  bool WantsSnapshot() override { return watch_->WantsSnapshot(); }
   absl::Duration Patience() const override;
-  int wake_fd() const override { return mailbox_.fd(); }
   void Reload() override;
-  bool Done() const override { return quit_; }
   void Stopping() override;
 
   // ApiBackend, on clients' threads.
@@ -50,7 +47,7 @@ class Service final : private Driver, private ApiBackend {
   absl::StatusOr<int64_t> TakeSnapshot(const std::string& name) override;
   absl::Status Add(pid_t pid) override;
   absl::Status Remove(pid_t pid) override;
-  absl::Status Quit() override;
+  absl::Status Quit() override { return AskToQuit(); }
 
   // Numbers it, and logs what is new in it, whether or not it could be saved.
   absl::Status Save(Snapshot& snapshot, bool final);
@@ -70,7 +67,6 @@ class Service final : private Driver, private ApiBackend {
   const OwnProcess self_;
   Supervisor supervisor_;
   News news_;
-  Mailbox mailbox_;
   // Given up last, so that the next service finds the history free.
   std::unique_ptr<ControlSocket> socket_;
   std::unique_ptr<TcpListener> listener_;  // Null without --listen.
@@ -78,7 +74,6 @@ class Service final : private Driver, private ApiBackend {
   JsonLines lines_;
   std::unique_ptr<Session> session_;
   std::unique_ptr<Watch> watch_;
-  bool quit_ = false;
   bool over_bound_ = false;
 
   std::mutex published_mutex_;

@@ -123,10 +123,8 @@ std::vector<TopRow> ProcessRows(const Snapshot& snapshot, TopOrder order,
   for (const Process& process : snapshot.processes) {
     const std::string name = Printable(process.command);
     if (!HasPart(name, filter) && absl::StrCat(process.key.pid) != filter) continue;
-    int64_t lost = 0;
-    int64_t errors = 0;
-    for (const Site& site : process.sites) lost += LostAt(site).bytes;
-    for (const Finding& error : process.errors) errors += error.count;
+    const int64_t lost = LostBytesIn(process);
+    const int64_t errors = ErrorsIn(process);
     const int64_t live = process.held().bytes;
     const int64_t rss = process.ended ? 0 : process.os.rss_bytes;
     const char* end = process.out_of_memory ? "killed" : "ended";

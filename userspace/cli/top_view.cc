@@ -7,6 +7,7 @@
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/stack_text.h"
 
 namespace mlbpf {
 
@@ -118,8 +119,7 @@ std::string TopView::Subtitle() const {
   std::string text = FormatCount(std::ssize(shown.rows), "process");
   if (level_ != kProcesses) {
     const Process& process = *processes.rows[processes.Position()].process;
-    text = absl::StrCat(Printable(process.command), " (pid ", process.key.pid, "), ",
-                        NameOf(process.coverage));
+    text = absl::StrCat(ProcessTitle(process), ", ", NameOf(process.coverage));
     if (level_ == kDetails) return text;
     if (process.sites.empty() && !process.coverage_reason.empty()) {
       return text + ": " + Printable(process.coverage_reason);

@@ -1,11 +1,15 @@
 #include "codec/capture_file.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "base/fd.h"
 #include "codec/messages.h"
 #include "codec/packing.h"
 
@@ -135,6 +139,13 @@ absl::StatusOr<CaptureContents> DecodeFields(protozero::pbf_reader in) {
   return CutOff();
 }
 
+// As many bytes as the magic has, or all that there are.
+std::string ReadStart(const Fd& file) {
+  std::string bytes(kCaptureMagic.size(), '\0');
+  bytes.resize(std::max<ssize_t>(read(file.get(), bytes.data(), bytes.size()), 0));
+  return bytes;
+}
+
 }  // namespace
 
 std::string EncodeCaptured(const Snapshot& snapshot, bool final) {
@@ -189,6 +200,26 @@ absl::StatusOr<CaptureContents> DecodeCapture(std::string_view bytes) {
   } catch (const protozero::exception&) {
     return Damaged("a record is malformed");
   }
+}
+
+bool IsCaptureFile(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::is_regular_file(path, error) &&
+         ReadStart(OpenFile(path, O_RDONLY | O_NONBLOCK).value_or(Fd())) == kCaptureMagic;
+}
+
+absl::StatusOr<CaptureContents> ReadCaptureFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
+  // A foreign file is refused by its first bytes, however large it is.
+  std::string bytes = ReadStart(file);
+  if (bytes == kCaptureMagic) {
+    const absl::StatusOr<std::string> rest = ReadAll(file.get(), kLargestCapture);
+    RETURN_IF_ERROR(WithContext(rest.status(), path));
+    bytes += *rest;
+  }
+  absl::StatusOr<CaptureContents> capture = DecodeCapture(bytes);
+  RETURN_IF_ERROR(WithContext(capture.status(), path));
+  return capture;
 }
 
 }  // namespace mlbpf

@@ -35,4 +35,8 @@ struct CaptureContents {
 // Refuses all of it if any of it is cut off or damaged.
 absl::StatusOr<CaptureContents> DecodeCapture(std::string_view bytes);
 
+// By its first bytes.
+bool IsCaptureFile(const std::string& path);
+absl::StatusOr<CaptureContents> ReadCaptureFile(const std::string& path);
+
 }  // namespace mlbpf

@@ -53,6 +53,10 @@ struct Block {
 };
 static_assert(sizeof(Block) == 32, "there may be ten million of these");
 
+inline bool IsLost(const Block& block) {
+  return block.verdict == Verdict::kDefinitelyLost || block.verdict == Verdict::kIndirectlyLost;
+}
+
 struct FreedBlock {
   Block block;
   uint64_t freed_ns = 0;

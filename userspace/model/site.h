@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/block.h"
@@ -15,6 +16,10 @@ inline constexpr char kMallocHeap[] = "malloc";
 inline constexpr char kMmapHeap[] = "mmap";
 inline constexpr char kFdHeap[] = "fd";
 inline constexpr char kKernelHeap[] = "kernel";
+
+inline bool IsBuiltInHeap(std::string_view name) {
+  return name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap;
+}
 
 // Live blocks of the kernel's heap that come from one slab cache, or are whole "pages".
 struct CacheShare {

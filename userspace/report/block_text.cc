@@ -3,9 +3,13 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "analysis/block_filter.h"
+#include "base/printable.h"
 #include "base/units.h"
+#include "model/words.h"
+#include "report/finding_text.h"
 #include "report/stack_text.h"
-#include "report/text.h"
 
 namespace mlbpf {
 namespace {
@@ -50,6 +54,26 @@ std::string RenderAddress(const Snapshot& snapshot, uint64_t address) {
     for (const Finding& finding : process.errors) {
       if (finding.address == address) add(RenderFinding(process, finding));
     }
+  }
+  return text;
+}
+
+std::string DescribeBlock(const Snapshot& snapshot, const Process& process, const Block& block) {
+  const std::string heap = block.site == kHiddenSite ? kMallocHeap : process.site(block.site).heap;
+  std::string text;
+  if (heap == kFdHeap) {
+    const auto target = process.descriptor_targets.find(block.address);
+    text = absl::StrCat("fd ", block.address);
+    if (target != process.descriptor_targets.end()) text += " -> " + Printable(target->second);
+  } else {
+    text = absl::StrCat(
+        FormatAddress(block.address), ", ",
+        CountsBytes(heap) ? FormatCount(block.size, "byte") : "weight " + FormatCount(block.size));
+  }
+  absl::StrAppend(&text, ", age ", FormatTimeSpan(AgeOf(block, snapshot)), ", thread ",
+                  uint32_t{block.thread});
+  if (block.verdict != Verdict::kUnjudged) {
+    absl::StrAppend(&text, ", ", absl::StrReplaceAll(NameOf(block.verdict), {{"_", " "}}));
   }
   return text;
 }

@@ -13,4 +13,7 @@ namespace mlbpf {
 // it.
 std::string RenderAddress(const Snapshot& snapshot, uint64_t address);
 
+// "0x55d0c2a4f2a0, 72 bytes, age 1.5s, thread 4242, reachable"
+std::string DescribeBlock(const Snapshot& snapshot, const Process& process, const Block& block);
+
 }  // namespace mlbpf

@@ -9,12 +9,13 @@
 #include "base/units.h"
 #include "model/words.h"
 #include "report/cache_text.h"
+#include "report/finding_text.h"
 #include "report/growth_text.h"
 #include "report/history_text.h"
+#include "report/options.h"
 #include "report/quiet_processes.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
-#include "report/text.h"
 
 namespace mlbpf {
 namespace {

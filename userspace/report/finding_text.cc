@@ -69,4 +69,9 @@ std::string FindingText(const Process& process, const Finding& finding, bool eve
   return writer_is_unknown ? text + HowToFindTheWriter(process, finding) : text;
 }
 
+std::string RenderFinding(const Process& process, const Finding& finding) {
+  return absl::StrCat(ProcessTitle(process), ": ",
+                      FindingText(process, finding, /*every_frame=*/false));
+}
+
 }  // namespace mlbpf

@@ -17,4 +17,7 @@ std::vector<std::pair<const char*, StackRef>> StacksOf(const Finding& finding);
 
 std::string FindingText(const Process& process, const Finding& finding, bool every_frame);
 
+// One error with its stacks, to print the moment it happens. `process` needs no sites.
+std::string RenderFinding(const Process& process, const Finding& finding);
+
 }  // namespace mlbpf

@@ -8,7 +8,6 @@
 #include "report/growth_text.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
-#include "report/text.h"
 
 namespace mlbpf {
 namespace {

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/block_filter.h"
+#include "api/json_text.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/calls.h"
@@ -17,8 +18,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
 
-Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json ToJson(const Amount& amount) { return {{"blocks", amount.blocks}, {"bytes", amount.bytes}}; }
 
 Json ToJson(const StackRef& stack) {
@@ -26,12 +25,12 @@ Json ToJson(const StackRef& stack) {
   if (!stack) return frames;
   for (const auto& [frame, location, inlined] : CallsOf(*stack)) {
     Json& json = frames.emplace_back();
-    json["function"] = OrNull(location->function);
-    json["file"] = OrNull(location->file);
+    json["function"] = TextOrNull(location->function);
+    json["file"] = TextOrNull(location->file);
     json["line"] = location->line == 0 ? Json() : Json(location->line);
     json["inlined"] = inlined;
-    json["module"] = frame->module ? OrNull(frame->module->path) : Json();
-    json["build_id"] = frame->module ? OrNull(frame->module->build_id) : Json();
+    json["module"] = frame->module ? TextOrNull(frame->module->path) : Json();
+    json["build_id"] = frame->module ? TextOrNull(frame->module->build_id) : Json();
     json["offset"] = FormatAddress(frame->offset);
   }
   return frames;
@@ -45,7 +44,7 @@ Json ToJson(const Finding& finding) {
   json["count"] = finding.count;
   json["uncertain"] = finding.uncertain;
   json["size"] = finding.size ? Json(*finding.size) : Json();
-  json["detail"] = OrNull(finding.detail);
+  json["detail"] = TextOrNull(finding.detail);
   if (finding.overrun) json["overrun_bytes"] = *finding.overrun;
   json["stack"] = ToJson(finding.stack);
   json["alloc_stack"] = ToJson(finding.alloc_stack);
@@ -83,7 +82,7 @@ Json ToJson(const Growth& growth) {
   for (const GrowthPart& part : growth.parts) {
     Json& entry = parts.emplace_back();
     entry["place"] = NameOf(part.place);
-    entry["name"] = OrNull(part.name);
+    entry["name"] = TextOrNull(part.name);
     entry["bytes_per_second"] = part.bytes_per_second;
     entry["count_per_second"] = part.count_per_second;
   }
@@ -123,15 +122,15 @@ class ProcessJson {
     json["ended"] = process_.ended;
     json["out_of_memory"] = process_.out_of_memory;
     json["coverage"] = NameOf(process_.coverage);
-    json["coverage_reason"] = OrNull(process_.coverage_reason);
+    json["coverage_reason"] = TextOrNull(process_.coverage_reason);
     json["dropped_events"] = process_.dropped_events;
     json["allocators"] = process_.allocators;
     json["scanned"] = process_.scanned;
-    json["scan_note"] = OrNull(process_.scan_note);
+    json["scan_note"] = TextOrNull(process_.scan_note);
     if (process_.overhead.since_ns != 0) json["overhead"] = OverheadJson();
     json["totals"] = ToJson(process_.totals);
     json["os"] = ToJson(process_.os, kProcessFields);
-    json["cgroup"] = OrNull(process_.cgroup);
+    json["cgroup"] = TextOrNull(process_.cgroup);
     json["growing"] = process_.growth.growing();
     json["growth"] = ToJson(process_.growth);
     Json& layouts = json["layouts"] = Json::array();
@@ -272,12 +271,8 @@ class ProcessJson {
 template <typename T>
 void AddIdentity(const T& snapshot, Json& json) {
   json["snapshot"] = snapshot.number;
-  json["name"] = OrNull(snapshot.name);
-  json["time"] = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", snapshot.time, absl::UTCTimeZone());
-}
-
-std::string Dump(const Json& json) {
-  return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  json["name"] = TextOrNull(snapshot.name);
+  json["time"] = TimeJson(snapshot.time);
 }
 
 }  // namespace
@@ -296,7 +291,7 @@ std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   for (const Process& process : snapshot.processes) {
     processes.push_back(ProcessJson(snapshot, process, options).Build());
   }
-  return Dump(json);
+  return JsonText(json);
 }
 
 std::string RenderHistoryJson(std::span<const SnapshotSummary> snapshots) {
@@ -317,7 +312,7 @@ std::string RenderHistoryJson(std::span<const SnapshotSummary> snapshots) {
     json["growing_processes"] = snapshot.growing;
     json["missed_snapshots"] = snapshot.missed;
   }
-  return Dump({{"format", kFormat}, {"snapshots", std::move(list)}});
+  return JsonText({{"format", kFormat}, {"snapshots", std::move(list)}});
 }
 
 std::string RenderWritesJson(const WatchedWrites& watched) {
@@ -338,15 +333,15 @@ std::string RenderWritesJson(const WatchedWrites& watched) {
                        {"stack_truncated", writer.stack->truncated},
                        {"stack", ToJson(writer.stack)}});
   }
-  return Dump({{"format", kFormat},
-               {"pid", watched.pid},
-               {"command", watched.command},
-               {"address", FormatAddress(watched.address)},
-               {"size", watched.size},
-               {"when", OrNull(watched.condition)},
-               {"writes", watched.writes},
-               {"dropped_events", watched.dropped_events},
-               {"writers", std::move(writers)}});
+  return JsonText({{"format", kFormat},
+                   {"pid", watched.pid},
+                   {"command", watched.command},
+                   {"address", FormatAddress(watched.address)},
+                   {"size", watched.size},
+                   {"when", TextOrNull(watched.condition)},
+                   {"writes", watched.writes},
+                   {"dropped_events", watched.dropped_events},
+                   {"writers", std::move(writers)}});
 }
 
 }  // namespace mlbpf

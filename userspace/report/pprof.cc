@@ -14,7 +14,6 @@
 #include "report/calls.h"
 #include "report/export.h"
 #include "report/stack_text.h"
-#include "report/text.h"
 
 namespace mlbpf {
 namespace {

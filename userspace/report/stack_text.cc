@@ -129,4 +129,8 @@ const char* About(const Process& process, const Site& site) {
 
 std::string FormatSizeChange(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
 
+std::string ProcessTitle(const Process& process) {
+  return absl::StrCat(Printable(process.command), " (pid ", process.key.pid, ")");
+}
+
 }  // namespace mlbpf

@@ -1,5 +1,6 @@
 #include "report/suppression_rules.h"
 
+#include <filesystem>
 #include <map>
 
 #include "absl/strings/str_cat.h"
@@ -32,7 +33,7 @@ std::string PatternFor(const Stack& stack) {
     const bool is_named = !frame->locations.empty() && !frame->locations.back().function.empty();
     if (!is_named && frame->module) {
       const std::string& path = frame->module->path;
-      return absl::StrCat("/", Literal(path.substr(path.rfind('/') + 1)), "$");
+      return absl::StrCat("/", Literal(std::filesystem::path(path).filename().string()), "$");
     }
   }
   return "";

@@ -11,7 +11,9 @@
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/block_text.h"
 #include "report/cache_text.h"
+#include "report/finding_text.h"
 #include "report/growth_text.h"
 #include "report/layout_text.h"
 #include "report/quiet_processes.h"
@@ -367,34 +369,6 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
   }
   return absl::StrJoin(paragraphs, "\n") + RenderMachineGrowth(snapshot.machine) +
          RenderGap(snapshot);
-}
-
-std::string RenderFinding(const Process& process, const Finding& finding) {
-  return StrCat(ProcessTitle(process), ": ", FindingText(process, finding, /*every_frame=*/false));
-}
-
-std::string ProcessTitle(const Process& process) {
-  return StrCat(Printable(process.command), " (pid ", process.key.pid, ")");
-}
-
-std::string DescribeBlock(const Snapshot& snapshot, const Process& process, const Block& block) {
-  const std::string heap = block.site == kHiddenSite ? kMallocHeap : process.site(block.site).heap;
-  std::string text;
-  if (heap == kFdHeap) {
-    const auto target = process.descriptor_targets.find(block.address);
-    text = StrCat("fd ", block.address);
-    if (target != process.descriptor_targets.end()) text += " -> " + Printable(target->second);
-  } else {
-    text = StrCat(
-        FormatAddress(block.address), ", ",
-        CountsBytes(heap) ? FormatCount(block.size, "byte") : "weight " + FormatCount(block.size));
-  }
-  StrAppend(&text, ", age ", FormatTimeSpan(AgeOf(block, snapshot)), ", thread ",
-            uint32_t{block.thread});
-  if (block.verdict != Verdict::kUnjudged) {
-    StrAppend(&text, ", ", absl::StrReplaceAll(NameOf(block.verdict), {{"_", " "}}));
-  }
-  return text;
 }
 
 }  // namespace mlbpf

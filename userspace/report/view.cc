@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/diff.h"
 #include "analysis/layout.h"
+#include "analysis/summary.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
@@ -22,18 +23,6 @@ using ViewJson = nlohmann::ordered_json;
 
 // For each process, so that one cannot crowd out the others.
 constexpr size_t kFindingsOfAKind = 3;
-
-int64_t LostBytesIn(const Process& process) {
-  int64_t bytes = 0;
-  for (const Site& site : process.sites) bytes += LostAt(site).bytes;
-  return bytes;
-}
-
-int64_t ErrorsIn(const Process& process) {
-  int64_t count = 0;
-  for (const Finding& error : process.errors) count += error.count;
-  return count;
-}
 
 ViewJson LostOrNull(const Process& process) {
   return process.scanned ? ViewJson(LostBytesIn(process)) : ViewJson();

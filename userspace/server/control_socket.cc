@@ -78,6 +78,7 @@ void ControlSocket::Start(Serve serve) {
     const absl::StatusOr<Peer> peer = PeerOf(connection);
     return peer.ok() ? AccessOf(*peer, geteuid(), readers_) : Access::kNone;
   };
+  // Each kind of access is a party, so that readers cannot crowd root out.
   acceptor_.emplace(
       listener_.get(),
       [=](int connection) { return absl::StrCat(static_cast<int>(access_of(connection))); },

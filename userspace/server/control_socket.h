@@ -17,9 +17,6 @@ namespace mlbpf {
 
 class ControlSocket {
  public:
-  // For each kind of access, so that readers cannot crowd root out. Others are hung up on.
-  static constexpr int kMostConnections = Acceptor::kMostOfOneParty;
-
   // It must return soon after `stop_fd` becomes readable.
   using Serve = std::function<void(int connection, Access access, int stop_fd)>;
 

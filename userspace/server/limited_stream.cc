@@ -12,8 +12,6 @@ namespace {
 
 constexpr size_t kLargestWrite = 1 << 20;
 
-absl::Duration SinceBoot() { return absl::Nanoseconds(MonotonicNanos()); }
-
 }  // namespace
 
 LimitedStream::LimitedStream(int connection, int stop_fd, SSL_CTX* tls, const HttpLimits& limits,
@@ -23,7 +21,7 @@ LimitedStream::LimitedStream(int connection, int stop_fd, SSL_CTX* tls, const Ht
       tls_(tls == nullptr ? nullptr : SSL_new(tls), SSL_free),
       limits_(limits),
       answer_bytes_(answer_bytes),
-      ask_by_(SinceBoot() + limits.to_ask),
+      ask_by_(Uptime() + limits.to_ask),
       room_(limits.request_bytes) {
   if (tls == nullptr) return;
   if (tls_ == nullptr) throw std::bad_alloc();
@@ -42,7 +40,7 @@ bool LimitedStream::is_writable() const {
 
 ssize_t LimitedStream::read(char* bytes, size_t size) {
   size = std::min(size, room_);
-  while (size > 0 && SinceBoot() < ask_by_) {
+  while (size > 0 && Uptime() < ask_by_) {
     ERR_clear_error();
     const ssize_t count = tls_ ? SSL_read(tls_.get(), bytes, static_cast<int>(size))
                                : recv(connection_, bytes, size, MSG_DONTWAIT);
@@ -61,7 +59,7 @@ ssize_t LimitedStream::read(char* bytes, size_t size) {
 ssize_t LimitedStream::write(const char* bytes, size_t size) {
   answer_bytes_ += size;
   const absl::Cleanup release = [&] { answer_bytes_ -= size; };
-  const absl::Duration take_by = SinceBoot() + limits_.to_take_answer;
+  const absl::Duration take_by = Uptime() + limits_.to_take_answer;
   for (size_t sent = 0; sent < size;) {
     const size_t part = std::min(size - sent, kLargestWrite);
     ERR_clear_error();
@@ -73,9 +71,9 @@ ssize_t LimitedStream::write(const char* bytes, size_t size) {
     }
     const short event = Awaited(count, POLLOUT);
     if (event == 0) return -1;
-    while (!Wait(event, std::min(take_by, SinceBoot() + limits_.to_pause_when_full))) {
+    while (!Wait(event, std::min(take_by, Uptime() + limits_.to_pause_when_full))) {
       const bool full = answer_bytes_ - size > limits_.answer_bytes;
-      if (full || !is_writable() || SinceBoot() >= take_by) return -1;
+      if (full || !is_writable() || Uptime() >= take_by) return -1;
     }
   }
   return static_cast<ssize_t>(size);
@@ -101,7 +99,7 @@ short LimitedStream::Awaited(ssize_t result, short plain_event) const {
 }
 
 bool LimitedStream::Wait(short event, absl::Duration deadline) const {
-  const absl::Duration left = deadline - SinceBoot();
+  const absl::Duration left = deadline - Uptime();
   if (left <= absl::ZeroDuration()) return false;
   pollfd sources[] = {{connection_, event}, {stop_fd_, POLLIN}};
   const timespec wait = absl::ToTimespec(left);

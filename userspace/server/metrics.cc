@@ -40,12 +40,6 @@ void AddGauge(std::string& text, const char* name, const char* help, double valu
   AddGauge(text, name, help, Samples{{"", value}});
 }
 
-int64_t LostBytesIn(const Process& process) {
-  int64_t bytes = 0;
-  for (const Site& site : process.sites) bytes += LostAt(site).bytes;
-  return bytes;
-}
-
 // The label of each process. A name is as high as its most troubled process, and then its largest.
 std::vector<std::string> CommandLabels(const Snapshot& snapshot) {
   using Trouble = std::tuple<bool, int64_t, double, int64_t>;

@@ -9,9 +9,9 @@
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
+#include "report/finding_text.h"
 #include "report/growth_text.h"
 #include "report/stack_text.h"
-#include "report/text.h"
 
 namespace mlbpf {
 namespace {

@@ -22,18 +22,16 @@ constexpr size_t kTroubledShown = 10;
 
 // Null if nothing is wrong with it.
 ApiJson TroubleOf(const Process& process) {
-  int64_t lost_bytes = 0;
   const Site* worst = nullptr;
   const auto rank = [](const Site& site) {
     return std::pair(LostAt(site).bytes, site.growth_per_second);
   };
   for (const Site& site : process.sites) {
-    lost_bytes += LostAt(site).bytes;
     if (LostAt(site).blocks == 0 && !site.growing) continue;
     if (worst == nullptr || rank(site) > rank(*worst)) worst = &site;
   }
-  int64_t errors = 0;
-  for (const Finding& error : process.errors) errors += error.count;
+  const int64_t lost_bytes = LostBytesIn(process);
+  const int64_t errors = ErrorsIn(process);
   if (lost_bytes == 0 && errors == 0 && !process.growth.growing() && !process.out_of_memory) {
     return nullptr;
   }

@@ -11,9 +11,6 @@ namespace {
 
 constexpr absl::Duration kTendEvery = absl::Seconds(1);
 
-// Since boot, so that setting the date moves no deadline.
-absl::Duration Uptime() { return absl::Nanoseconds(MonotonicNanos()); }
-
 }  // namespace
 
 Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,

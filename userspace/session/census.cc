@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/replaced_blocks.h"
 #include "base/huge_pages.h"
 
 namespace mlbpf {
@@ -48,6 +49,12 @@ void Census::AddFreed(const RawFreedBlock& freed) {
 }
 
 Census::Result Census::Finish(Process& process) && {
+  std::ranges::sort(result_.malloc_blocks, {}, &Block::address);
+  for (const Block& gone : TakeOutReplaced(result_.malloc_blocks)) {
+    if (gone.site == kHiddenSite) continue;
+    tallies_[static_cast<size_t>(gone.site)].blocks += {-1, -static_cast<int64_t>(gone.size)};
+  }
+
   absl::flat_hash_map<std::pair<HeapId, StackRef>, SiteId> sites;
   std::vector<SiteId> site_of_tally;
   for (const auto& [counts, blocks] : tallies_) {
@@ -78,7 +85,6 @@ Census::Result Census::Finish(Process& process) && {
   };
   std::ranges::for_each(result_.malloc_blocks, place);
   std::ranges::for_each(result_.other_blocks, place);
-  std::ranges::sort(result_.malloc_blocks, {}, &Block::address);
   for (auto& [freed, free_stack] : freed_) {
     place(freed.block);
     freed.free_stack = stacks_.Get(free_stack);

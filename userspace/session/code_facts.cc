@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/units.h"
 
 namespace mlbpf {
 namespace {
@@ -126,7 +127,7 @@ std::string CodeFacts::NameGlobal(uint64_t address, Namer& namer) const {
     const std::optional<DataSymbol> symbol =
         namer.NameData({file->fd(), file->root_fd(), file->path()}, address - loaded.bias)
             .value_or(std::nullopt);
-    if (!symbol) return absl::StrCat("0x", absl::Hex(address - loaded.bias), " in ", file->path());
+    if (!symbol) return absl::StrCat(FormatAddress(address - loaded.bias), " in ", file->path());
     return absl::StrCat(symbol->name, symbol->offset ? absl::StrCat("+", symbol->offset) : "",
                         " in ", file->path());
   }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "capture/probed_process.h"
+#include "model/namer.h"
 #include "session/mapping_ledger.h"
-#include "symbolizer/names/namer.h"
 
 namespace mlbpf {
 

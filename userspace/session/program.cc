@@ -19,10 +19,6 @@ namespace {
 constexpr uint64_t kCallsInFlightNs = 100'000'000;
 constexpr size_t kLongestThreadName = 15;
 
-bool IsLost(const Block& block) {
-  return block.verdict == Verdict::kDefinitelyLost || block.verdict == Verdict::kIndirectlyLost;
-}
-
 std::string WhyNoAllocator(const CaptureOptions& options) {
   if (!options.object.empty()) return "no allocator found in " + options.object;
   if (!options.symbols_prefix.empty()) {

@@ -1,6 +1,7 @@
 #include "session/resource_check.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -30,7 +31,7 @@ absl::Status CheckResource(Tracer& tracer, const Heap& heap) {
   std::vector<std::string> file_names;
   for (const std::unique_ptr<ObjectFile>& file : tracer.files().all()) {
     if (heap.library.empty() || file->IsCalled(heap.library)) files.push_back(file.get());
-    file_names.push_back(file->path().substr(file->path().rfind('/') + 1));
+    file_names.push_back(std::filesystem::path(file->path()).filename());
   }
   if (files.empty()) return Refusal(heap, heap.library, file_names);
 

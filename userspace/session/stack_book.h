@@ -10,8 +10,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "capture/events.h"
 #include "capture/object_file.h"
+#include "model/namer.h"
 #include "model/stack.h"
-#include "symbolizer/names/namer.h"
 
 namespace mlbpf {
 

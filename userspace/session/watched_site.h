@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "capture/tracer.h"
-#include "symbolizer/names/namer.h"
+#include "model/namer.h"
 
 namespace mlbpf {
 

@@ -1,20 +1,14 @@
 #include "store/records.h"
 
-#include <zlib.h>
-
 #include "absl/strings/str_cat.h"
+#include "base/checksum.h"
 #include "codec/packing.h"
 
 namespace mlbpf {
 namespace {
 
-int64_t Checksum(std::string_view bytes) {
-  return static_cast<int64_t>(
-      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
-
 absl::StatusOr<int64_t> FindOrInsert(Database& database, const char* table, std::string_view body) {
-  const Database::Values values = {Checksum(body), Blob{body}};
+  const Database::Values values = {int64_t{Checksum(body)}, Blob{body}};
   ASSIGN_OR_RETURN(const int64_t id, database.Integer(absl::StrCat("SELECT id FROM ", table,
                                                                    " WHERE crc = ? AND body = ?"),
                                                       values));

@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "analysis/replaced_blocks.h"
 #include "gtest/gtest.h"
 
 namespace mlbpf {
@@ -301,9 +302,11 @@ TEST(Reachability, ABlockIsNotLostBecauseTheListAlsoHasAnEarlierOneInItsPlace) {
     process.words[FakeProcess::kLowRoots.start] = held + 9;
     process.live = process.blocks;
     process.blocks.insert(process.blocks.begin() + 1, {held + offset, 16, 1, SiteId{2}});
+    const std::vector<Block> replaced = TakeOutReplaced(process.blocks);
+    ASSERT_EQ(replaced.size(), 1);
+    EXPECT_EQ(replaced[0].site, SiteId{2});
     ASSERT_TRUE(process.Judge(true).ok());
-    std::ranges::sort(process.blocks, {}, &Block::site);
-    EXPECT_EQ(process.Verdicts(), (std::vector{kPossiblyLost, kDefinitelyLost, kReachable}));
+    EXPECT_EQ(process.Verdicts(), (std::vector{kPossiblyLost, kDefinitelyLost}));
   }
 }
 

@@ -13,23 +13,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // A folder may include only itself and those before it.
-const std::vector<std::string> kOrder = {"base",
-                                         "symbolizer/elf",
-                                         "model",
-                                         "proc",
-                                         "testing",
-                                         "capture",
-                                         "analysis",
-                                         "codec",
-                                         "store",
-                                         "report",
-                                         "symbolizer/names",
-                                         "session",
-                                         "api",
-                                         "front",
-                                         "agent",
-                                         "server",
-                                         "cli"};
+const std::vector<std::string> kOrder = {
+    "base",   "symbolizer/elf",   "model", "proc",  "testing", "capture", "analysis",
+    "codec",  "session",          "api",   "front", "agent",   "store",   "report",
+    "server", "symbolizer/names", "cli"};
 
 template <typename Visit>
 void ForEachInclude(Visit visit) {

@@ -159,11 +159,11 @@ TEST_F(Api, CutsOffASilentATricklingAndADeafClient) {
 TEST_F(Api, StalledClientsDelayNeitherOthersNorTheEnd) {
   Listen({.to_ask = absl::Hours(1), .to_take_answer = absl::Hours(1)});
   std::vector<Fd> stalled;
-  while (stalled.size() < ControlSocket::kMostConnections - 1) stalled.push_back(ConnectTo(path_));
+  while (stalled.size() < Acceptor::kMostOfOneParty - 1) stalled.push_back(ConnectTo(path_));
   ASSERT_TRUE(WriteAll(stalled[0].get(), "GET /large HTTP/1.1\r\n\r\n").ok());
   EXPECT_TRUE(client_.List().ok());
   socket_.reset();
-  EXPECT_EQ(served_, ControlSocket::kMostConnections);
+  EXPECT_EQ(served_, int{Acceptor::kMostOfOneParty});
   EXPECT_TRUE(absl::IsUnavailable(client_.List().status()));
 }
 

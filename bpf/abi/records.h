@@ -1,0 +1,72 @@
+// Blocks, their sites, and the calls that are under way.
+#pragma once
+
+#include "bpf/abi/probes.h"
+
+ABI_BEGIN
+
+// Every key that belongs to a process starts with its id.
+struct BlockKey {
+  __u32 process;
+  __u32 heap;
+  __u64 address;
+};
+ABI_SIZE(BlockKey, 16);
+
+struct Block {
+  __u64 size;
+  __u64 stack;  // 0 only in a Block that is absent.
+  __u64 born_ns;
+  __u32 thread;
+  __u32 family;
+};
+ABI_SIZE(Block, 32);
+
+struct SiteKey {
+  __u32 process;
+  __u32 heap;
+  __u64 stack;
+};
+ABI_SIZE(SiteKey, 16);
+
+struct Site {
+  __u64 allocs, frees, allocated_bytes, freed_bytes;
+};
+ABI_SIZE(Site, 32);
+
+struct FreedBlock {
+  struct BlockKey key;
+  struct Block block;
+  __u64 free_stack;
+  __u64 freed_ns;
+};
+ABI_SIZE(FreedBlock, 64);
+
+struct FreedSet {
+  struct FreedBlock ways[kFreedWays];
+};
+
+struct CallKey {
+  __u32 process;
+  __u32 heap;
+  __u64 sp;
+};
+
+// A call that has been entered.
+struct Call {
+  __u64 sp;  // At its entry, which on x86 is where its return address is. 0: there is no call.
+  __u64 return_address;
+  __u64 stack;
+  __u64 address, size, count, out, extra;
+  __u64 old_out;  // What `out` pointed to at entry.
+  __u64 entered_ns;
+  struct Block old;  // What a resize took out of the map.
+  struct Probe probe;
+  __u32 probe_index;
+  __u8 escaped;
+  __u8 inside_allocator;
+  __u8 padding[2];
+};
+ABI_SIZE(Call, 152);
+
+ABI_END
