@@ -300,5 +300,18 @@ TEST(NoAllocator, InAGoProgram) {
   ExpectNoAllocator(Trace({}, {root + "/usr/bin/shfmt", "--version"}), "written in Go");
 }
 
+TEST(UnreadableAllocator, IsNamedAsAGapInTheCoverage) {
+  const TempDir scratch;
+  const std::string library = scratch / "libprivate.so";
+  RunTool({"cp", "-L", "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", library});
+  Child target({"env", "LD_PRELOAD=" + library, Program("core/steady")});
+  target.AwaitStep();
+  RunTool({"chmod", "0", library});
+  const Outcome outcome =
+      Execute({"setpriv", "--bounding-set=-dac_override,-dac_read_search", Mlbpf(), "attach",
+               absl::StrCat(target.pid()), "--duration", "100ms"});
+  EXPECT_THAT(outcome.out + outcome.err, HasSubstr(library + " cannot be read"));
+}
+
 }  // namespace
 }  // namespace mlbpf::test::allocators_test

@@ -54,6 +54,33 @@ TEST(Attach, LeavesBreakpointsThatTheTargetOfTheseTestsWouldNotice) {
   EXPECT_EQ(target.Wait().status, 1);
 }
 
+TEST(Attach, BreaksNoLease) {
+  const TempDir scratch;
+  Child target({Program("core/leaseholder"), scratch / "leased"});
+  target.AwaitStep();
+  Attachment attachment(target);
+  target.Step();
+  target.AwaitStep();
+  const Report report = attachment.Stop();
+  EXPECT_THAT(report.out, HasSubstr("cannot read memory at 0x"));
+  EXPECT_THAT(report.out, testing::Not(HasSubstr("LEAK")));
+  EXPECT_EQ(target.Wait().status, 0);
+}
+
+TEST(CtrlZ, StopsMlbpfOnlyOnceItsCommandHasTidiedUpAndStopped) {
+  Child job({Program("core/job"), Mlbpf(), "run", "--", Program("core/full_screen")});
+  job.AwaitStep();
+  ASSERT_EQ(kill(-job.pid(), SIGTSTP), 0);
+  Await("the job to stop", [&] {
+    siginfo_t stop{};
+    return waitid(P_PID, job.pid(), &stop, WSTOPPED | WNOHANG) == 0 && stop.si_pid != 0;
+  });
+  EXPECT_EQ(job.out(), "step\ntidied\n");
+  ASSERT_EQ(kill(-job.pid(), SIGCONT), 0);
+  job.AwaitOutput("continued");
+  EXPECT_EQ(job.Wait().status, 0);
+}
+
 // From mlbpf's first moments until well into its work, however fast this machine is.
 class RandomMoments {
  public:

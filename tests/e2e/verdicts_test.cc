@@ -164,6 +164,13 @@ TEST(Verdicts, ABlockThatTheSizeFilterHidesStillHoldsPointers) {
   ExpectVerdicts(report, report.process(), {{102, "R"}});
 }
 
+TEST(Verdicts, AThreadThatIsKilledInAForkKeepsItsBlock) {
+  for (int run = 0; run < 10; ++run) {
+    const Report report = Trace({}, {Program("leaks/forking_holder")});
+    ExpectVerdicts(report, report.process(), {{113, "R"}});
+  }
+}
+
 TEST(Verdicts, UnreadMemoryProvesNothing) {
   const Command command = {Program("leaks/unreadable")};
   for (const Report& report : {Trace({}, command), TraceLive(command)}) {

@@ -20,10 +20,9 @@ constexpr uint64_t kPageMask = 4095;
 // Opening a device or a pipe could block or have effects, so the kind is checked first.
 absl::StatusOr<Fd> ReopenIfRegular(const Fd& path_only) {
   struct stat file {};
-  if (fstat(path_only.get(), &file) != 0 || !S_ISREG(file.st_mode)) {
-    return absl::NotFoundError("not a regular file");
-  }
-  return OpenFile(absl::StrCat("/proc/self/fd/", path_only.get()), O_RDONLY);
+  if (fstat(path_only.get(), &file) != 0) return ErrnoError("cannot tell its kind");
+  if (!S_ISREG(file.st_mode)) return absl::NotFoundError("not a regular file");
+  return OpenFile(PathOfFd(path_only.get()), O_RDONLY | O_NONBLOCK);
 }
 
 uint64_t BiasOf(const Mapping& mapping, const ObjectFile& file) {
@@ -96,6 +95,8 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
       process.Path(absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end)),
       O_PATH);
   absl::StatusOr<Fd> file = link.ok() ? ReopenIfRegular(*link) : link.status();
+  // FUSE, and NFS that squashes root, refuse even root.
+  if (link.ok() && absl::IsPermissionDenied(file.status())) refused_.insert(mapping.path);
   if (!file.ok()) return nullptr;
   // Just-in-time compilers keep their code in files too.
   char magic[4] = {};

@@ -38,6 +38,8 @@ class CodeMap {
   // By address.
   const std::vector<LoadedCode>& code() const { return code_; }
   const LoadedCode* Find(uint64_t address) const;
+  // Paths of mapped code that mlbpf may not open.
+  const std::set<std::string>& refused() const { return refused_; }
   RawFrame FrameAt(uint64_t return_address) const;
   // The instruction that ends at `pc`, if it is a plain store.
   abi::Store StoreBefore(uint64_t pc) const;
@@ -51,6 +53,7 @@ class CodeMap {
   std::string working_directory_;
   std::string exe_;
   std::vector<LoadedCode> code_;
+  std::set<std::string> refused_;
   std::map<std::tuple<dev_t, ino_t, std::string>, ObjectFile*> mapped_;
 };
 

@@ -219,6 +219,13 @@ void ProbedProcess::Publish() {
 bool ProbedProcess::ProbeNewFiles(bool held) {
   ProbePlanner& planner = tracer_.planner();
   const size_t probed_at_first = probed_.size();
+  for (const std::string& path : code_->refused()) {
+    const std::string limit = path + " cannot be read, so an allocator in it would go unseen";
+    if (std::ranges::count(sight_.limits, limit) != 0) continue;
+    Shared(shared_.complete_heaps) = 0;
+    sight_.every_block = false;
+    sight_.limits.push_back(limit);
+  }
   bool found_loader = false;
   for (const LoadedCode& loaded : code_->code()) {
     if (loaded.file == nullptr || probed_.contains(&planner.Plan(*loaded.file))) continue;

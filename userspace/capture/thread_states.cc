@@ -35,6 +35,12 @@ absl::StatusOr<Records> Iterate(const bpf_program* program, pid_t pid, pid_t onl
   ASSIGN_OR_RETURN(const std::string bytes, ReadAll(output.get()));
   Records records(bytes.size() / sizeof(abi::ThreadRecord));
   bytes.copy(reinterpret_cast<char*>(records.data()), records.size() * sizeof(abi::ThreadRecord));
+  // Before Linux 6.12 and 6.1.115, only a main thread is found by its id.
+  if (only_thread != 0 && records.empty()) {
+    ASSIGN_OR_RETURN(records, Iterate(program, pid, 0));
+    std::erase_if(records,
+                  [&](const auto& each) { return static_cast<pid_t>(each.id) != only_thread; });
+  }
   return records;
 }
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cinttypes>
+#include <cstdio>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -168,6 +170,22 @@ absl::Status ProcessMemory::ReadWritten(const Area& area, AddressRange range, Vi
   return absl::OkStatus();
 }
 
+// By its inode alone, since the list and stat may disagree about the device.
+bool ProcessMemory::IsLeased(uint64_t inode) {
+  if (!leased_inodes_) {
+    leased_inodes_.emplace();
+    const std::string locks = ReadFile("/proc/locks").value_or("");
+    for (absl::string_view line : absl::StrSplit(locks, '\n')) {
+      uint64_t leased = 0;
+      if (std::sscanf(std::string(line).c_str(), "%*d: LEASE %*s WRITE %*d %*x:%*x:%" SCNu64,
+                      &leased) == 1) {
+        leased_inodes_->insert(leased);
+      }
+    }
+  }
+  return leased_inodes_->contains(inode);
+}
+
 // Through the file behind the mapping: the page map does not show pages that are swapped out or
 // that only another process has touched, and reading a hole through the mapping would fill it.
 absl::Status ProcessMemory::ReadShared(const Area& area, AddressRange range, Visitor visit) {
@@ -180,8 +198,11 @@ absl::Status ProcessMemory::ReadShared(const Area& area, AddressRange range, Vis
     return errno == ENOENT ? CheckAlive() : Unreadable(area, range.start, errno);
   }
   if (!S_ISREG(status.st_mode)) return absl::OkStatus();
-  const Fd file(open(absl::StrFormat("/proc/self/fd/%d", handle.get()).c_str(),
-                     O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  // Opening a file breaks a write lease on it, and the kernel tells the holder so with SIGIO.
+  if (status.st_nlink != 0 && IsLeased(status.st_ino)) {
+    return Unreadable(area, range.start, EWOULDBLOCK);
+  }
+  const Fd file(open(PathOfFd(handle.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!file.valid()) return Unreadable(area, range.start, errno);
 
   const uint64_t bias = area.range.start - area.offset;

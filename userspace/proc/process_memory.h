@@ -4,6 +4,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "model/memory_reader.h"
@@ -35,12 +37,14 @@ class ProcessMemory : public MemoryReader {
   absl::Status ReadPrivate(const Area& area, AddressRange range, Visitor visit);
   absl::Status ReadWritten(const Area& area, AddressRange range, Visitor visit);
   absl::Status ReadShared(const Area& area, AddressRange range, Visitor visit);
+  bool IsLeased(uint64_t inode);
 
   ProcessDir process_;
   Fd memory_;
   Fd page_map_;
   std::vector<Area> areas_;
   std::vector<uint8_t> buffer_;
+  std::optional<std::set<uint64_t>> leased_inodes_;  // Read when first needed.
 };
 
 }  // namespace mlbpf

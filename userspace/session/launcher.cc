@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <csignal>
 
 #include "absl/strings/numbers.h"
 #include "capture/processor.h"
@@ -25,6 +27,10 @@ constexpr int kSystemCallStop = SIGTRAP | 0x80;
 // Their numbers in a 32-bit x86 process.
 constexpr int64_t kExit32 = 1;
 constexpr uint64_t kMmap32 = 192;
+
+// Ctrl-Z reaches both mlbpf and its command. The command's handler cannot run while mlbpf is
+// stopped, so mlbpf stops only when the command has.
+std::atomic<bool> asked_to_stop = false;
 
 [[noreturn]] void BecomeCommand(const OwnProcess& self, int go, int error_pipe, char** arguments) {
   // The end of the pipe is the sign to go, so the command also runs if mlbpf is killed.
@@ -99,6 +105,7 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self
     waitpid(pid, nullptr, 0);
     return WithHint(error, "Start the command by itself, and use: mlbpf attach PID");
   }
+  std::signal(SIGTSTP, [](int) { asked_to_stop = true; });
   launcher->command_ = pid;
   launcher->tasks_[pid] = {pid};
   launcher->processes_[pid] = {};
@@ -156,8 +163,9 @@ void Launcher::OnStop(pid_t task, int signal, int event) {
   switch (event) {
     case PTRACE_EVENT_STOP:
       // Job control has stopped it, and it must stay stopped until it is continued.
-      if (signal != SIGTRAP && ptrace(PTRACE_LISTEN, task, 0, 0) == 0) return;
-      break;
+      if (signal == SIGTRAP || ptrace(PTRACE_LISTEN, task, 0, 0) != 0) break;
+      if (tasks_[task].process == command_ && asked_to_stop.exchange(false)) raise(SIGSTOP);
+      return;
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
     case PTRACE_EVENT_CLONE:
@@ -173,7 +181,10 @@ void Launcher::OnStop(pid_t task, int signal, int event) {
       if (signal != kSystemCallStop) return Resume(task, signal);
       OnSystemCall(task);
   }
-  Resume(task);
+  // If it has been killed meanwhile, it is now at its last stop, which must be seen first.
+  siginfo_t news{};
+  waitid(P_PID, task, &news, WEXITED | WNOHANG | WNOWAIT | __WALL);
+  if (news.si_pid == 0) Resume(task);
 }
 
 // A thread needs nothing from its parent. A process waits to learn whether it has its own memory.

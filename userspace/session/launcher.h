@@ -1,7 +1,8 @@
 // Starts a command and follows it and its descendants with ptrace, so that each program is probed
 // before its first allocation and scanned before its memory goes.
 //
-// It uses only stops that the kernel undoes when a tracer dies: no SIGSTOP and no breakpoint.
+// It uses only stops that the kernel undoes when a tracer dies: no SIGSTOP for a target, no
+// breakpoint.
 #pragma once
 
 #include <map>
