@@ -145,5 +145,18 @@ TEST_F(HistoryFaults, ABadFileIsNamedForWhatItIsAndLeftUntouched) {
   EXPECT_FALSE(fs::exists(scratch_ / "none"));
 }
 
+TEST_F(HistoryFaults, OutlivesTheReaderOfItsJsonLines) {
+  const std::string fifo = scratch_ / "lines";
+  RunTool({"mkfifo", fifo});
+  Child reader({"head", "-c", "1", fifo});
+  Child shop({Program("history/shop"), "."});
+  shop.AwaitStep();
+  Attachment attachment(shop, {"-o", history_, "--json-lines", fifo, "--interval", "100ms"});
+  attachment.mlbpf().AwaitOutput("ends early");
+  const Report report = attachment.Stop();
+  EXPECT_EQ(report.status, 125) << report.err;
+  EXPECT_EQ(report.json["snapshot"], Numbers().back());
+}
+
 }  // namespace
 }  // namespace mlbpf::test

@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "cli/leak_flags.h"
-#include "report/text.h"
+#include "report/finding_text.h"
 #include "session/resource_check.h"
 
 namespace mlbpf {
@@ -29,6 +30,8 @@ absl::StatusOr<SessionOptions> SessionOptionsOf(const CaptureFlags& flags) {
 absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int text_fd) {
   RETURN_IF_ERROR(CheckListenOptions(flags.listen));
   ASSIGN_OR_RETURN(OwnProcess self, OwnProcess::Prepare());
+  // The other outputs must outlive the reader of these lines.
+  if (!flags.recorder.lines_path.empty()) std::signal(SIGPIPE, SIG_IGN);
   std::unique_ptr<CaptureServer> server;
   if (!flags.listen.address.empty()) {
     ASSIGN_OR_RETURN(server, CaptureServer::Open(flags));

@@ -39,8 +39,8 @@ absl::StatusOr<ServiceHistory> ServiceHistory::Open(Options options) {
 }
 
 absl::Status ServiceHistory::EnsureOpen() {
-  // Someone who deletes the file to make room expects a new one.
-  if (access(options_.path.c_str(), F_OK) != 0) writer_.reset();
+  // Someone who deletes or rotates the file expects the service to go on at its path.
+  if (writer_ != nullptr && writer_->HasMoved()) writer_.reset();
   if (writer_ != nullptr) return absl::OkStatus();
   const absl::Status opened = OpenWriter();
   if (!absl::IsDataLoss(opened)) return opened;

@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -113,16 +114,18 @@ class HistoryView {
  public:
   ViewText Answer(const std::string& path, bool is_service, const std::string& route,
                   const ViewQuery& query) {
-    ASSIGN_OR_RETURN(HistoryReader opened, HistoryReader::Open(path));
-    ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> whole, opened.List());
+    ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open(path));
+    ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> whole, history.List());
     ASSIGN_OR_RETURN(const Summaries all, UpTo(QueryValue(query, "at", "last"), whole));
     if (route == "moment") return MomentText(all, is_service);
     // Only after that one, by which the page tells that its server is alive.
     const std::lock_guard lock(turn_);
-    // A reader decodes each stack once. What it knows holds until a snapshot is added.
+    // Decoded stacks hold until a snapshot is added. The file is not kept open, so that deleting it
+    // frees its space.
     const std::tuple state(path, whole.size(), whole.back().time);
-    if (std::exchange(reader_state_, state) != state) reader_.emplace(std::move(opened));
-    HistoryReader& history = *reader_;
+    if (std::exchange(rows_state_, state) != state) rows_ = {};
+    history.SwapRows(rows_);
+    const absl::Cleanup keep_rows = [&] { history.SwapRows(rows_); };
     if (route == "machine") return MachineText(history, all);
     const std::string id = QueryValue(query, "process", "");
     if (id.empty()) return absl::InvalidArgumentError(route + " needs process=PID.GENERATION");
@@ -215,8 +218,8 @@ class HistoryView {
   }
 
   std::mutex turn_;
-  std::optional<HistoryReader> reader_;
-  std::tuple<std::string, size_t, absl::Time> reader_state_;
+  DecodedRows rows_;
+  std::tuple<std::string, size_t, absl::Time> rows_state_;
   std::deque<SharedSnapshot> snapshots_;
   std::map<std::pair<absl::Time, std::string>, std::string> figures_;
 };

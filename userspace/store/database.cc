@@ -149,13 +149,19 @@ absl::Status Database::CopyRows(const char* table, const char* column, int64_t v
              });
 }
 
-absl::Status Database::Transaction(const std::function<absl::Status()>& body) {
-  RETURN_IF_ERROR(Run("BEGIN"));
+absl::Status Database::Transaction(const std::function<absl::Status()>& body, const char* begin) {
+  RETURN_IF_ERROR(Run(begin));
   absl::Status status = body();
   if (status.ok()) status = Run("COMMIT");
   // After some errors SQLite has rolled back by itself.
   if (!sqlite3_get_autocommit(connection_.get())) Run("ROLLBACK").IgnoreError();
   return status;
+}
+
+bool Database::HasMoved() {
+  int moved = 0;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
 }
 
 int64_t Database::FileSize() {

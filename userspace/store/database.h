@@ -62,7 +62,10 @@ class Database {
   absl::Status CopyRows(const char* table, const char* column, int64_t value, Database& to);
 
   // Commits if `body` succeeds, and otherwise leaves the file as it was.
-  absl::Status Transaction(const std::function<absl::Status()>& body);
+  absl::Status Transaction(const std::function<absl::Status()>& body, const char* begin = "BEGIN");
+
+  // Its path leads to another file or to none, so SQLite will not write it.
+  bool HasMoved();
 
   // These go through SQLite's descriptor, since closing another one would drop its locks.
   int64_t FileSize();

@@ -2,11 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <cstdlib>
 #include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/scratch_dir.h"
 #include "base/units.h"
 
 namespace mlbpf {
@@ -116,11 +115,9 @@ absl::StatusOr<Database> OpenChecked(const std::string& path) {
 // For a reader who may not undo a killed write in place. The copy lives as long as it is open.
 absl::StatusOr<Database> OpenRolledBackCopy(const std::string& path) {
   std::error_code error;
-  std::string directory = fs::temp_directory_path(error) / "mlbpf-XXXXXX";
-  if (mkdtemp(directory.data()) == nullptr) return ErrnoError("cannot make " + directory);
-  const absl::Cleanup remove = [&] { fs::remove_all(directory, error); };
+  ASSIGN_OR_RETURN(const ScratchDir directory, MakeScratchDir());
   const std::string original = fs::canonical(path, error);
-  const std::string copy = directory + "/history";
+  const std::string copy = *directory + "/history";
   for (const char* suffix : {"-journal", ""}) {
     if (!fs::copy_file(original + suffix, copy + suffix, error)) {
       return ErrnoError("cannot copy it to undo an interrupted write", error.value());
@@ -162,7 +159,9 @@ absl::StatusOr<Database> OpenHistoryToWrite(const std::string& path) {
   RETURN_IF_ERROR(CheckSize(database));
   // The journal stays SQLite's default: with a write-ahead log, readers would need to write too.
   // A writer seldom reads a page twice, so a larger cache would only fill up.
+  // Deleting the journal is the commit, and only EXTRA makes that outlive a power cut.
   RETURN_IF_ERROR(database.RunScript(
+      "PRAGMA synchronous = EXTRA; "
       "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -128"));
   if (database.FileSize() == 0) RETURN_IF_ERROR(MakeTables(database));
   return database;

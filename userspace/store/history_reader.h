@@ -26,6 +26,8 @@ class HistoryReader {
   absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks);
   // The bytes of a history file with only that snapshot. Nothing is decoded to make them.
   absl::StatusOr<std::string> Extract(int64_t number, bool with_blocks);
+  // For handing the stacks that it has decoded on to a later reader of the same snapshots.
+  void SwapRows(DecodedRows& rows) { std::swap(rows_, rows); }
 
  private:
   HistoryReader(std::string path, Database database)

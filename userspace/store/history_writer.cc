@@ -46,7 +46,7 @@ absl::StatusOr<HistoryWriter::Stored> HistoryWriter::Append(const Snapshot& snap
   if (!snapshot.name.empty()) RETURN_IF_ERROR(CheckName(snapshot.name));
   Stored stored;
   EncodedSnapshot encoded;
-  const absl::Status status = database_.Transaction([&]() -> absl::Status {
+  const auto write = [&]() -> absl::Status {
     ASSIGN_OR_RETURN(stored.number, InsertSummary(snapshot, final));
     ASSIGN_OR_RETURN(encoded, EncodeSnapshot(RowStorer(database_), snapshot, rows_));
     RETURN_IF_ERROR(database_.Run("INSERT INTO contents VALUES(?, ?, ?)",
@@ -54,8 +54,9 @@ absl::StatusOr<HistoryWriter::Stored> HistoryWriter::Append(const Snapshot& snap
                                    Blob{Compress(encoded.body)}}));
     if (final || !snapshot.name.empty()) RETURN_IF_ERROR(InsertBlocks(snapshot, stored));
     return keep_ ? Thin(stored) : absl::OkStatus();
-  });
-  RETURN_IF_ERROR(WithContext(status, path_));
+  };
+  // Without the lock, each statement that spills the cache would wait for a reader anew.
+  RETURN_IF_ERROR(WithContext(database_.Transaction(write, "BEGIN EXCLUSIVE"), path_));
   rows_ = std::move(encoded.rows);
   return stored;
 }
@@ -63,7 +64,6 @@ absl::StatusOr<HistoryWriter::Stored> HistoryWriter::Append(const Snapshot& snap
 absl::StatusOr<int64_t> HistoryWriter::InsertSummary(const Snapshot& snapshot, bool final) {
   using Value = Database::Value;
   const SnapshotSummary summary = Summarize(snapshot);
-  // It writes before it reads, so that it waits for a reader's lock instead of failing on it.
   return database_.Integer(
       "INSERT INTO snapshots(number, name, time_ns, final, processes, live_blocks, live_bytes, "
       "lost_bytes, rss_bytes, errors, dropped_events, untraced, growing, missed) "

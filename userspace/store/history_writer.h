@@ -26,6 +26,9 @@ class HistoryWriter {
   // Fails if `name` is malformed or taken.
   absl::Status CheckName(const std::string& name);
 
+  // The file has been deleted or replaced, and takes no more.
+  bool HasMoved() { return database_.HasMoved(); }
+
   // From the next snapshot on.
   void SetKeep(int64_t keep) { keep_ = keep; }
   // Snapshots then come with ascending numbers of their own.

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "gmock/gmock.h"
+#include "server/view_data.h"
 #include "store/history_reader.h"
 #include "tests/support/paths.h"
 #include "tests/support/snapshots.h"
@@ -87,6 +88,25 @@ TEST_F(HistoryOfService, SavesTheSnapshotThatMeetsDamageOrADeletedFile) {
   unlink(path_.c_str());
   EXPECT_TRUE(history.Append(SnapshotOf({}), false).ok());
   EXPECT_EQ(HistoryReader::Open(path_).value().List()->size(), 1);
+}
+
+TEST_F(HistoryOfService, GoesOnWithAFileThatHasTakenItsPlace) {
+  const std::string backup = Write();
+  ServiceHistory history = Open().value();
+  for (const auto& [replacement, next] : {std::pair(backup, 2), {"", 1}}) {
+    std::filesystem::rename(path_, scratch_ / "rotated");
+    ASSERT_TRUE(WriteFile(path_, replacement).ok());
+    EXPECT_EQ(history.Append(SnapshotOf({}), false).value().number, next);
+  }
+}
+
+TEST_F(HistoryOfService, IsNotKeptOpenByTheWebView) {
+  Write();
+  const ViewAnswerer view = ViewOfHistory([this] { return path_; }, /*is_service=*/true);
+  ASSERT_TRUE(view("machine", {}).ok());
+  for (const auto& descriptor : std::filesystem::directory_iterator("/proc/self/fd")) {
+    EXPECT_NE(std::filesystem::read_symlink(descriptor), path_);
+  }
 }
 
 TEST_F(HistoryOfService, LeavesANewerFormatAndAnotherKindOfFileAlone) {

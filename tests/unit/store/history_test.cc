@@ -1,9 +1,11 @@
 #include <filesystem>
 #include <random>
 
+#include "absl/time/clock.h"
 #include "codec/packing.h"
 #include "gmock/gmock.h"
 #include "report/json.h"
+#include "store/history_file.h"
 #include "store/history_reader.h"
 #include "store/history_writer.h"
 #include "store/when.h"
@@ -64,6 +66,27 @@ TEST_F(History, AnExtractHoldsOneWholeSnapshotAndNoOtherStack) {
       HistoryReader::OpenExtract(reader.Extract(2, false).value())->List()->at(0).has_blocks);
   EXPECT_TRUE(absl::IsNotFound(reader.Extract(3, false).status()));
   EXPECT_FALSE(HistoryReader::OpenExtract("<html>").ok());
+}
+
+TEST_F(History, WaitsForAStuckReaderOnlyOnce) {
+  std::vector<Site> sites;
+  for (uint32_t line = 1; line <= 5000; ++line)
+    sites.push_back(SiteOf(StackOf({{"grow", line}}), {1, 8}));
+  const Snapshot large = SnapshotOf({ProcessOf(sites)});
+  HistoryWriter writer = Writer();
+  Database reader = Database::Open(path_).value();
+  ASSERT_TRUE(reader.RunScript("BEGIN; SELECT count(*) FROM snapshots").ok());
+  const absl::Time start = absl::Now();
+  EXPECT_TRUE(absl::IsUnavailable(writer.Append(large, false).status()));
+  EXPECT_LT(absl::Now() - start, absl::Minutes(1));
+  ASSERT_TRUE(reader.RunScript("ROLLBACK").ok());
+  EXPECT_EQ(writer.Append(large, false).value().number, 1);
+}
+
+TEST_F(History, SyncsItsDirectoryAfterEachCommit) {
+  constexpr int kExtra = 3;
+  ASSERT_TRUE(WriteFile(path_, "").ok());
+  EXPECT_EQ(OpenHistoryToWrite(path_)->Integer("PRAGMA synchronous").value(), kExtra);
 }
 
 TEST_F(History, GivesBackEveryField) {
