@@ -54,6 +54,7 @@ endforeach()
 
 add_dependencies(commands_test leaky_example)
 add_dependencies(agent_test mlbpf-agent)
+target_link_libraries(agent_limits_test PRIVATE mlbpf_agent)
 add_dependencies(manual_test mlbpf-agent leaky_example)
 target_link_libraries(service_test PRIVATE mlbpf_store)
 
@@ -112,7 +113,6 @@ foreach(board mipsel mips64el arm64)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/board.sh ${board} ${PROJECT_BINARY_DIR} USES_TERMINAL)
   add_dependencies(boards board_${board})
 endforeach()
-add_dependencies(agent_bench mlbpf-agent)
 add_custom_target(mlbpf_for_arm64
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/build_for_arm64.sh ${PROJECT_BINARY_DIR}/arm64-full USES_TERMINAL)
 add_dependencies(mlbpf_for_arm64 web_packages)

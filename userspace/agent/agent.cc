@@ -40,15 +40,13 @@ absl::Status ReplaceFile(const std::string& path, std::string_view bytes) {
 absl::Status MakeWayFor(const std::string& path) {
   std::error_code error;
   const std::filesystem::file_status file = std::filesystem::symlink_status(path, error);
-  if (!exists(file)) return absl::OkStatus();
-  std::string start(kCaptureMagic.size(), '\0');
-  const ssize_t size = is_regular_file(file) ? read(OpenFile(path, O_RDONLY).value_or(Fd()).get(),
-                                                    start.data(), start.size())
-                                             : -1;
-  if (size != 0 && start != kCaptureMagic) {
+  if (!exists(file) || (is_regular_file(file) && std::filesystem::is_empty(path, error))) {
+    return absl::OkStatus();
+  }
+  if (!is_regular_file(file) || !IsCaptureFile(path)) {
     return absl::InvalidArgumentError(path + " is not a capture, so it will not be replaced");
   }
-  if (size == 0 || rename(path.c_str(), (path + ".old").c_str()) == 0) return absl::OkStatus();
+  if (rename(path.c_str(), (path + ".old").c_str()) == 0) return absl::OkStatus();
   return ErrnoError("cannot keep the last capture as " + path + ".old");
 }
 
@@ -93,7 +91,7 @@ Agent::Agent(AgentFlags flags, OwnProcess self, size_t buffer_bytes)
       started_(absl::Now()),
       buffer_(buffer_bytes) {}
 
-Agent::~Agent() { mailbox_.Close(); }
+Agent::~Agent() { TurnClientsAway(); }
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentFlags flags) {
   if (flags.capture_path.empty() && flags.port.address.empty()) {
@@ -128,7 +126,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentFlags flags) {
 }
 
 void Agent::Run(Driver& driver) {
-  driver_ = &driver;
+  Wrap(*session_, driver);
   watch_ = dynamic_cast<Watch*>(&driver);
   if (watch_ != nullptr) {
     Snapshot first = session_->TakeSnapshot();
@@ -143,19 +141,9 @@ void Agent::Run(Driver& driver) {
   Record(last_, /*final=*/true);
 }
 
-bool Agent::Advance() {
-  std::vector<Mailbox::Letter> letters = mailbox_.Take();
-  // A client expects all that happened before it asked to be known.
-  if (!letters.empty()) session_->HandleEvents();
-  const bool busy = driver_->Advance();
-  for (Mailbox::Letter& letter : letters) letter();
-  return busy || !letters.empty();
-}
-
 void Agent::Stopping() {
-  was_stopped_ = !driver_->Done();
-  mailbox_.Close();
-  driver_->Stopping();
+  was_stopped_ = !inner()->Done();
+  ServedDriver::Stopping();
 }
 
 void Agent::Record(Snapshot& snapshot, bool final) {
@@ -190,7 +178,12 @@ absl::StatusOr<int> Agent::Finish() {
                          sum.lost_bytes ? FormatSize(*sum.lost_bytes) + " proved lost" : "no scan",
                          ", ", FormatCount(sum.dropped_events, "event"),
                          " dropped. A workstation shows the rest."));
-  const absl::Status trouble = session_->Trouble();
+  absl::Status trouble = session_->Trouble();
+  if (IsWornOut()) {
+    trouble = absl::ResourceExhaustedError(
+        "the capture has ended, because its ring buffer can carry no more events on a 32-bit "
+        "kernel");
+  }
   if (!trouble.ok()) PrintError(trouble);
   AwaitPull();
   if (watch_ != nullptr) return written_.ok() ? kExitClean : kExitFailure;
@@ -211,7 +204,7 @@ std::string Agent::Status() const {
 
 absl::StatusOr<std::string> Agent::TakeSnapshot(const std::string& name) {
   int64_t number = 0;
-  RETURN_IF_ERROR(mailbox_.Call([&]() -> absl::Status {
+  RETURN_IF_ERROR(OnCaptureThread([&]() -> absl::Status {
     if (!name.empty()) RETURN_IF_ERROR(buffer_.CheckName(name));
     Snapshot snapshot = session_->TakeSnapshot(/*with_blocks=*/!name.empty());
     snapshot.name = name;
@@ -227,7 +220,7 @@ absl::StatusOr<std::string> Agent::Steer(const std::string& pid,
   if (watch_ == nullptr)
     return absl::FailedPreconditionError("only --all-pids can add and remove processes");
   ASSIGN_OR_RETURN(const int64_t number, Flags::ParseInteger(pid, 1, INT32_MAX));
-  RETURN_IF_ERROR(mailbox_.Call([&] { return (watch_->*change)(static_cast<pid_t>(number)); }));
+  RETURN_IF_ERROR(OnCaptureThread([&] { return (watch_->*change)(static_cast<pid_t>(number)); }));
   return "{}\n";
 }
 
@@ -243,10 +236,7 @@ AgentListener::Routes Agent::Routes() {
     return buffer_.Pull(last);
   };
   const auto quit = [this](Parameters&) -> Body {
-    RETURN_IF_ERROR(mailbox_.Call([this] {
-      quit_ = true;
-      return absl::OkStatus();
-    }));
+    RETURN_IF_ERROR(AskToQuit());
     return "{}\n";
   };
   return {{"GET status", {kJsonType, [this](Parameters&) { return Status(); }}},

@@ -10,8 +10,8 @@
 #include "agent/listener.h"
 #include "agent/memory_plan.h"
 #include "agent/snapshot_buffer.h"
-#include "api/mailbox.h"
 #include "front/command.h"
+#include "front/served_driver.h"
 #include "session/watch.h"
 
 namespace mlbpf {
@@ -27,7 +27,7 @@ struct AgentFlags {
 
 void AddAgentFlags(Flags& flags, AgentFlags* agent);
 
-class Agent final : private Driver {
+class Agent final : private ServedDriver {
  public:
   static absl::StatusOr<std::unique_ptr<Agent>> Start(AgentFlags flags);
   ~Agent() override;
@@ -40,18 +40,14 @@ class Agent final : private Driver {
   void Run(Driver& driver);
   // Keeps the final snapshot within reach for as long as it is nowhere else. The exit status.
   absl::StatusOr<int> Finish();
+  // Its ring buffer has carried all that it can, which has ended the capture.
+  bool IsWornOut() const { return session_->instruments().tracer.IsWornOut(); }
 
  private:
   Agent(AgentFlags flags, OwnProcess self, size_t buffer_bytes);
 
-  bool Advance() override;
-  void Tend() override { driver_->Tend(); }
-  bool WantsSnapshot() override { return driver_->WantsSnapshot(); }
-  absl::Duration Patience() const override { return driver_->Patience(); }
-  int wake_fd() const override { return mailbox_.fd(); }
-  bool Done() const override { return quit_ || driver_->Done(); }
+  bool Done() const override { return ServedDriver::Done() || IsWornOut(); }
   void Stopping() override;
-  absl::Duration Grace() const override { return driver_->Grace(); }
 
   AgentListener::Routes Routes();
   std::string Status() const;
@@ -64,12 +60,9 @@ class Agent final : private Driver {
   const OwnProcess self_;
   const absl::Time started_;
   SnapshotBuffer buffer_;
-  Mailbox mailbox_;
   std::unique_ptr<Session> session_;
   std::unique_ptr<AgentListener> listener_;  // Null without --listen.
-  Driver* driver_ = nullptr;
   Watch* watch_ = nullptr;
-  bool quit_ = false;
   bool was_stopped_ = false;
   absl::Status written_;
   Snapshot last_;

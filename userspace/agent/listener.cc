@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
@@ -17,7 +18,6 @@ namespace mlbpf {
 namespace {
 
 constexpr int kLargestRequest = 4096;
-constexpr int kPatienceSeconds = 30;
 // For an answer that is on its way when the agent ends.
 constexpr timeval kFarewell = {0, 200'000};
 
@@ -63,6 +63,7 @@ absl::StatusOr<std::unique_ptr<AgentListener>> AgentListener::Open(const AgentPo
       self->loop_.get(), nullptr, nullptr,
       LEV_OPT_REUSEABLE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_CLOSE_ON_FREE, -1, &address.any, size);
   if (socket == nullptr) return ErrnoError("cannot listen on " + port.address);
+  evhttp_set_timeout(self->http_.get(), port.patience_seconds);
   evhttp_bind_listener(self->http_.get(), socket);
   socklen_t bound_size = sizeof address;
   getsockname(evconnlistener_get_fd(socket), &address.any, &bound_size);
@@ -76,7 +77,6 @@ void AgentListener::Start(Routes routes) {
   routes_ = std::move(routes);
   evhttp_set_max_headers_size(http_.get(), kLargestRequest);
   evhttp_set_max_body_size(http_.get(), kLargestRequest);
-  evhttp_set_timeout(http_.get(), kPatienceSeconds);
   evhttp_set_gencb(
       http_.get(),
       [](evhttp_request* request, void* self) {
@@ -132,7 +132,12 @@ void AgentListener::Reply(evhttp_request* request) const {
   const int status = answer.ok() ? 200 : HttpStatusOf(answer.status());
   const std::string body = answer.ok() ? *std::move(answer) : ErrorBody(answer.status());
   evbuffer_add(evhttp_request_get_output_buffer(request), body.data(), body.size());
+  // Timeouts count from the time that the loop has cached, and the answer may have taken long.
+  event_base_update_cache_time(loop_.get());
+  bufferevent* stream = evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
   evhttp_send_reply(request, status, nullptr, nullptr);
+  // The client has no more to say, so the timeout for reading would cut a long answer off.
+  bufferevent_disable(stream, EV_READ);
 }
 
 }  // namespace mlbpf

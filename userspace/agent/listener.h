@@ -19,6 +19,7 @@ struct AgentPort {
   std::string address;  // A numeric HOST:PORT, or empty for not listening.
   std::string token;
   bool plain_http = false;
+  int patience_seconds = 30;  // With a client that makes no progress.
 };
 
 class AgentListener {

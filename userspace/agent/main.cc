@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "absl/strings/str_cat.h"
 #include "agent/agent.h"
 #include "front/dispatch.h"
@@ -10,6 +12,8 @@
 
 namespace mlbpf {
 namespace {
+
+bool starts_again = false;
 
 class AgentRun : public Command {
   void AddFlags(Flags& flags) override {
@@ -68,6 +72,7 @@ class AgentAllPids : public Command {
     ASSIGN_OR_RETURN(const std::unique_ptr<Watch> watch, Watch::Start(agent->session(), policy_));
     PrintNote("Watching every process.");
     agent->Run(*watch);
+    starts_again = agent->IsWornOut();
     return agent->Finish();
   }
 
@@ -97,9 +102,11 @@ const std::vector<CommandEntry> kAgentCommands = {
 }  // namespace mlbpf
 
 int main(int argc, char** argv) {
-  return mlbpf::RunProgram(
+  const int status = mlbpf::RunProgram(
       {"mlbpf-agent",
        "Captures leaks and bad frees on a board, for mlbpf on a workstation to name.",
        mlbpf::kAgentCommands},
       {argv + 1, argv + argc});
+  if (mlbpf::starts_again) execvp(argv[0], argv);
+  return status;
 }

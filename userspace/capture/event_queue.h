@@ -25,6 +25,7 @@ class EventQueue {
   int fd() const { return waiting_.get(); }
   // All events so far, in the order in which they happened.
   std::vector<Event> Take();
+  uint64_t bytes_read() const { return Shared(positions_[0]); }
 
  private:
   struct PartialCopy {

@@ -39,6 +39,9 @@ struct CaptureOptions {
   uint32_t max_blocks = kMaxBlocks;
   uint32_t max_sites = 262'144;
   TableSizes sizes;
+  // How many bytes may ever pass through the ring. libbpf and some kernels stall for good when a
+  // position of 32 bits wraps.
+  uint64_t ring_lifetime = sizeof(long) == 4 ? 0xf0000000 : UINT64_MAX;
 
   std::vector<Heap> heaps;     // Besides malloc. Their ids count from 1.
   std::string object;          // If set, only this file's allocator is probed.

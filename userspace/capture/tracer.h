@@ -26,6 +26,7 @@ class Tracer {
   ProbeMaps& maps() { return *maps_; }
   RecordStore& records() { return *records_; }
   EventQueue& events() { return *events_; }
+  bool IsWornOut() const { return events_->bytes_read() > options_.ring_lifetime; }
   LinkCloser& closer() { return closer_; }
   LinkTable& links() { return *links_; }
 
