@@ -34,9 +34,10 @@ uint64_t AddressOf(int fd, const std::string& name) {
 
 class SymbolizerTest : public testing::Test {
  protected:
-  // "function file", or the error.
+  // "function file", or the error. Each call asks about another byte, since only an address that
+  // has no name yet reaches the child.
   std::string NameMalloc(Symbolizer& symbolizer) {
-    const auto names = symbolizer.NameCode(libc_, {AddressOf(libc_.fd, "malloc")});
+    const auto names = symbolizer.NameCode(libc_, {AddressOf(libc_.fd, "malloc") + asked_++});
     if (!names.ok()) return std::string(names.status().message());
     return names->at(0).back().function + " " + names->at(0).back().file;
   }
@@ -45,6 +46,7 @@ class SymbolizerTest : public testing::Test {
   const Fd file_ = OpenFile(test::kLibc, O_RDONLY).value();
   const ModuleFile libc_ = {file_.get(), -1, test::kLibc};
   Symbolizer symbolizer_{{}};
+  uint64_t asked_ = 0;
 };
 
 TEST_F(SymbolizerTest, ReadsElfAsTheLocalReaderDoes) {
