@@ -26,8 +26,8 @@ void StartWatching(Board& board) {
         "echo +memory >cgroup.subtree_control && mkdir agent && mkfifo /tmp/steps",
         "/holders <>/tmp/steps >/tmp/said & holders=$!",
         "until grep -qs step /tmp/said; do sleep 1; done",
-        "(echo 0 >agent/cgroup.procs; exec mlbpf-agent attach $holders --interval 5s "
-        "-o /tmp/capture) >/dev/null 2>/tmp/log &",
+        "options='--interval 5s -o /tmp/capture'",
+        "(echo 0 >agent/cgroup.procs; exec mlbpf-agent attach $holders $options) >/tmp/log 2>&1 &",
         "until grep -qs Tracing /tmp/log; do sleep 1; done", "echo >/tmp/steps"}) {
     const Outcome outcome = board.Run(line);
     if (outcome.status != 0) throw std::runtime_error(absl::StrCat(line, ": ", outcome.out));
