@@ -40,7 +40,8 @@ class HistoryFaults : public HistoryTest {
     EXPECT_TRUE(std::ranges::includes(held, announced))
         << testing::PrintToString(announced) << " were announced, but it holds "
         << testing::PrintToString(held);
-    EXPECT_THAT(RunTool({"sqlite3", history_, "PRAGMA integrity_check"}),
+    // A capture may still be writing.
+    EXPECT_THAT(RunTool({"sqlite3", "-cmd", ".timeout 30000", history_, "PRAGMA integrity_check"}),
                 testing::ElementsAre("ok"));
   }
 };
