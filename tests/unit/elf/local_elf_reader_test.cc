@@ -51,7 +51,7 @@ Places PlacesOf(const std::vector<T>& items) {
 
 TEST(LocalElfReader, SymbolsAgreeWithReadelf) {
   for (const std::string& path :
-       test::Command{kLibc, kLibc32, kLibstdcxx, test::BuildPath("tests/elf_unit")}) {
+       test::Command{kLibc, kLibc32, kLibstdcxx, test::BuildPath("mlbpf")}) {
     Places expected;
     for (const auto& row : Readelf("--syms", path)) {
       if (row.size() < 8 || (row[3] != "FUNC" && row[3] != "OBJECT")) continue;
