@@ -37,8 +37,7 @@ void StartWatching(Board& board) {
 void MeasureMemory(int seconds, Targets& targets) {
   const TempDir scratch;
   std::filesystem::create_directory(scratch / "overlay");
-  Compile({"aarch64-linux-gnu-gcc", "-D_GNU_SOURCE", "-I" + SourcePath("tests/programs")},
-          "boards/holders.c", scratch / "overlay/holders");
+  Compile({"aarch64-linux-gnu-gcc"}, "boards/holders.c", scratch / "overlay/holders");
   Board board({"arm64", BuildPath(""), scratch / "overlay"});
   StartWatching(board);
   for (int waited = 0; waited < 900; waited += 5) {

@@ -52,12 +52,8 @@ const Build kGlibc32 = {"glibc_32",
                         {"g++-12", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"}};
 
 std::string Make(const Build& build, const std::string& source, const TempDir& dir) {
-  const std::string programs = SourcePath("tests/programs");
-  RunTool(build.compiler +
-          Command{"-O2", "-g", "-fno-builtin", "-pthread", "-D_GNU_SOURCE", "-I", programs,
-                  programs + "/allocators/" + source, "-o", dir / "program", "-Wl,--no-as-needed"} +
-          build.libraries);
-  return dir / "program";
+  return Compile(build.compiler + Command{"-g", "-pthread", "-Wl,--no-as-needed"},
+                 "allocators/" + source, dir / "program", build.libraries);
 }
 
 Report MakeAndTrace(const Build& build, const std::string& source, const Command& options = {}) {

@@ -92,8 +92,7 @@ TEST_F(History, ADiffMatchesSitesAcrossRestartsAndBuilds) {
 
 TEST_F(History, AGateCannotPassOnAnUntracedProcess) {
   const std::string stripped =
-      Compile({"gcc", "-static", "-s", "-D_GNU_SOURCE", "-I" + SourcePath("tests/programs")},
-              "history/shop.c", scratch_ / "stripped");
+      Compile({"gcc", "-static", "-s"}, "history/shop.c", scratch_ / "stripped");
   for (const char* letters : {"t", "llll"})
     RunMlbpf({"run", "-o", history_, "--", stripped, letters});
   const Outcome gate = RunMlbpf({"diff", At("1"), At("2"), "--max-growth", "1"});

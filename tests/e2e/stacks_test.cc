@@ -131,8 +131,7 @@ TEST(FramePointers, FindTheSameSites) {
 TEST(KnownWalks, NeverTakeOneStackForAnother) {
   const TempDir scratch;
   for (const char* frames : {"-fomit-frame-pointer", "-fno-omit-frame-pointer"}) {
-    const std::string program = Compile({"gcc", frames, "-I" + SourcePath("tests/programs")},
-                                        "overhead/scaled.c", scratch / "scaled");
+    const std::string program = Compile({"gcc", frames}, "overhead/scaled.c", scratch / "scaled");
     for (const int stacks : {2, 500}) {
       const Report report =
           Trace({}, {program, "blocks", std::to_string(20 * stacks), std::to_string(stacks)});

@@ -128,8 +128,7 @@ TEST(Verdicts, MuslJudgesAsGlibcDoes) {
   for (const std::string name : kPortableCases) {
     SCOPED_TRACE(name);
     const Report report =
-        Trace({}, {Compile({"musl-gcc", "-D_GNU_SOURCE", "-I" + SourcePath("tests/programs")},
-                           "leaks/" + name + ".c", scratch / name)});
+        Trace({}, {Compile({"musl-gcc"}, "leaks/" + name + ".c", scratch / name)});
     ExpectVerdicts(report, report.process(), AtExit(name));
   }
 }

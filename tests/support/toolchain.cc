@@ -15,9 +15,13 @@ std::vector<std::string> RunTool(const Command& command) {
   return absl::StrSplit(outcome.out, '\n', absl::SkipEmpty());
 }
 
-std::string Compile(const Command& compiler, const std::string& source, const std::string& output) {
+std::string Compile(const Command& compiler, const std::string& source, const std::string& output,
+                    const Command& libraries) {
+  const std::string programs = SourcePath("tests/programs/");
   RunTool(compiler +
-          Command{"-O2", "-fno-builtin", SourcePath("tests/programs/" + source), "-o", output});
+          Command{"-O2", "-fno-builtin", "-D_GNU_SOURCE", "-I" + programs, programs + source, "-o",
+                  output} +
+          libraries);
   return output;
 }
 

@@ -14,8 +14,9 @@ inline constexpr char kLibc[] = "/lib/x86_64-linux-gnu/libc.so.6";
 // Gives the lines of standard output. Throws unless the command succeeds.
 std::vector<std::string> RunTool(const Command& command);
 
-// Compile({"gcc", "-static"}, "names/realigned.c", dir / "program") gives the last argument.
-std::string Compile(const Command& compiler, const std::string& source, const std::string& output);
+// Compile({"gcc", "-static"}, "names/realigned.c", dir / "program") gives the output's path.
+std::string Compile(const Command& compiler, const std::string& source, const std::string& output,
+                    const Command& libraries = {});
 
 // As readelf prints it.
 std::string BuildIdOf(const std::string& path);
