@@ -7,7 +7,6 @@
 // next takes over, and user space adds another behind it.
 struct Shard {
   __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(map_flags, BPF_F_NO_PREALLOC);
   __uint(max_entries, 1);
   __uint(key_size, sizeof(struct BlockKey));
   __uint(value_size, sizeof(struct Block));  // Or that of a GuardedBlock.

@@ -8,13 +8,14 @@ namespace mlbpf {
 size_t PlanMemory(int64_t bytes, SessionOptions& options) {
   // The agent's own code and data.
   constexpr int64_t kProgramBytes = 4 << 20;
-  // An entry of the kernel's hash with its bucket, and its copy during a scan.
+  // An entry of the kernel's hash with its guard and its bucket, and its copy during a scan.
   constexpr int64_t kBlockBytes = 128 + 24 + 40;
 
   const auto room = static_cast<uint32_t>(bytes - kProgramBytes);
   const auto megabytes = room >> 20;
   CaptureOptions& capture = options.capture;
   capture.max_blocks = room / 5 * 4 / kBlockBytes;
+  capture.reserves_blocks = true;
   capture.max_sites = 128 * megabytes;
   capture.sizes = {.processes = std::min<uint32_t>(128 + 8 * megabytes, abi::kMaxProcesses),
                    .probes = 1024,

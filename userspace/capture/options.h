@@ -37,6 +37,9 @@ struct CaptureOptions {
   uint64_t min_size = 0;
   uint64_t max_size = UINT64_MAX;
   uint32_t max_blocks = kMaxBlocks;
+  // Takes a shard's memory at once. A block then costs a quarter less than if it is allocated
+  // alone.
+  bool reserves_blocks = false;
   uint32_t max_sites = 262'144;
   TableSizes sizes;
   // How many bytes may ever pass through the ring. libbpf and some kernels stall for good when a

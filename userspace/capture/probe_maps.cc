@@ -137,9 +137,9 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
   SetSizes(options_, *skeleton);
   settings.checks_overflows = options_.checks_overflows;
   settings.watches_site = !options_.watched_site.empty();
-  if (options_.checks_overflows) {
-    bpf_map__set_value_size(bpf_map__inner_map(skeleton->maps.shards), sizeof(abi::GuardedBlock));
-  }
+  bpf_map* shard = bpf_map__inner_map(skeleton->maps.shards);
+  bpf_map__set_map_flags(shard, ShardFlags(options_));
+  if (options_.checks_overflows) bpf_map__set_value_size(shard, sizeof(abi::GuardedBlock));
   if (settings.watches_site) {
     bpf_map__set_max_entries(skeleton->maps.judged_stacks, options_.max_sites);
     bpf_map__set_max_entries(skeleton->maps.watched_ends, 4 * options_.sizes.processes);

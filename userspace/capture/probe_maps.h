@@ -29,6 +29,11 @@ class IndexPool {
   std::vector<uint32_t> given_back_;
 };
 
+// The kernel takes only shards whose flags are those that the programs were loaded with.
+inline uint32_t ShardFlags(const CaptureOptions& options) {
+  return options.reserves_blocks ? 0 : BPF_F_NO_PREALLOC;
+}
+
 class ProbeMaps {
  public:
   // The options must outlive it, with nothing left to decide.

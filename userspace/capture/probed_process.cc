@@ -22,6 +22,7 @@ pid_t OldestLiveThread(pid_t pid, pid_t except) {
 absl::StatusOr<std::unique_ptr<ProbedProcess>> ProbedProcess::Create(Tracer& tracer, pid_t pid) {
   Fd pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (!pidfd.valid()) return ErrnoError(absl::StrCat("cannot open pid ", pid));
+  RETURN_IF_ERROR(tracer.records().Open());
   const std::optional<uint32_t> slot = tracer.maps().free_slots().Take();
   if (!slot) {
     return absl::ResourceExhaustedError(absl::StrCat("more than ", tracer.options().sizes.processes,

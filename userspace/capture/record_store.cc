@@ -38,24 +38,30 @@ absl::StatusOr<std::unique_ptr<RecordStore>> RecordStore::Create(ProbeMaps& maps
                                                                  uint32_t max_blocks) {
   std::unique_ptr<RecordStore> store(new RecordStore(maps, max_blocks));
   RETURN_IF_ERROR(store->freed_.Map(maps.skeleton().maps.freed_blocks));
-  RETURN_IF_ERROR(store->AddShards(1));
-  store->grower_ = std::jthread([&maps, self = store.get()](const std::stop_token& stop) {
+  return store;
+}
+
+absl::Status RecordStore::Open() {
+  if (grower_.joinable()) return absl::OkStatus();
+  RETURN_IF_ERROR(AddShards(1));
+  grower_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any stopped;
     do {
       // If the kernel has no memory for a shard, the probes count what they drop.
-      self->AddShards(Shared(maps.skeleton().bss->filling_shard) + 2).IgnoreError();
+      AddShards(Shared(maps_.skeleton().bss->filling_shard) + 2).IgnoreError();
     } while (!stopped.wait_for(lock, stop, kGrowthCheck, [&] { return stop.stop_requested(); }));
   });
-  return store;
+  return absl::OkStatus();
 }
 
 absl::Status RecordStore::AddShards(size_t count) {
   while (shards_.size() < std::min(count, kShardSizes.size()) && room_left_ > 0) {
     const auto index = static_cast<uint32_t>(shards_.size());
     const uint32_t size = std::min(kShardSizes[index], room_left_);
-    const bpf_map_create_opts options = {.sz = sizeof options, .map_flags = BPF_F_NO_PREALLOC};
+    const bpf_map_create_opts options = {.sz = sizeof options,
+                                         .map_flags = ShardFlags(maps_.options())};
     const int shard = bpf_map_create(BPF_MAP_TYPE_HASH, "blocks", sizeof(abi::BlockKey),
                                      HasGuards() ? sizeof(abi::GuardedBlock) : sizeof(abi::Block),
                                      size, &options);

@@ -32,6 +32,9 @@ RawFreedBlock FromWire(const abi::FreedBlock& record);
 class RecordStore {
  public:
   static absl::StatusOr<std::unique_ptr<RecordStore>> Create(ProbeMaps& maps, uint32_t max_blocks);
+  // Needed before any probe goes on. It takes the memory for blocks, and so comes after the loading
+  // of all programs, which holds megabytes of the kernel's types for a moment.
+  absl::Status Open();
 
   // A block that stays allocated throughout is visited exactly once.
   absl::Status ForEachBlock(ProgramId program, const std::function<void(const RawBlock&)>& visit);

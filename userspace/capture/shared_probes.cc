@@ -11,6 +11,7 @@ absl::StatusOr<std::unique_ptr<SharedProbes>> SharedProbes::Create(Tracer& trace
                         "--exact would also probe the processes outside this PID namespace"),
                     "Run it on the host, or trace single processes exactly with --pin");
   }
+  RETURN_IF_ERROR(tracer.records().Open());
   return std::unique_ptr<SharedProbes>(new SharedProbes(tracer));
 }
 
