@@ -6,7 +6,7 @@
 
 #include "bpf/known_walks.h"
 
-enum { kSentWays = 4 };
+enum { kSentWays = 16 };
 enum Outcome { kWalking, kWhole, kTruncated, kUndescribed };
 
 struct {
@@ -43,7 +43,8 @@ struct {
   __type(value, struct CachedRule);
 } rule_cache SEC(".maps");
 
-// Ids whose frames user space has. Forgetting one only costs sending it again.
+// Ids whose frames user space has. Forgetting one costs sending it again, and waking the reader.
+// Narrower sets would begin to overflow while the table is half empty.
 struct SentSet {
   __u64 ways[kSentWays];
 };
@@ -86,14 +87,18 @@ struct Walker {
 #endif
 
 static __always_inline struct SentSet* sent_set(__u64 stack) {
-  const __u32 index = (stack >> 32) & (cache_size - 1);
+  const __u32 index = (stack >> 32) & (cache_size / 4 - 1);
   return bpf_map_lookup_elem(&sent_stacks, &index);
 }
 
-static __always_inline bool was_sent(__u64 stack) {
+__noinline int was_sent(__u64 stack) {
   const struct SentSet* set = sent_set(stack);
-  return set && (set->ways[0] == stack || set->ways[1] == stack || set->ways[2] == stack ||
-                 set->ways[3] == stack);
+  if (!set) return false;
+#pragma unroll
+  for (int way = 0; way < kSentWays; ++way) {
+    if (set->ways[way] == stack) return true;
+  }
+  return false;
 }
 
 static __always_inline void note_sent(__u64 stack) {

@@ -61,7 +61,7 @@ void SetSizes(const CaptureOptions& options, probes_bpf& skeleton) {
                                   {maps.events, sizes.ring_bytes},
                                   {maps.rule_cache, sizes.cache},
                                   {maps.known_walks, kOnX86 ? sizes.cache / 4 : 1},
-                                  {maps.sent_stacks, sizes.cache},
+                                  {maps.sent_stacks, sizes.cache / 4},
                                   {maps.freed_blocks, sizes.cache / 2},
                                   {maps.stores, options.watches_word ? 4096 : 1},
                                   {maps.sites, options.max_sites}}) {
