@@ -169,6 +169,13 @@ static __always_inline bool fill_window(struct Thread* thread, __u64 address) {
   return ok;
 }
 
+// The verifier takes no load on MIPS that may be unaligned, so there a word is read by bytes.
+#ifdef ABI_MIPS
+typedef __u64 WindowWord __attribute__((aligned(1)));
+#else
+typedef __u64 WindowWord;
+#endif
+
 // One bulk read costs about as much as one word, so stacks are read through the window.
 static __always_inline __u64 read_stack(struct Thread* thread, __u64 address) {
   __u64 offset = address - thread->window.address;
@@ -176,7 +183,9 @@ static __always_inline __u64 read_stack(struct Thread* thread, __u64 address) {
     if (!fill_window(thread, address)) return 0;
     offset = 0;
   }
-  return to_word(thread, *(__u64*)&thread->window.bytes[offset & (kChunkBytes - 1)]);
+  // Without the variable, clang would keep the alignment of the bytes.
+  const WindowWord* word = (const void*)&thread->window.bytes[offset & (kChunkBytes - 1)];
+  return to_word(thread, *word);
 }
 
 static __always_inline __u64 mix(__u64 hash, __u64 value) {
