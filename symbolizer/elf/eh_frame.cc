@@ -204,7 +204,7 @@ void AppendFunction(Dwarf_CFI* cfi, AddressRange function, const Machine& machin
     // A handler returns to the trampoline's first byte, and return addresses are looked up less
     // one.
     const bool needs_lead = row.rule == CfaRule::kSignal && address == function.start &&
-                            (rows.empty() || rows.back().address < address);
+                            address > (rows.empty() ? 0 : rows.back().address);
     AppendRow(rows, address - needs_lead, row);
     address = std::min(end, function.end);
   }
@@ -215,8 +215,9 @@ void AppendFunction(Dwarf_CFI* cfi, AddressRange function, const Machine& machin
 // information. Nothing calls an entry point, so a stack that gets there is whole.
 void MarkEntryPoint(uint64_t entry, std::vector<UnwindRow>& rows) {
   constexpr uint64_t kEntryCodeBytes = 80;
+  if (entry == 0 || entry > UINT64_MAX - kEntryCodeBytes) return;
   auto next = std::ranges::upper_bound(rows, entry, {}, &UnwindRow::address);
-  if (entry == 0 || (next != rows.begin() && std::prev(next)->rule != CfaRule::kUnknown)) return;
+  if (next != rows.begin() && std::prev(next)->rule != CfaRule::kUnknown) return;
   if (next == rows.end() || next->address - entry > kEntryCodeBytes) {
     next = rows.insert(next, {.address = entry + kEntryCodeBytes});
   }

@@ -159,5 +159,18 @@ TEST(EhFrame, TheLoadersCallOfConstructorsIsOutermost) {
   }
 }
 
+TEST(EhFrame, RowsStayInOrderAtBothEndsOfTheAddressSpace) {
+  for (const char* place : {"-Wl,-Ttext=0", "-Wl,--entry=0xffffffffffffffff"}) {
+    SCOPED_TRACE(place);
+    const test::TempDir dir;
+    const UnwindTable table = TableOf(test::Compile({"gcc", "-nostdlib", "-static", place},
+                                                    "names/trampoline.s", dir / "program"));
+    EXPECT_TRUE(std::ranges::is_sorted(table.rows, {}, &UnwindRow::address));
+    ASSERT_EQ(table.functions.size(), 1);
+    EXPECT_EQ(RowAt(table, table.functions[0].start), MakeRow(CfaRule::kSignal, 160));
+    EXPECT_EQ(table.rows.back(), UnwindRow{.address = table.functions[0].end});
+  }
+}
+
 }  // namespace
 }  // namespace mlbpf
