@@ -116,7 +116,8 @@ class GrowthTracker::ProcessTrack {
  public:
   void Observe(const Snapshot& snapshot, Process& process) {
     KeepPeaks(process.os);
-    const std::vector<SiteTrack*> tracks = FindSites(process);
+    std::vector<SiteTrack*> tracks;
+    for (const Site& site : process.sites) tracks.push_back(FindSite(process, site));
     // What a program frees on its way out says nothing about how it ran.
     const bool measured = process.coverage != Coverage::kCounters || process.os.vm_bytes > 0;
     if (!process.ended && measured) Sample(snapshot.monotonic_ns, process, tracks);
@@ -171,16 +172,13 @@ class GrowthTracker::ProcessTrack {
     }
   }
 
-  // Null for an estimate, which is no series, and for a site that holds nothing.
-  std::vector<SiteTrack*> FindSites(const Process& process) {
-    std::vector<SiteTrack*> tracks;
-    for (const Site& site : process.sites) {
-      const bool followed = !site.estimated && site.live.blocks > 0;
-      tracks.push_back(
-          followed ? &sites_.try_emplace({site.stack, site.heap}, timeline_.size()).first->second
-                   : nullptr);
-    }
-    return tracks;
+  // Null for an estimate, which is no series, for a site that holds nothing, and for one that is
+  // first seen when no sample will follow.
+  SiteTrack* FindSite(const Process& process, const Site& site) {
+    if (site.estimated || site.live.blocks <= 0) return nullptr;
+    const std::pair key(site.stack, site.heap);
+    if (process.ended && !sites_.contains(key)) return nullptr;
+    return &sites_.try_emplace(key, timeline_.size()).first->second;
   }
 
   void Sample(uint64_t monotonic_ns, const Process& process,
@@ -270,7 +268,7 @@ class GrowthTracker::MachineTrack {
     std::map<std::string, int64_t> sizes;
     for (const SlabCache& cache : machine.slabs) {
       sizes[cache.name] += cache.bytes;
-      caches_.try_emplace(cache.name, timeline_.size());
+      caches_.try_emplace(cache.name, timeline_.size()).first->second.ExpectChange();
     }
     for (auto& [name, series] : caches_) series.Add(sizes[name]);
     timeline_.Add(snapshot.monotonic_ns);

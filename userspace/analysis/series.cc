@@ -16,12 +16,13 @@ Series::Series(uint32_t zeros) : size_(zeros) {
   if (zeros > 0) runs_.push_back({0, 0, 0});
 }
 
+void Series::ExpectChange() { runs_.reserve(128); }
+
 void Series::Add(double value) {
   if (size_ == 0) origin_ = value;
   if (size_ == 0 || value != last_) {
     if (runs_.size() % 32 == 0) MergeOldRuns();
-    // A figure that keeps changing gets its room at once, so that mlbpf's own memory stays level.
-    if (runs_.size() == 4) runs_.reserve(128);
+    if (runs_.size() == 4) ExpectChange();
     const auto offset = static_cast<float>(value - origin_);
     runs_.push_back({size_, offset, offset});
   }

@@ -20,6 +20,9 @@ class Series {
   // Starts with `zeros` samples of 0, for a figure that appears late.
   explicit Series(uint32_t zeros);
 
+  // Takes at once the room that a changing figure needs, so that mlbpf's own memory stays level.
+  // Add does so at the fifth value, which for a figure that seldom changes may be hours away.
+  void ExpectChange();
   void Add(double value);
 
   uint32_t size() const { return size_; }

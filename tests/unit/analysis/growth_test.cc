@@ -126,6 +126,17 @@ TEST_F(GrowthTest, TheScanAtTheEndJudgesTheGrowthBeforeIt) {
   EXPECT_FALSE(process().growth.seconds_left.has_value());
 }
 
+TEST_F(GrowthTest, ASiteFirstSeenAtTheEndHasNoTrend) {
+  Run([&](int64_t t) { AddSite(1, t * kMiB); });
+  Run([&](int64_t) {
+    process().ended = true;
+    AddSite(2, 90 * kMiB);
+    AddSite(1, 30 * kMiB);
+  });
+  EXPECT_FALSE(process().sites[0].growing);
+  EXPECT_TRUE(process().sites[1].growing);
+}
+
 TEST_F(GrowthTest, ASmallLeakShowsBesideALargeSawtooth) {
   Run([&](int64_t t) {
     Scan(AddSite(1, 1 + t % 7 * kMiB), 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <iostream>
 
 #include "gtest/gtest.h"
@@ -148,6 +149,14 @@ TEST(Series, CellsMatchTheSamplesThatTheyReplace) {
     }
     ASSERT_LT(samples.end() - start, width);
   }
+}
+
+TEST(Series, AFigureThatIsExpectedToChangeTakesNoMoreRoomWhenItDoes) {
+  Series seldom(3);
+  seldom.ExpectChange();
+  const size_t at_first = seldom.bytes_held();
+  for (int minute = 0; minute < 1440; ++minute) seldom.Add(std::floor(minute / 60.0));
+  EXPECT_EQ(seldom.bytes_held(), at_first);
 }
 
 TEST(Series, AMonthOfMinutesFitsInSixKiB) {
