@@ -116,11 +116,13 @@ TEST(Budget, TheCapHoldsAndAGrowingProcessTakesAPlace) {
   Quiet first;
   Watched watched({"--max-probed", "1"});
   watched.Until(first.pid(), "since-attach");
+  EXPECT_THAT(watched.service().Ask({"report", "@first"}).out,
+              HasSubstr("waiting for its turn: probes go on"));
   first.Order("l");
   watched.Now(first.pid());
   Quiet second;
   EXPECT_THAT(watched.Until(second.pid(), "counters")["coverage_reason"].get<std::string>(),
-              HasSubstr("waiting for its turn"));
+              HasSubstr("waiting for its turn: --max-probed is 1"));
   EXPECT_FALSE(second.IsProbed());
 
   second.Order("g");

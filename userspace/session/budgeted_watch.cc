@@ -272,7 +272,10 @@ class BudgetedWatch : public Watch {
       return absl::StrCat("too busy to trace all the time; ",
                           FormatCount(subject.known.overhead.windows, "window"), " so far");
     }
-    return absl::StrCat("waiting for its turn: ", rationer_.max_probed(), " are traced at once");
+    if (rationer_.FreePlaces() > 0) {
+      return "waiting for its turn: probes go on as the budget allows";
+    }
+    return absl::StrCat("waiting for its turn: --max-probed is ", rationer_.max_probed());
   }
 
   Process Unprobed(const Subject& subject) const {

@@ -76,6 +76,11 @@ int Rationer::max_probed() const {
                                                                    : kMaxProbedWithPerf);
 }
 
+int Rationer::FreePlaces() const {
+  const auto pinned = std::ranges::count(probed_, Treatment::kPinned, &Subject::treatment);
+  return max_probed() - (std::ssize(probed_) - pinned);
+}
+
 double Rationer::Rate() const { return policy_.budget * kSpentShare; }
 
 double Rationer::WindowCost(const Subject& subject) const {
@@ -163,7 +168,7 @@ void Rationer::Rotate(const std::vector<Subject*>& waiting) {
   std::ranges::sort(budgeted, std::greater(), [&](const Subject* subject) {
     return std::pair(Claim(*subject, now_), subject->stint->began);
   });
-  int places = max_probed() - std::ssize(budgeted);
+  int places = FreePlaces();
   for (; places < 0; ++places, budgeted.pop_back()) Stop(*budgeted.back());
 
   starting_.clear();

@@ -14,6 +14,8 @@ class Rationer {
   Rationer(Stints& stints, Subjects& subjects, const Policy& policy, LinkMethod method);
 
   int max_probed() const;
+  // Pinned subjects take none. Negative while more are probed than max_probed allows.
+  int FreePlaces() const;
   bool HasWindow() const { return window_ != nullptr; }
 
   // Call it about once a second, after the subjects' pulses were read.
