@@ -80,6 +80,13 @@ TEST_F(TwoProcessors, WatchSiteNamesTheCopy) {
       << report.err;
 }
 
+// On one processor, the wait for a new stack's verdict can run out.
+TEST_F(Kernel, WatchSiteOfAnAbsentFunctionMissesNoBlock) {
+  const Report report = Trace({"--watch-site", "absent"}, {Program("stomp/overruns"), "usable"});
+  EXPECT_THAT(report.err, testing::HasSubstr("was allocated in absent"));
+  EXPECT_THAT(report.err, testing::Not(testing::HasSubstr("hold up the program")));
+}
+
 TEST_F(Kernel, WatchNamesTheBadWriter) {
   Child target({Program("stomp/writers")});
   target.AwaitStep();

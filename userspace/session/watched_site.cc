@@ -37,14 +37,16 @@ absl::Status WatchedSite::Trouble() const {
   if (wanted.empty() || has_matched_) return WithContext(failure_, "--watch-site");
   return WithHint(
       absl::NotFoundError("--watch-site: no block of glibc's was allocated in " + wanted),
-      "Spell it as a report does. A C++ function may leave out its parameters");
+      "Spell it as a report does. A C++ function may leave out its parameters. If it ends in a "
+      "tail call of malloc it has no frame, so name its caller");
 }
 
 std::string WatchedSite::Remark() const {
   const int64_t unwatched = CountUnwatchedBlocks(tracer_.maps());
-  if (unwatched == 0) return "";
-  return absl::StrCat("--watch-site: ", FormatCount(unwatched, "block"),
-                      " went unwatched, or were watched late, so as not to hold up the program");
+  // The count includes blocks whose stack had not been judged yet.
+  if (unwatched == 0 || !has_matched_) return "";
+  return absl::StrCat("--watch-site: up to ", FormatCount(unwatched, "block"),
+                      " got a watchpoint late or never, so as not to hold up the program");
 }
 
 }  // namespace mlbpf
