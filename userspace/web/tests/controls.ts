@@ -7,9 +7,15 @@ const span = (page: Page, key: string) => (stateOf(page, key) ?? "").split("-").
 const length = (page: Page, key: string) => span(page, key)[1] - span(page, key)[0];
 
 async function graph(page: Page) {
-  const canvas = page.locator(".graph canvas");
+  const paintHatching = (colour: string) =>
+    page.evaluate((value) => document.documentElement.style.setProperty("--hatch", value), colour);
+  const hatched = async () => (await pixelsOf(page.locator(".graph canvas"), "hatch", 4)).count;
+  // The theme's grey also appears where the edge of the RSS line lies on a grid line.
+  await paintHatching("#ff00ff");
+  await page.keyboard.press("j");
+  await page.keyboard.press("Enter");
   await page.getByText("thinned history").waitFor();
-  await until("the hatching", async () => (await pixelsOf(canvas, "hatch", 4)).count > 100);
+  await until("the hatching", async () => (await hatched()) > 100);
   assert.deepEqual(await page.locator(".u-label").allTextContents(), [
     "Time",
     "RSS",
@@ -35,7 +41,8 @@ async function graph(page: Page) {
     for (let i = 0; i < 160; ++i)
       area.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight" }));
   });
-  await until("no hatching", async () => (await pixelsOf(canvas, "hatch", 4)).count < 20);
+  await until("no hatching", async () => (await hatched()) === 0);
+  await paintHatching("");
   await page.keyboard.press("0");
   await until("the whole graph", () => !stateOf(page, "zoom"));
 }
@@ -152,8 +159,6 @@ async function linksAndThemes(page: Page) {
 export async function useEveryControl(page: Page, link: string) {
   await page.goto(link);
   await row(page, "billing").waitFor();
-  await page.keyboard.press("j");
-  await page.keyboard.press("Enter");
   for (const part of [graph, sites, flames, trees, layout, errors, linksAndThemes])
     await part(page);
 }
