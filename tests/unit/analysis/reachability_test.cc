@@ -117,7 +117,10 @@ Drawing DrawHeap(FakeProcess& process) {
   const uint64_t word = process.word_size;
   const int count = Pick(1, 25);
   for (int i = 0; i < count; ++i) {
-    process.Allocate(Pick(0, 120), i % 8 == 7 && Pick(0, 2) ? 200 << 20 : Pick(0, 40));
+    uint64_t size = Pick(0, 120);
+    // Zeros of this size are an empty string of the old ABI, and a drawing knows no shapes.
+    if (size == 3 * word + 1) ++size;
+    process.Allocate(size, i % 8 == 7 && Pick(0, 2) ? 200 << 20 : Pick(0, 40));
   }
   Drawing drawing;
   for (int left = Pick(0, 3 * count); left > 0; --left) {
@@ -231,6 +234,26 @@ TEST(Reachability, AnArrayIsHeldBehindItsCookieFromEitherSide) {
                      {other, 7}};
     ASSERT_TRUE(process.Judge(false).ok());
     EXPECT_EQ(process.Verdicts(), (std::vector{kReachable, kReachable, kPossiblyLost}));
+  }
+}
+
+TEST(Reachability, AnOldStringIsHeldByItsText) {
+  for (const int word : {4, 8}) {
+    FakeProcess process;
+    process.word_size = word;
+    const auto hold = [&](uint64_t length, uint64_t capacity, uint64_t room) {
+      const uint64_t header = process.Allocate(3 * word + room);
+      process.words[header] = length;
+      process.words[header + word] = capacity;
+      process.registers.push_back(header + 3 * word);
+    };
+    hold(0, 0, 1);
+    hold(5, 9, 10);
+    hold(0, 0, 2);
+    hold(10, 9, 10);
+    ASSERT_TRUE(process.Judge(false).ok());
+    EXPECT_EQ(process.Verdicts(),
+              (std::vector{kReachable, kReachable, kPossiblyLost, kPossiblyLost}));
   }
 }
 
