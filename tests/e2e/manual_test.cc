@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
+#include "tests/support/pid_namespace.h"
 #include "tests/support/readme.h"
 #include "tests/support/toolchain.h"
 
@@ -13,6 +14,42 @@ namespace mlbpf::test {
 namespace {
 
 using ::testing::HasSubstr;
+
+std::vector<std::filesystem::path> Pages() {
+  std::vector<std::filesystem::path> pages = {SourcePath("README.md")};
+  for (const auto& entry : std::filesystem::directory_iterator(SourcePath("docs"))) {
+    if (entry.path().extension() == ".md") pages.push_back(entry.path());
+  }
+  return pages;
+}
+
+// Those of mlbpf and the agent, quoted or in blocks.
+std::vector<std::string> CommandsOf(const std::filesystem::path& page) {
+  const std::string text = ReadFile(page).value();
+  const std::regex command("`(mlbpf(?:-agent)? [^`]+)`|\n(mlbpf(?:-agent)? [^#\n]+)");
+  std::vector<std::string> commands;
+  bool in_block = false;
+  for (const std::string& part : std::vector<std::string>(absl::StrSplit(text, "```"))) {
+    for (std::sregex_iterator match(part.begin(), part.end(), command), end; match != end;
+         ++match) {
+      if ((*match)[1].matched || in_block)
+        commands.push_back((*match)[1].str() + (*match)[2].str());
+    }
+    in_block = !in_block;
+  }
+  return commands;
+}
+
+Outcome Type(const std::string& command, const TempDir& folder) {
+  const std::string folder_of_program = command.starts_with("./") ? SourcePath("") : BuildPath("");
+  Child typed({"env", "-C", folder.path(), "sh", "-c", "exec " + folder_of_program + command});
+  // These go on until Ctrl-C.
+  if (command.find("--interval") != command.npos || command.starts_with("mlbpf web")) {
+    typed.AwaitOutput("Ctrl-C");
+    typed.Signal(SIGINT);
+  }
+  return typed.Wait();
+}
 
 TEST(Readme, ItsFirstCommandPrintsWhatItShows) {
   const Outcome outcome = Execute({SourcePath("dev"), "run"});
@@ -33,19 +70,46 @@ TEST(Readme, EachCommandOfItsTableWorks) {
   const std::vector<std::string> commands = ReadmeCommands(/*of_the_service=*/false);
   EXPECT_GE(commands.size(), 7);
   for (const std::string& command : commands) {
-    Child typed({"env", "-C", folder.path(), "sh", "-c",
-                 "exec " + absl::StrReplaceAll(command, {{"mlbpf ", Mlbpf() + " "},
-                                                         {"./dev ", SourcePath("dev ")},
-
-                                                         {"PID", absl::StrCat(target.pid())}})});
-    // These go on until Ctrl-C.
-    if (command.find("--interval") != command.npos || command.starts_with("mlbpf web")) {
-      typed.AwaitOutput("Ctrl-C");
-      typed.Signal(SIGINT);
-    }
-    const Outcome outcome = typed.Wait();
+    const Outcome outcome =
+        Type(absl::StrReplaceAll(command, {{"PID", absl::StrCat(target.pid())}}), folder);
     EXPECT_EQ(outcome.status, 0) << command << "\n" << outcome.err;
   }
+}
+
+TEST(Manual, EachCommandOfFindingALeakWorks) {
+  if (!InOwnPidNamespace()) return;
+  const TempDir folder;
+  const TempDir elsewhere;
+  for (const char* name : {"billing", "tests"}) {
+    std::filesystem::create_symlink("/bin/true", folder / name);
+  }
+  std::filesystem::copy_file(Program("core/bystander"), elsewhere / "billing");
+  Child target({elsewhere / "billing"});
+  target.AwaitOutput("started");
+  const std::vector<std::string> commands = CommandsOf(SourcePath("docs/finding-a-leak.md"));
+  EXPECT_GE(commands.size(), 9);
+  for (const std::string& command : commands) {
+    const Outcome outcome =
+        Type(absl::StrReplaceAll(command, {{"--duration 1m", "--duration 1s"}}), folder);
+    EXPECT_EQ(outcome.status, 0) << command << "\n" << outcome.err;
+  }
+}
+
+TEST(Manual, GivesCommandsOnlyOptionsThatTheyHave) {
+  int checked = 0;
+  for (const std::filesystem::path& page : Pages()) {
+    for (const std::string& command : CommandsOf(page)) {
+      const Command words = absl::StrSplit(command, absl::ByAnyChar(" \n[]"), absl::SkipEmpty());
+      const std::string name = words[1] == "$board" ? "--connect" : words[1];
+      const std::string help = Execute({BuildPath(words[0]), name, "--help"}).out;
+      for (auto word = words.begin() + 2; word != words.end() && *word != "--"; ++word) {
+        if (!word->starts_with("--") || *word == "--help") continue;
+        EXPECT_THAT(help, testing::ContainsRegex(*word + "[ \n]")) << page << ": " << command;
+        ++checked;
+      }
+    }
+  }
+  EXPECT_GT(checked, 50);
 }
 
 // A row for each option, with all the commands in which it has that meaning.
@@ -91,12 +155,8 @@ TEST(Reference, HasEachCommandAndOptionAsHelpDoes) {
 }
 
 TEST(Manual, EveryLinkLeadsSomewhere) {
-  std::vector<std::filesystem::path> pages = {SourcePath("README.md")};
-  for (const auto& entry : std::filesystem::directory_iterator(SourcePath("docs"))) {
-    if (entry.path().extension() == ".md") pages.push_back(entry.path());
-  }
   const std::regex link("\\]\\(([^)#:]*)#?([^):]*)\\)");
-  for (const std::filesystem::path& page : pages) {
+  for (const std::filesystem::path& page : Pages()) {
     const std::string text = ReadFile(page).value();
     for (std::sregex_iterator match(text.begin(), text.end(), link), end; match != end; ++match) {
       const auto target = (*match)[1] == "" ? page : page.parent_path() / (*match)[1].str();
