@@ -81,6 +81,23 @@ TEST(CtrlZ, StopsMlbpfOnlyOnceItsCommandHasTidiedUpAndStopped) {
   EXPECT_EQ(job.Wait().status, 0);
 }
 
+TEST(Run, LetsAChildGoOnWhoseParentWasKilledInTheFork) {
+  for (const char* killer : {"exit", "exec"}) {
+    SCOPED_TRACE(killer);
+    Child mlbpf({Mlbpf(), "run", "--", Program("processes/killed_in_fork"), killer});
+    mlbpf.AwaitStep();
+    mlbpf.Signal(SIGSTOP);
+    siginfo_t stop{};
+    ASSERT_EQ(waitid(P_PID, mlbpf.pid(), &stop, WSTOPPED), 0);
+    mlbpf.Step();
+    mlbpf.AwaitOutput("killing");
+    usleep(100'000);
+    mlbpf.Signal(SIGCONT);
+    mlbpf.AwaitOutput("the child ran");
+    EXPECT_EQ(mlbpf.Wait().status, 0);
+  }
+}
+
 // From mlbpf's first moments until well into its work, however fast this machine is.
 class RandomMoments {
  public:

@@ -12,6 +12,7 @@
 #include <csignal>
 
 #include "absl/strings/numbers.h"
+#include "base/clock.h"
 #include "capture/processor.h"
 #include "proc/thread_list.h"
 
@@ -22,6 +23,8 @@ namespace {
 // covers the loader's search and early dlopens, and then leaves the program at full speed.
 constexpr int kCallsToWatch = 500;
 constexpr int kStopsPerAdvance = 64;
+// A parent tells of its child within microseconds of the child's start.
+constexpr absl::Duration kParentPatience = absl::Seconds(1);
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
 
 // Their numbers in a 32-bit x86 process.
@@ -134,7 +137,10 @@ bool Launcher::HandleOne() {
     return false;
   }
   const pid_t task = news.si_pid;
-  if (task == 0) return false;
+  if (task == 0) {
+    ClaimOrphans();
+    return false;
+  }
   if (news.si_code == CLD_TRAPPED && news.si_status < NSIG) {
     Resume(task, news.si_status);
     return true;
@@ -192,7 +198,17 @@ void Launcher::OnFirstStop(pid_t task) {
   if (const pid_t process = StatusField(task, "Tgid"); processes_.contains(process)) {
     tasks_[task] = {process};
   } else {
-    unclaimed_.insert(task);
+    unclaimed_.try_emplace(task, Uptime());
+  }
+}
+
+// A thread that is killed during a fork never tells of its child. The child may still have a parent
+// that is traced: one that has execed, or a subreaper.
+void Launcher::ClaimOrphans() {
+  for (const auto& [child, since] : std::map(unclaimed_)) {
+    if (!processes_.contains(StatusField(child, "PPid")) || Uptime() - since > kParentPatience) {
+      OnSpawn(/*parent=*/0, child, /*shares_memory=*/false);
+    }
   }
 }
 
@@ -293,10 +309,6 @@ void Launcher::OnDeath(pid_t task, int status) {
   processes_.erase(task);
   std::erase_if(tasks_, [&](const auto& other) { return other.second.process == task; });
   session_.Remove(task);
-  // A parent that was killed during a fork never tells of its child.
-  for (const pid_t child : std::set(unclaimed_)) {
-    if (!processes_.contains(StatusField(child, "PPid"))) OnSpawn(task, child, false);
-  }
 }
 
 }  // namespace mlbpf

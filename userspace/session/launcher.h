@@ -8,7 +8,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -50,6 +49,7 @@ class Launcher : public Driver {
   void OnStop(pid_t task, int signal, int event);
   void OnDeath(pid_t task, int status);
   void OnFirstStop(pid_t task);
+  void ClaimOrphans();
   void OnSpawn(pid_t parent, pid_t child, bool shares_memory);
   void OnSystemCall(pid_t task);
   void OnExec(pid_t pid, pid_t former_id);
@@ -64,8 +64,8 @@ class Launcher : public Driver {
   std::optional<int> command_status_;
   std::map<pid_t, Task> tasks_;
   std::map<pid_t, Family> processes_;
-  // New tasks that have stopped or died before their parent has told of them.
-  std::set<pid_t> unclaimed_;
+  // New tasks that have stopped before their parent has told of them, and since when.
+  std::map<pid_t, absl::Duration> unclaimed_;
 };
 
 }  // namespace mlbpf
