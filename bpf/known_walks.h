@@ -22,8 +22,8 @@ static __always_inline struct KnownWalk* known_walk(__u64 key) {
 }
 
 // Within the allocator a return address is hidden, and after an unload the rules may be stale.
-static __always_inline bool may_recall(const struct Thread* thread, const struct Process* process) {
-  return kPushedWords && !thread->allocating.sp && process->unloads == process->code_unloads;
+static __always_inline bool may_recall(const struct Thread* thread) {
+  return kPushedWords && !thread->allocating.sp && !thread->walk.stale;
 }
 
 static __always_inline __u64 add_word(__u64 check, __u64 slot, __u64 word) {

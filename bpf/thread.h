@@ -35,6 +35,7 @@ struct Walk {
   __u32 count;
   __u32 outcome;
   __u32 low, high;  // Of a binary search.
+  __u64 stale;      // A library was unloaded, and user space had not caught up when the walk began.
   __u64 wanted;
   struct CodeRange range;
   struct Row row;

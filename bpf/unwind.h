@@ -250,9 +250,7 @@ WALK_STEP(walk_frame) {
     rule.check = key ^ rule.frame ^ rule.row_bits[0] ^ rule.row_bits[1];
     *cached = rule;
   }
-  if (!rule.row.address && process->unloads != process->code_unloads) {
-    return end_walk(walk, kUndescribed);
-  }
+  if (!rule.row.address && walk->stale) return end_walk(walk, kUndescribed);
 
   __u64 count = walk->count;
   barrier_var(count);
@@ -312,8 +310,11 @@ __noinline int walk_stack(struct Thread* thread, struct Process* process) {
   if (!thread || !process) return 0;
   struct Walk* walk = &thread->walk;
   const __u64 pc = walk->pc, sp = walk->sp, fp = walk->fp;
+  // User space changes the code's version first, so that is read last.
+  walk->stale = process->unloads ^ process->code_unloads;
+  barrier();
   const __u64 key = walk_key(walk, process);
-  const bool recalls = unwind_mode == kUnwindTables && may_recall(thread, process);
+  const bool recalls = unwind_mode == kUnwindTables && may_recall(thread);
   if (recalls && recall_walk(thread, key)) return 0;
   begin_trail(walk, key);
   struct StackEvent* event = per_thread(&stack_buffers);

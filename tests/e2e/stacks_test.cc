@@ -1,4 +1,6 @@
 // Whole stacks of optimised programs that have no frame pointers.
+#include <filesystem>
+
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
 #include "tests/support/toolchain.h"
@@ -81,11 +83,17 @@ TEST(Stacks, AreMarkedWhereTheDepthCutsThem) {
   EXPECT_EQ(UpTo(whole, "main").size(), 201);
 }
 
-Command PluginsInTurn() {
+constexpr int kPluginRounds = 1000;
+
+// Each name comes twice: mlbpf looks up a name that is new to it, and relies on that the next time.
+Command PluginsInTurn(const TempDir& folder) {
   Command command = {Program("stacks/plugins")};
-  for (int round = 0; round < 10; ++round) {
-    command.push_back(Program("stacks/libplugin.so"));
-    command.push_back(Program("stacks/libother_plugin.so"));
+  for (int round = 0; round < kPluginRounds; ++round) {
+    for (const std::string plugin : {"libplugin.so", "libother_plugin.so"}) {
+      if (round == 0) std::filesystem::copy_file(Program("stacks/" + plugin), folder / plugin);
+      command.push_back(folder / (std::to_string(round / 2) + plugin));
+      if (round % 2 == 0) std::filesystem::create_hard_link(folder / plugin, command.back());
+    }
   }
   return command;
 }
@@ -93,19 +101,21 @@ Command PluginsInTurn() {
 void ExpectBothPlugins(const Json& process) {
   for (const auto& [function, size] : {std::pair("in_first", 201), std::pair("in_second", 262)}) {
     const Json site = SiteIn(process, function);
-    EXPECT_EQ(site["live_bytes"], 10 * size);
+    EXPECT_EQ(site["live_bytes"], kPluginRounds * size);
     EXPECT_THAT(UpTo(site, "main"), ElementsAre(function, "enter", "call_plugin", "main"));
   }
 }
 
 TEST(Stacks, TellApartTwoLibrariesLoadedInTurnAtOneAddress) {
-  const Report report = Trace({"--fail-on", "errors"}, PluginsInTurn());
+  const TempDir folder;
+  const Report report = Trace({"--fail-on", "errors"}, PluginsInTurn(folder));
   EXPECT_EQ(report.status, 0) << report.err;
   ExpectBothPlugins(report.process());
 }
 
 TEST(Stacks, TellThemApartUnderAttachToo) {
-  Child target(PluginsInTurn());
+  const TempDir folder;
+  Child target(PluginsInTurn(folder));
   target.AwaitStep();
   Attachment attachment(target);
   EXPECT_EQ(target.Wait().status, 0);

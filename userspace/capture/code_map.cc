@@ -104,7 +104,16 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
       std::string_view(magic, sizeof magic) != "\177ELF") {
     return nullptr;
   }
-  return mapped_[identity] = &files_.Add(*std::move(file), mapping.path, root_);
+  // Another library may have taken the range since the maps were read, and must neither be
+  // remembered nor named as the one that they list.
+  struct stat opened {};
+  std::error_code error;
+  const std::string name = std::filesystem::read_symlink(PathOfFd(file->get()), error);
+  const bool is_listed = fstat(file->get(), &opened) == 0 && opened.st_ino == mapping.inode;
+  const std::string path(is_listed ? mapping.path : absl::StripSuffix(name, " (deleted)"));
+  ObjectFile* found = &files_.Add(*std::move(file), path, root_);
+  if (is_listed) mapped_[identity] = found;
+  return found;
 }
 
 std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {

@@ -141,7 +141,7 @@ void ProbedProcess::BeginProgram(bool from_first_instruction) {
   if (kOnMips && from_first_instruction) tracer_.closer().Wait();
 
   PrepareSlot(tracer_, shared_, from_first_instruction);
-  unloads_ = 0;
+  unloads_ = unloads_at_recovery_ = 0;
   from_first_instruction_ = from_first_instruction;
   code_ = std::make_unique<CodeMap>(tracer_.files(), ProcessDir(anchor()));
   probed_.clear();
@@ -172,7 +172,9 @@ void ProbedProcess::RecoverCode() {
   const uint32_t unloads = Shared(shared_.unloads);
   // On MIPS nothing tells of an unload, so the code is read anew whenever it has been at work.
   const bool has_run = kOnMips && std::exchange(traps_at_recovery_, traps().all) != traps().all;
-  if (unloads == unloads_ && !has_run) return;
+  // The news of a recent unload is still on its way, behind stacks that need the old code.
+  const bool is_old = std::exchange(unloads_at_recovery_, unloads) == unloads;
+  if ((unloads == unloads_ || !is_old) && !has_run) return;
   unloads_ = unloads;
   Discover(/*held=*/false);
 }

@@ -87,7 +87,7 @@ class ProbedProcess {
   // could not tell.
   bool Discover(bool held);
   void NoteLibraries(const LoadedLibraries& list);
-  // Catches up if the news of an unload was dropped. Call it only with no event waiting.
+  // Catches up if the news of an unload was dropped. Call it about once a second, after the events.
   void RecoverCode();
 
   // A vfork child works on this process's heap until it execs or exits.
@@ -129,6 +129,7 @@ class ProbedProcess {
   // Of the current program.
   uint32_t epoch_ = 0;
   uint32_t unloads_ = 0;  // How many the code map reflects.
+  uint32_t unloads_at_recovery_ = 0;
   uint64_t traps_at_recovery_ = 0;
   bool from_first_instruction_ = false;
   std::unique_ptr<CodeMap> code_;
