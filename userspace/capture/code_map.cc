@@ -25,6 +25,10 @@ absl::StatusOr<Fd> ReopenIfRegular(const Fd& path_only) {
   return OpenFile(PathOfFd(path_only.get()), O_RDONLY | O_NONBLOCK);
 }
 
+std::string NameBehind(const ProcessDir& process, const std::string& link) {
+  return std::string(absl::StripSuffix(process.ReadLink(link).value_or(""), " (deleted)"));
+}
+
 uint64_t BiasOf(const Mapping& mapping, const ObjectFile& file) {
   const AddressRange mapped = {mapping.offset, mapping.offset + mapping.range.size()};
   for (const LoadSegment& segment : file.summary().segments) {
@@ -71,7 +75,7 @@ CodeMap::CodeMap(FileCatalog& files, const ProcessDir& process)
     : files_(files),
       root_(std::make_shared<Fd>(OpenRoot(process))),
       working_directory_(process.ReadLink("cwd").value_or("/")),
-      exe_(absl::StripSuffix(process.ReadLink("exe").value_or(""), " (deleted)")) {}
+      exe_(NameBehind(process, "exe")) {}
 
 ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mapping) {
   if (mapping.path == "[vdso]") {
@@ -104,16 +108,13 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
       std::string_view(magic, sizeof magic) != "\177ELF") {
     return nullptr;
   }
+  if (struct stat opened{}; fstat(file->get(), &opened) == 0 && opened.st_ino == mapping.inode) {
+    return mapped_[identity] = &files_.Add(*std::move(file), mapping.path, root_);
+  }
   // Another library may have taken the range since the maps were read, and must neither be
   // remembered nor named as the one that they list.
-  struct stat opened {};
-  std::error_code error;
-  const std::string name = std::filesystem::read_symlink(PathOfFd(file->get()), error);
-  const bool is_listed = fstat(file->get(), &opened) == 0 && opened.st_ino == mapping.inode;
-  const std::string path(is_listed ? mapping.path : absl::StripSuffix(name, " (deleted)"));
-  ObjectFile* found = &files_.Add(*std::move(file), path, root_);
-  if (is_listed) mapped_[identity] = found;
-  return found;
+  const std::string name = NameBehind(ProcessDir(getpid()), absl::StrCat("fd/", file->get()));
+  return &files_.Add(*std::move(file), name, root_);
 }
 
 std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
