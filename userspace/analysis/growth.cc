@@ -140,6 +140,10 @@ class GrowthTracker::ProcessTrack {
                                   judgements_[gauge].growing()};
       }
       growth.parts = LocateGrowth(process, evidence);
+    } else if (process.ended) {
+      // It may stay listed for long, and nothing will read its samples again.
+      timeline_ = {};
+      gauges_ = {};
     }
     if (growth.parts.empty()) {
       growth.trend = std::max(judgements_[kMemory].trend, judgements_[kLiveBytes].trend);
