@@ -44,22 +44,35 @@ if(MLBPF_SANITIZER)
 endif()
 add_subdirectory(programs)
 
-# Each e2e/NAME_test.cc is a program that drives the built mlbpf.
+# e2e/*_test.cc drive the built mlbpf. They are compiled in a few batches, so that the libraries'
+# headers are parsed only a few times. A batch is a range of first letters, so a new file changes
+# only its own batch. Each file keeps its names apart in the namespace mlbpf::test::NAME_test.
 file(GLOB sources CONFIGURE_DEPENDS e2e/*_test.cc)
-foreach(source ${sources})
-  get_filename_component(name ${source} NAME_WE)
-  mlbpf_test(${name} e2e ${source})
-  add_dependencies(${name} mlbpf test_programs)
+list(FILTER sources EXCLUDE REGEX "/leak_tests_test\\.cc$")
+mlbpf_test(e2e_tests e2e ${sources})
+set_target_properties(e2e_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(letters a-e f-h i-o p-r s-z)
+  set(batch ${sources})
+  list(FILTER batch INCLUDE REGEX "/[${letters}][^/]*$")
+  set_source_files_properties(${batch} PROPERTIES UNITY_GROUP ${letters})
 endforeach()
+# This one includes most of the product's headers, and would take its batch along at each change.
+set_source_files_properties(e2e/agent_limits_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(e2e_tests PRIVATE mlbpf_agent mlbpf_store)
+add_dependencies(e2e_tests mlbpf mlbpf-agent leaky_example test_programs deb)
 
-add_dependencies(commands_test leaky_example)
-add_dependencies(agent_test mlbpf-agent)
-target_link_libraries(agent_limits_test PRIVATE mlbpf_agent)
-add_dependencies(manual_test mlbpf-agent leaky_example)
-target_link_libraries(service_test PRIVATE mlbpf_store)
-
+# mlbpf::testing has its own copies of some of the product's files, so it cannot be linked with them.
+mlbpf_test(leak_tests_test e2e e2e/leak_tests_test.cc)
 target_link_libraries(leak_tests_test PRIVATE mlbpf_testing)
-add_dependencies(leak_tests_test installables)
+add_dependencies(leak_tests_test installables test_programs)
+
+# browser/*_test.cc need Chromium, and boards/*_test.cc need cross compilers and QEMU.
+foreach(label browser boards)
+  file(GLOB sources CONFIGURE_DEPENDS ${label}/*_test.cc)
+  mlbpf_test(${label}_tests ${label} ${sources})
+  mlbpf_compile_as_one(${label}_tests)
+  add_dependencies(${label}_tests mlbpf test_programs)
+endforeach()
 
 # The checks in vm/ run inside guests.
 file(GLOB sources CONFIGURE_DEPENDS vm/*.cc)
@@ -68,7 +81,6 @@ mlbpf_compile_as_one(guest_checks)
 target_compile_options(guest_checks PRIVATE -O0)
 target_link_libraries(guest_checks PRIVATE mlbpf_test_main mlbpf_support)
 add_dependencies(guest_checks deb test_programs)
-add_dependencies(packaging_test deb)
 
 # guest_test(SYSTEM LINUX STEP...): a step is a suite of the checks, or `reboot`.
 function(guest_test system linux)
@@ -100,7 +112,7 @@ foreach(source ${sources})
 endforeach()
 
 # They may run under sudo, whose PATH need not lead to the user's Node.
-foreach(target web_test view_bench)
+foreach(target browser_tests view_bench)
   add_dependencies(${target} web_driver)
   target_compile_definitions(${target} PRIVATE MLBPF_NODE="${NODE}")
 endforeach()

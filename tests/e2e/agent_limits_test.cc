@@ -6,7 +6,7 @@
 #include "tests/support/histories.h"
 #include "tests/support/toolchain.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::agent_limits_test {
 namespace {
 
 TEST(AgentPort, SendsALateAndSlowAnswerWhole) {
@@ -45,4 +45,4 @@ TEST(AgentRing, EndsTheCaptureWithASnapshotBeforeItWraps) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::agent_limits_test

@@ -6,7 +6,7 @@
 #include "tests/support/listening.h"
 #include "tests/support/pid_namespace.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::agent_test {
 namespace {
 
 using ::testing::AllOf;
@@ -147,4 +147,4 @@ TEST_F(Agent, WatchesEveryProcessAndObeysCtl) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::agent_test

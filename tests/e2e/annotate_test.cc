@@ -1,6 +1,6 @@
 #include "tests/support/heaps.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::annotate_test {
 namespace {
 
 using ::testing::AllOf;
@@ -70,4 +70,4 @@ TEST(Marks, CostOneNopOrNothing) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::annotate_test

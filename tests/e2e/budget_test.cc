@@ -5,7 +5,7 @@
 #include "tests/support/pid_namespace.h"
 #include "tests/support/verdicts.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::budget_test {
 namespace {
 
 using ::testing::HasSubstr;
@@ -15,7 +15,7 @@ using ::testing::IsEmpty;
 class Watched {
  public:
   explicit Watched(const Command& options = {})
-      : service_(Attachment::AllPids{}, Command{"--exclude", "name:budget_test"} + options) {}
+      : service_(Attachment::AllPids{}, ExcludeThisProgram() + options) {}
 
   Attachment& service() { return service_; }
 
@@ -194,4 +194,4 @@ TEST(Rules, BadOnesAreRefused) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::budget_test

@@ -5,7 +5,7 @@
 #include "tests/support/capture.h"
 #include "tests/support/pid_namespace.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::commands_test {
 namespace {
 
 using ::testing::AllOf;
@@ -120,7 +120,7 @@ TEST(AllPids, NamesTheSitesOfOldAndNewProcessesAndTouchesNothingOutside) {
   }
   Child old({Program("core/steady")});
   old.AwaitStep();
-  Attachment all(Attachment::AllPids{}, {"--exclude", "name:commands_test"});
+  Attachment all(Attachment::AllPids{}, ExcludeThisProgram());
   Child young({Program("processes/shapes"), "leaf"});
   young.AwaitStep();
   Await("probes on both", [&] {
@@ -135,4 +135,4 @@ TEST(AllPids, NamesTheSitesOfOldAndNewProcessesAndTouchesNothingOutside) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::commands_test

@@ -3,7 +3,7 @@
 
 #include "tests/support/heaps.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::fd_heap_test {
 namespace {
 
 using ::testing::AllOf;
@@ -106,4 +106,4 @@ TEST(FdHeap, ClosingEveryNumberIsNoError) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::fd_heap_test

@@ -8,7 +8,7 @@
 #include "tests/support/servers.h"
 #include "tests/support/tenants.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::fleet_test {
 namespace {
 
 using absl::StrCat;
@@ -154,4 +154,4 @@ TEST(Fleet, GoToolPprofReadsTheRoutes) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::fleet_test

@@ -4,7 +4,7 @@
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::frees_test {
 namespace {
 
 using ::testing::HasSubstr;
@@ -117,4 +117,4 @@ TEST(LegalCode, NorUnderAttach) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::frees_test

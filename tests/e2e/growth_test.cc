@@ -8,7 +8,7 @@
 #include "gtest/gtest.h"
 #include "tests/support/capture.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::growth_test {
 namespace {
 
 using testing::AllOf;
@@ -216,4 +216,4 @@ TEST_F(GrowthOf, ACommandOutlastsItsExitAndHasItsRateAndTimeLeft) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::growth_test

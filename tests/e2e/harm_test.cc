@@ -10,7 +10,7 @@
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::harm_test {
 namespace {
 
 using ::testing::Each;
@@ -152,4 +152,4 @@ TEST(KillingMlbpf, LeavesItsCommandRightAndUnprobed) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::harm_test

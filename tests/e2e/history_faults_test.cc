@@ -14,7 +14,7 @@
 #include "tests/support/histories.h"
 #include "tests/support/toolchain.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::history_faults_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -160,4 +160,4 @@ TEST_F(HistoryFaults, OutlivesTheReaderOfItsJsonLines) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::history_faults_test

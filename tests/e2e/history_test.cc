@@ -11,7 +11,7 @@
 #include "tests/support/servers.h"
 #include "tests/support/toolchain.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::history_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -231,4 +231,4 @@ TEST_F(History, OfFormat1ReadsWhole) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::history_test

@@ -3,7 +3,7 @@
 #include "tests/support/toolchain.h"
 #include "tests/support/verdicts.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::leak_report_test {
 namespace {
 
 using ::testing::AllOf;
@@ -163,4 +163,4 @@ TEST(Progress, ShowsOnATerminalOnly) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::leak_report_test

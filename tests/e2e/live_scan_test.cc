@@ -8,7 +8,7 @@
 #include "tests/support/servers.h"
 #include "tests/support/verdicts.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::live_scan_test {
 namespace {
 
 int64_t LostIn(const Json& process, const std::string& function) {
@@ -97,4 +97,4 @@ TEST(LiveScan, NothingIsLostInNginxUnderLoad) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::live_scan_test

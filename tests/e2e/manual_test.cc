@@ -10,7 +10,7 @@
 #include "tests/support/readme.h"
 #include "tests/support/toolchain.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::manual_test {
 namespace {
 
 using ::testing::HasSubstr;
@@ -171,4 +171,4 @@ TEST(Manual, EveryLinkLeadsSomewhere) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::manual_test

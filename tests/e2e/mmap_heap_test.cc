@@ -4,7 +4,7 @@
 #include "absl/strings/str_split.h"
 #include "tests/support/heaps.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::mmap_heap_test {
 namespace {
 
 using ::testing::HasSubstr;
@@ -67,4 +67,4 @@ TEST(MmapHeap, IsReportedOnlyWhenAskedFor) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::mmap_heap_test

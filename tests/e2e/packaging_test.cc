@@ -7,7 +7,7 @@
 #include "tests/support/capture.h"
 #include "tests/support/toolchain.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::packaging_test {
 namespace {
 
 using ::testing::Contains;
@@ -129,4 +129,4 @@ TEST(Install, WorksFromACloneIntoAPrefix) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::packaging_test

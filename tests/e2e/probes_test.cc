@@ -7,7 +7,7 @@
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::probes_test {
 namespace {
 
 using ::testing::HasSubstr;
@@ -131,4 +131,4 @@ TEST(StockPrograms, TotalsEqualValgrinds) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::probes_test

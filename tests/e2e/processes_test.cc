@@ -6,7 +6,7 @@
 #include "tests/support/pid_namespace.h"
 #include "tests/support/toolchain.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::processes_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -205,4 +205,4 @@ TEST(ByName, WaitsForAProcessOnlyWhenToldTo) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::processes_test

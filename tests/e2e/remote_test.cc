@@ -12,7 +12,7 @@
 #include "tests/support/tenants.h"
 #include "tests/support/tmux.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::remote_test {
 namespace {
 
 using absl::StrCat;
@@ -259,4 +259,4 @@ TEST(Listen, AttachServesItsOwnHistoryAndQuitsWhenAsked) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::remote_test

@@ -1,6 +1,6 @@
 #include "tests/support/heaps.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::resources_test {
 namespace {
 
 using ::testing::AllOf;
@@ -166,4 +166,4 @@ TEST(NewThatThrows, TheTargetSurvivesAndIsCountedRightly) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::resources_test

@@ -16,7 +16,7 @@
 #include "tests/support/pid_namespace.h"
 #include "tests/support/sockets.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::service_test {
 namespace {
 
 using absl::StrCat;
@@ -430,4 +430,4 @@ TEST(Ctl, RefusesBadUsageWithoutAskingAnyone) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::service_test

@@ -2,7 +2,7 @@
 
 #include "tests/support/heaps.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::single_blocks_test {
 namespace {
 
 using ::testing::AllOf;
@@ -77,4 +77,4 @@ TEST(KeepFreed, KeepsABoundedNumber) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::single_blocks_test

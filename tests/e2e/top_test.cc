@@ -10,7 +10,7 @@
 #include "tests/support/tenants.h"
 #include "tests/support/tmux.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::top_test {
 namespace {
 
 using absl::StrCat;
@@ -167,4 +167,4 @@ TEST_F(Top, SaysWhyItCannotStart) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::top_test

@@ -9,7 +9,7 @@
 #include "tests/support/toolchain.h"
 #include "tests/support/verdicts.h"
 
-namespace mlbpf::test {
+namespace mlbpf::test::valgrind_leaks_test {
 namespace {
 
 // Lost blocks by the allocator's caller. Valgrind loads a program elsewhere, so a caller is known
@@ -87,4 +87,4 @@ TEST(StockPrograms, NineInTenOfValgrindsLostBlocksAreFoundAndNoOthers) {
 }
 
 }  // namespace
-}  // namespace mlbpf::test
+}  // namespace mlbpf::test::valgrind_leaks_test

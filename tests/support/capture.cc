@@ -48,6 +48,12 @@ Command ServiceIn(const TempDir& directory) {
           "-o",       directory / "history.mlbpf"};
 }
 
+Command ExcludeThisProgram() {
+  std::string name = ReadFile("/proc/self/comm").value();
+  name.pop_back();  // The newline.
+  return {"--exclude", "name:" + name};
+}
+
 Attachment::Attachment(AllPids, const Command& options)
     : mlbpf_(ServiceIn(scratch_) + Command{"--json", scratch_ / "report.json"} + options),
       is_service_(true) {

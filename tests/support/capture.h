@@ -31,6 +31,9 @@ Report Trace(const Command& options, const Command& command);
 // InOwnPidNamespace().
 Command ServiceIn(const TempDir& directory);
 
+// The options that keep a service off the program that runs the test.
+Command ExcludeThisProgram();
+
 // `mlbpf attach ARGUMENTS`, which is tracing once the constructor returns.
 class Attachment {
  public:

@@ -17,7 +17,7 @@ add_custom_command(OUTPUT web_page.cc
   DEPENDS web_packages package-lock.json build.mjs ${sources} VERBATIM)
 add_library(mlbpf_web_page STATIC web_page.cc)
 
-# What tests/e2e/web_test.cc and tests/bench/view_bench.cc run to drive a browser.
+# What tests/browser/web_test.cc and tests/bench/view_bench.cc run to drive a browser.
 file(GLOB scenes CONFIGURE_DEPENDS tests/*)
 add_custom_command(OUTPUT drive.cjs
   COMMAND ${NODE} ${here}/build.mjs driver drive.cjs
