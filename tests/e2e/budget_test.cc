@@ -150,7 +150,7 @@ TEST(Budget, YoungProcessesAreLeftAlone) {
   if (!InOwnPidNamespace()) return;
   Watched watched({"--min-age", "1h"});
   Quiet young;
-  sleep(3);
+  sleep(3);  // Nothing is to happen, so there is no condition to wait for.
   EXPECT_FALSE(young.IsProbed());
   EXPECT_EQ(watched.Now(young.pid()), nullptr);
 }

@@ -3,6 +3,7 @@
 
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
+#include "tests/support/long_form.h"
 
 namespace mlbpf::test::frees_test {
 namespace {
@@ -98,8 +99,8 @@ void ExpectNoError(const Report& report) {
   EXPECT_GT(allocs, 12 * 400);
 }
 
-TEST(LegalCode, IsNeverAccusedInTwentyRuns) {
-  for (int run = 0; run < 20; ++run) {
+TEST(LegalCode, IsNeverAccusedUnderRun) {
+  for (int run = 0; run < ShortOrLong(4, 20); ++run) {
     const Report report = Trace({}, {Program("core/legal")});
     ExpectNoError(report);
     EXPECT_EQ(report.json["processes"].size(), 2);
@@ -107,7 +108,7 @@ TEST(LegalCode, IsNeverAccusedInTwentyRuns) {
 }
 
 TEST(LegalCode, NorUnderAttach) {
-  for (int run = 0; run < 5; ++run) {
+  for (int run = 0; run < ShortOrLong(2, 5); ++run) {
     Child target({Program("core/legal")});
     target.AwaitStep();
     Attachment attachment(target);

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
+#include "tests/support/long_form.h"
 
 namespace mlbpf::test::harm_test {
 namespace {
@@ -16,7 +17,8 @@ namespace {
 using ::testing::Each;
 using ::testing::HasSubstr;
 
-constexpr int kKills = 50;
+constexpr int kMostKills = 50;
+const int kKills = ShortOrLong(10, kMostKills);
 
 // Without the heap, which the program itself grows.
 std::vector<std::string> Mappings(pid_t pid) {
@@ -115,7 +117,8 @@ class RandomMoments {
 TEST(KillingMlbpf, LeavesAnAttachedTargetRightAndUnprobed) {
   RandomMoments moments;
   int while_tracing = 0;
-  for (int kill = 0; kill < kKills; ++kill) {
+  // In the short form, chance may put too few of the first kills after the probes are on.
+  for (int kill = 0; kill < (while_tracing < kKills / 5 ? kMostKills : kKills); ++kill) {
     Child target({Program("core/busy")});
     target.AwaitOutput("started");
     Child mlbpf({Mlbpf(), "attach", std::to_string(target.pid()), "--interval", "20ms"});

@@ -12,6 +12,7 @@
 #include "absl/time/clock.h"
 #include "gmock/gmock.h"
 #include "tests/support/histories.h"
+#include "tests/support/long_form.h"
 #include "tests/support/toolchain.h"
 
 namespace mlbpf::test::history_faults_test {
@@ -55,7 +56,7 @@ TEST_P(HistoryKills, LoseNoAnnouncedSnapshot) {
   shop.AwaitStep();
   std::vector<int64_t> announced;
   int interrupted_writes = 0;
-  for (int kill = 0; kill < 25; ++kill) {
+  for (int kill = 0; kill < (interrupted_writes == 0 ? 25 : ShortOrLong(10, 25)); ++kill) {
     Child mlbpf({Mlbpf(), "attach", absl::StrCat(shop.pid()), "-o", history_, "--no-scan",
                  "--interval", "1ms"});
     mlbpf.AwaitOutput("saved snapshot");
@@ -77,7 +78,7 @@ TEST_P(HistoryKills, LoseNoAnnouncedSnapshot) {
   EXPECT_EQ(shop.Wait().status, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(AHundred, HistoryKills, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Seeded, HistoryKills, testing::Range(0, ShortOrLong(1, 4)));
 
 TEST_F(HistoryFaults, AFullDiskIsReportedAndTheCaptureGoesOn) {
   const std::string disk = scratch_ / "disk";

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
+#include "tests/support/long_form.h"
 #include "tests/support/scans.h"
 #include "tests/support/servers.h"
 #include "tests/support/verdicts.h"
@@ -16,11 +17,11 @@ int64_t LostIn(const Json& process, const std::string& function) {
   return site.contains("verdicts") ? LostBlocks(site) : 0;
 }
 
-TEST(LiveScan, ALateAttachFindsTheLeakAndNothingElseTwentyTimes) {
+TEST(LiveScan, ALateAttachFindsTheLeakAndNothingElseEachTime) {
   Child service({Program("leaks/service")});
   service.AwaitOutput("ready");
   std::string served;
-  for (int run = 0; run < 20; ++run) {
+  for (int run = 0; run < ShortOrLong(4, 20); ++run) {
     Attachment attachment(service);
     service.Send("serve\n");
     service.AwaitOutput(served += "served\n");
@@ -38,18 +39,21 @@ TEST(LiveScan, ALateAttachFindsTheLeakAndNothingElseTwentyTimes) {
   }
 }
 
-TEST(LiveScan, AHundredScansNeitherAccuseNorInterruptAProgramThatMovesItsPointers) {
+TEST(LiveScan, ManyScansNeitherAccuseNorInterruptAProgramThatMovesItsPointers) {
   Child juggler({Program("leaks/juggler")});
   juggler.AwaitOutput("ready");
   Scans scans({std::to_string(juggler.pid())});
   juggler.Send("go\n");
   juggler.AwaitOutput("done");
   int found = 0;
-  for (int scan = 0; scan < 100; ++scan) {
+  int made = 0;
+  // A short form that starts with bad luck goes on, as far as the long one.
+  const auto is_on_target = [&] { return scans.NineInTenAreJudged() && found * 10 >= made * 9; };
+  for (; made < (is_on_target() ? ShortOrLong(20, 100) : 100); ++made) {
     found += LostIn(scans.Next("plant_leak")[0], "plant_leak") == 10;
   }
   scans.ExpectNineInTenJudged();
-  EXPECT_GE(found, 90);
+  EXPECT_GE(found * 10, made * 9);
   EXPECT_EQ(juggler.Wait().status, 0);
 }
 
@@ -88,7 +92,7 @@ TEST(LiveScan, NothingIsLostInNginxUnderLoad) {
   const Nginx nginx(1);
   Scans scans({std::to_string(nginx.workers()[0])});
   const Child load(nginx.Load());
-  for (int scan = 0; scan < 30; ++scan) {
+  for (int scan = 0; scan < (scans.NineInTenAreJudged() ? ShortOrLong(10, 30) : 30); ++scan) {
     const int64_t served = nginx.Requests();
     Await("more requests", [&] { return nginx.Requests() > served + 500; });
     EXPECT_GT(scans.Next()[0]["totals"]["live_blocks"], 0);

@@ -1,5 +1,6 @@
 // Debian's Redis is scanned again and again while its tables grow and move.
 #include "gmock/gmock.h"
+#include "tests/support/long_form.h"
 #include "tests/support/scans.h"
 #include "tests/support/servers.h"
 
@@ -51,8 +52,8 @@ void ExpectOnlyThePlantedLeak(const Command& launcher, const std::string& alloca
   EXPECT_EQ(redis.Call({"PING"}), "PONG");
 }
 
-TEST(Redis, AMillionKeysAreHealthyAndAPlantedLeakIsLost) {
-  ExpectOnlyThePlantedLeak({}, "jemalloc", 1'000'000);
+TEST(Redis, ManyKeysAreHealthyAndAPlantedLeakIsLost) {
+  ExpectOnlyThePlantedLeak({}, "jemalloc", ShortOrLong(100'000, 1'000'000));
 }
 
 TEST(Redis, SoAreFewer) { ExpectOnlyThePlantedLeak({}, "jemalloc", 10'000); }

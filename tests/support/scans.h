@@ -39,6 +39,8 @@ class Scans {
     return processes;
   }
 
+  bool NineInTenAreJudged() const { return judged_ * 10 >= made_ * 9; }
+
   void ExpectNineInTenJudged() const {
     std::cout << judged_ << " of " << made_ << " scans gave verdicts\n";
     EXPECT_GE(made_, 10);
