@@ -16,6 +16,10 @@ elseif(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O2 -g1)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/ccache.cmake)
+endif()
+
 if(MLBPF_AGENT_ONLY)
   include(cmake/static_libraries.cmake)
 else()

@@ -2,8 +2,13 @@
 add_library(mlbpf_common INTERFACE)
 target_include_directories(mlbpf_common INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/userspace)
 target_compile_options(mlbpf_common INTERFACE
-  -Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage
-  $<$<BOOL:${MLBPF_BUILD_TESTS}>:-Werror>)
+  -Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage ${relative_names})
+# With the compiler that the tests use, warnings are errors in every build, so that adding the tests
+# to a build changes no flag and compiles nothing again.
+if(MLBPF_BUILD_TESTS OR (PROJECT_IS_TOP_LEVEL AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
+    AND "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" MATCHES "^GNU 12\\.2\\."))
+  target_compile_options(mlbpf_common INTERFACE -Werror)
+endif()
 if(NOT CMAKE_CROSSCOMPILING)
   target_link_options(mlbpf_common INTERFACE -fuse-ld=lld)
 endif()

@@ -25,7 +25,11 @@ if [[ $suite ]]; then
     -o Dir::State::Status=/dev/null)
 fi
 [[ -z $architecture ]] || apt+=(-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
-"${apt[@]}" update
-"${apt[@]}" download "$@"
+# The system's lists save an update, unless they are missing or name versions that are gone.
+if [[ $suite$architecture ]] || ! apt-get -qq -o APT::Sandbox::User=root download "$@" 2>/dev/null; then
+  rm -f ./*.deb
+  "${apt[@]}" update
+  "${apt[@]}" download "$@"
+fi
 for package in *.deb; do dpkg-deb -x "$package" files; done
 mv files "$destination"

@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(benchmark REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
@@ -15,12 +14,22 @@ target_compile_definitions(mlbpf_support PRIVATE
 add_library(mlbpf_test_main OBJECT support/main.cc)
 target_link_libraries(mlbpf_test_main PUBLIC mlbpf_support)
 
+# The target tests_LABEL builds what the tests of that label need, and `./dev test` builds no more.
+foreach(label unit e2e browser cross vm boards)
+  add_custom_target(tests_${label})
+endforeach()
+
+# A suite whose name starts with CrossCompiled needs a cross compiler, and gets the label `cross`.
 function(mlbpf_test name label)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE mlbpf_test_main mlbpf_support)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+  add_dependencies(tests_${label} ${name})
+  set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  gtest_discover_tests(${name} ${discovery} TEST_FILTER -CrossCompiled*
     PROPERTIES LABELS ${label} TIMEOUT 900)
+  gtest_discover_tests(${name} ${discovery} TEST_FILTER CrossCompiled* TEST_LIST ${name}_CROSS_TESTS
+    PROPERTIES LABELS cross TIMEOUT 900 PROCESSORS 2 COST 50)
 endfunction()
 
 # unit/FOLDER/*.cc become FOLDER_unit, linked with that folder's library.
@@ -43,6 +52,8 @@ if(MLBPF_SANITIZER)
   return()
 endif()
 add_subdirectory(programs)
+add_dependencies(tests_unit mlbpf test_programs)
+add_dependencies(tests_cross tests_unit e2e_tests)
 
 # e2e/*_test.cc drive the built mlbpf. They are compiled in a few batches, so that the libraries'
 # headers are parsed only a few times. A batch is a range of first letters, so a new file changes
@@ -59,7 +70,8 @@ endforeach()
 # This one includes most of the product's headers, and would take its batch along at each change.
 set_source_files_properties(e2e/agent_limits_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(e2e_tests PRIVATE mlbpf_agent mlbpf_store)
-add_dependencies(e2e_tests mlbpf mlbpf-agent leaky_example test_programs deb)
+add_dependencies(e2e_tests mlbpf mlbpf-agent leaky_example test_programs)
+add_dependencies(tests_e2e deb)
 
 # mlbpf::testing has its own copies of some of the product's files, so it cannot be linked with them.
 mlbpf_test(leak_tests_test e2e e2e/leak_tests_test.cc)
@@ -81,6 +93,7 @@ mlbpf_compile_as_one(guest_checks)
 target_compile_options(guest_checks PRIVATE -O0)
 target_link_libraries(guest_checks PRIVATE mlbpf_test_main mlbpf_support)
 add_dependencies(guest_checks deb test_programs)
+add_dependencies(tests_vm guest_checks)
 
 # guest_test(SYSTEM LINUX STEP...): a step is a suite of the checks, or `reboot`.
 function(guest_test system linux)
@@ -95,7 +108,8 @@ function(guest_test system linux)
   endforeach()
   add_test(NAME Guest.${system}-${linux}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh ${system} ${linux} ${PROJECT_BINARY_DIR} ${commands})
-  set_tests_properties(Guest.${system}-${linux} PROPERTIES LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest COST 100)
+  set_tests_properties(Guest.${system}-${linux} PROPERTIES
+    LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest PROCESSORS 2 COST 1000)
 endfunction()
 guest_test(debian 6.1 Package Running Attaching Kernel reboot Rebooted Removal)
 guest_test(debian 6.12 Package Running Exact Kernel reboot Rebooted Removal)
@@ -107,9 +121,11 @@ foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE
-    mlbpf_support mlbpf_session mlbpf_names mlbpf_store mlbpf_report benchmark::benchmark)
+    mlbpf_support mlbpf_session mlbpf_names mlbpf_store mlbpf_report)
   add_dependencies(${name} mlbpf test_programs)
 endforeach()
+
+add_dependencies(endurance_bench e2e_tests)
 
 # They may run under sudo, whose PATH need not lead to the user's Node.
 foreach(target browser_tests view_bench)
@@ -129,3 +145,11 @@ add_custom_target(mlbpf_for_arm64
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/build_for_arm64.sh ${PROJECT_BINARY_DIR}/arm64-full USES_TERMINAL)
 add_dependencies(mlbpf_for_arm64 web_packages)
 add_dependencies(boards mlbpf_for_arm64)
+add_dependencies(tests_boards boards)
+
+# The linters need these, and nothing else that is built.
+add_custom_target(generated_sources)
+add_dependencies(generated_sources mlbpf_skeletons mlbpf_web_page)
+
+# This comes last, because ctest must have discovered the tests that it names.
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/schedule.cmake)

@@ -122,7 +122,7 @@ TEST(Fleet, PrometheusScrapesTwoServicesAndAlertsOnTheLeakingOneOnly) {
 
 TEST(Fleet, GoToolPprofReadsTheRoutes) {
   if (!InOwnPidNamespace()) return;
-  const std::string go = UnpackedPackages("golang", {"golang-1.19-go"}) + "/usr/lib/go-1.19";
+  const std::string go = "/usr/lib/go";
   const Credentials files;
   const TempDir scratch;
   Attachment service(Attachment::AllPids{}, kOnlyWhatIsAdded + files.Listen());

@@ -185,7 +185,7 @@ TEST_F(History, GoToolPprofAndMsPrintShowTheLeakWithItsBytes) {
             options);
     return scratch_ / format;
   };
-  const std::string go = UnpackedPackages("golang", {"golang-1.19-go"}) + "/usr/lib/go-1.19";
+  const std::string go = "/usr/lib/go";
   const auto pprof = [&](const std::string& profile, const Command& options) {
     return RunTool(Command{"env", "GOROOT=" + go, "HOME=" + scratch_.path(), go + "/bin/go", "tool",
                            "pprof", "-top"} +

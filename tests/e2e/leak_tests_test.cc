@@ -16,9 +16,12 @@ namespace leaks = ::mlbpf::testing;
 class LeakTestExample : public ::testing::Test {
  protected:
   void Build(const Command& settings) {
-    RunTool(Command{"cmake", "-G", "Ninja", "-S", SourcePath("examples/leak_test"), "-B", build_} +
+    RunTool(Command{"cmake", "-G", "Ninja", "-S", SourcePath("examples/leak_test"), "-B", build_,
+                    "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"} +
             settings);
-    RunTool({"cmake", "--build", build_});
+    // With these settings, ccache serves a later run although its folder has another name.
+    RunTool({"env", "CCACHE_BASEDIR=" + scratch_.path(), "CCACHE_NOHASHDIR=1", "cmake", "--build",
+             build_});
   }
   Outcome RunExample(const std::string& name, const Command& launcher = {}) {
     return Execute(launcher + Command{build_ + "/parser_test", "--gtest_filter=*." + name});

@@ -51,6 +51,8 @@ Outcome Type(const std::string& command, const TempDir& folder) {
   return typed.Wait();
 }
 
+bool BuildsAnAgent(const std::string& command) { return command.starts_with("./dev agent"); }
+
 TEST(Readme, ItsFirstCommandPrintsWhatItShows) {
   const Outcome outcome = Execute({SourcePath("dev"), "run"});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
@@ -70,10 +72,23 @@ TEST(Readme, EachCommandOfItsTableWorks) {
   const std::vector<std::string> commands = ReadmeCommands(/*of_the_service=*/false);
   EXPECT_GE(commands.size(), 7);
   for (const std::string& command : commands) {
-    const Outcome outcome =
-        Type(absl::StrReplaceAll(command, {{"PID", absl::StrCat(target.pid())}}), folder);
+    if (BuildsAnAgent(command)) continue;
+    const Outcome outcome = Type(
+        absl::StrReplaceAll(
+            command, {{"PID", absl::StrCat(target.pid())}, {"--duration 10s", "--duration 1s"}}),
+        folder);
     EXPECT_EQ(outcome.status, 0) << command << "\n" << outcome.err;
   }
+}
+
+TEST(CrossCompiledAgent, IsBuiltByTheCommandInTheReadme) {
+  const std::vector<std::string> commands = ReadmeCommands(/*of_the_service=*/false);
+  ASSERT_EQ(std::ranges::count_if(commands, BuildsAnAgent), 1);
+  const Outcome outcome = Type(*std::ranges::find_if(commands, BuildsAnAgent), TempDir());
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const std::string agent = outcome.out.substr(0, outcome.out.find('\n'));
+  EXPECT_THAT(Execute({"readelf", "--file-header", agent}).out, HasSubstr("MIPS"));
+  EXPECT_LT(std::filesystem::file_size(agent), 8 << 20);
 }
 
 TEST(Manual, EachCommandOfFindingALeakWorks) {

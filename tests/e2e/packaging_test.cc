@@ -97,6 +97,12 @@ TEST_F(Package, CompletesValuesAndLeavesFilesToBash) {
   EXPECT_THAT(Complete({"report", ""}), IsEmpty());
 }
 
+std::string BuildType() {
+  const std::string setting =
+      RunTool({"grep", "^CMAKE_BUILD_TYPE:", BuildPath("CMakeCache.txt")}).at(0);
+  return setting.substr(setting.find('=') + 1);
+}
+
 TEST(Install, WorksFromACloneIntoAPrefix) {
   const TempDir scratch;
   // A repository of the files as they are now, whether or not they have been committed.
@@ -106,10 +112,10 @@ TEST(Install, WorksFromACloneIntoAPrefix) {
   RunTool(git + Command{"-c", "user.name=test", "-c", "user.email=", "commit", "-m", "All"});
   RunTool({"git", "clone", "file://" + scratch / "origin.git", scratch / "clone"});
 
-  // The build type None does not optimise, which is several times quicker.
+  // With the build type of this build, ccache has all of the objects.
   const std::string prefix = scratch / "my prefix";
   const Outcome install =
-      Execute({"env", "CMAKE_BUILD_TYPE=None", scratch / "clone/dev", "install", prefix});
+      Execute({"env", "CMAKE_BUILD_TYPE=" + BuildType(), scratch / "clone/dev", "install", prefix});
   ASSERT_EQ(install.status, 0) << install.err;
   std::filesystem::remove_all(scratch / "clone");
 

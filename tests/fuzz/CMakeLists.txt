@@ -1,8 +1,10 @@
 # Each NAME_fuzz.cc is a libFuzzer program, whose test replays corpus/NAME. Only the build with
-# AddressSanitizer links them; the others compile them for the linters.
+# AddressSanitizer links them; the ordinary build lists them for the linters.
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cc)
 set(libraries mlbpf_support mlbpf_capture mlbpf_codec mlbpf_report)
-if(NOT MLBPF_SANITIZER STREQUAL address)
+if(MLBPF_SANITIZER STREQUAL thread)
+  return()
+elseif(NOT MLBPF_SANITIZER)
   add_library(mlbpf_fuzzers OBJECT entry.cc ${sources})
   target_compile_options(mlbpf_fuzzers PRIVATE -O0)
   target_link_libraries(mlbpf_fuzzers PRIVATE ${libraries})

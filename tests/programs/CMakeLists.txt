@@ -3,6 +3,10 @@
 # GROUP/variants.cmake may build a source again in other ways.
 add_custom_target(test_programs)
 
+# Tests check the file names in their debug information, which a cache could bring from another folder.
+set(CMAKE_C_COMPILER_LAUNCHER "")
+set(CMAKE_CXX_COMPILER_LAUNCHER "")
+
 # test_program(GROUP/NAME SOURCE [FLAGS compile and link flags...] [LIBRARIES ...])
 function(test_program name source)
   cmake_parse_arguments(arg "" "" "FLAGS;LIBRARIES" ${ARGN})

@@ -19,7 +19,7 @@ struct Recorded {
 };
 
 // A static program holds a good part of the C library.
-TEST(MipsFrames, AgreeWithTheCompilerInAStrippedFile) {
+TEST(CrossCompiledMipsFrames, AgreeWithTheCompilerInAStrippedFile) {
   const test::TempDir scratch;
   const std::string whole =
       test::Compile({"mipsel-linux-gnu-gcc", "-static"}, "overhead/churn.c", scratch / "whole");

@@ -9,7 +9,7 @@
 namespace mlbpf {
 namespace {
 
-TEST(BigEndianMips, EveryInstructionIsNamedAsAddr2lineDoes) {
+TEST(CrossCompiledBigEndianMips, EveryInstructionIsNamedAsAddr2lineDoes) {
   for (const char* dwarf : {"-gdwarf-4", "-gdwarf-5"}) {
     const test::TempDir scratch;
     const std::string path = test::Compile({"mips-linux-gnu-gcc", dwarf, "-shared", "-fPIC"},
