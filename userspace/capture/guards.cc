@@ -7,6 +7,8 @@
 #include <bit>
 #include <cstring>
 
+#include "proc/page_map.h"
+
 namespace mlbpf {
 namespace {
 
@@ -18,7 +20,8 @@ struct GuardedEnd {
 // Reads a page at a time, because a heap's blocks come in the order of their addresses.
 class TailReader {
  public:
-  TailReader(int memory, int word_size) : memory_(memory), word_size_(word_size) {}
+  TailReader(int memory, const PageMap& page_map, int word_size, bool read_swap)
+      : memory_(memory), page_map_(page_map), word_size_(word_size), read_swap_(read_swap) {}
 
   abi::Tail Read(const GuardedEnd& block) {
     const abi::Guard& guard = block.known.guard;
@@ -36,8 +39,14 @@ class TailReader {
  private:
   static constexpr uint64_t kPage = 4096;
 
+  bool MayRead(uint64_t address) const {
+    const absl::StatusOr<PageEntry> page = page_map_.At(address);
+    return page.ok() && (page->swapped() ? read_swap_ : page->present() || page->written());
+  }
+
   bool Copy(uint64_t address, uint64_t count, void* out) {
     if (address < start_ || address + count > start_ + size_) {
+      if (!MayRead(address) || !MayRead(address + count - 1)) return false;
       start_ = address;
       const uint64_t wanted = (address + count + kPage - 1) / kPage * kPage - address;
       size_ =
@@ -49,7 +58,9 @@ class TailReader {
   }
 
   const int memory_;
+  const PageMap& page_map_;
   const int word_size_;
+  const bool read_swap_;
   uint64_t start_ = 0;
   uint64_t size_ = 0;
   std::array<uint8_t, 2 * kPage> bytes_{};
@@ -78,7 +89,9 @@ Overflow MeasureOverflow(const abi::OverflowEvent& event) {
 }
 
 absl::StatusOr<std::vector<Overflow>> FindOverflows(RecordStore& records, ProgramId program,
-                                                    const ProcessDir& thread, int word_size) {
+                                                    const ProcessDir& thread, int word_size,
+                                                    bool read_swap) {
+  ASSIGN_OR_RETURN(const PageMap page_map, PageMap::Open(thread));
   ASSIGN_OR_RETURN(const Fd memory, OpenFile(thread.Path("mem"), O_RDONLY));
   std::vector<GuardedEnd> blocks;
   RETURN_IF_ERROR(
@@ -88,7 +101,7 @@ absl::StatusOr<std::vector<Overflow>> FindOverflows(RecordStore& records, Progra
   std::ranges::sort(blocks, {}, &GuardedEnd::address);
 
   std::vector<Overflow> overflows;
-  TailReader reader(memory.get(), word_size);
+  TailReader reader(memory.get(), page_map, word_size, read_swap);
   for (const GuardedEnd& block : blocks) {
     if (const abi::Tail tail = reader.Read(block);
         is_intact(&block.known.guard, &tail, word_size)) {

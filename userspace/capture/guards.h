@@ -11,7 +11,9 @@ namespace mlbpf {
 Overflow MeasureOverflow(const abi::OverflowEvent& event);
 
 // Among the program's live blocks. It may be running, but its probes must stay on throughout.
+// A block whose end is in swap is passed over, unless `read_swap` is set.
 absl::StatusOr<std::vector<Overflow>> FindOverflows(RecordStore& records, ProgramId program,
-                                                    const ProcessDir& thread, int word_size);
+                                                    const ProcessDir& thread, int word_size,
+                                                    bool read_swap);
 
 }  // namespace mlbpf

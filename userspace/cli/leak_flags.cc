@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "front/target_flags.h"
 #include "report/suppression_rules.h"
 
 namespace mlbpf {
@@ -42,6 +43,7 @@ class ProgressLine {
 void AddLeakFlags(Flags& flags, SessionOptions* session, bool* generate_suppressions) {
   flags.Switch("--why", "Show a chain of pointers from a root to each reachable site",
                &session->explain);
+  AddReadSwapFlag(flags, session);
   flags.Repeated("--suppressions", "FILE",
                  "Excuse the leaks that its leak:PATTERN rules match; may be repeated",
                  [session](const std::string& path) { return session->suppressions.Load(path); });

@@ -9,7 +9,7 @@
 
 namespace mlbpf {
 
-// --why, --suppressions and --gen-suppressions.
+// --why, --read-swap, --suppressions and --gen-suppressions.
 void AddLeakFlags(Flags& flags, SessionOptions* session, bool* generate_suppressions);
 
 // The rules that would excuse the snapshot's losses, under a heading. Empty if it has none.

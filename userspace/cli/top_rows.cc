@@ -97,7 +97,7 @@ std::string DetailsOf(const Process& process, const Site& site) {
     absl::StrAppend(&text, absl::StrReplaceAll(NameOf(verdict), {{"_", " "}}), ": ",
                     DescribeAmount(site.heap, (*site.verdicts)[verdict]), "\n");
   }
-  if (site.uncertain) text += "Uncertain: a dropped event could explain this.\n";
+  if (site.uncertain) text += "Uncertain: a dropped event or unread memory could explain this.\n";
   if (!site.suppressed_by.empty()) text += "Suppressed by " + Printable(site.suppressed_by) + "\n";
   return text + RenderOrigin(site) + "\n" + RenderStack(*site.stack, "", /*every_frame=*/true);
 }

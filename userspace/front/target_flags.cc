@@ -54,6 +54,10 @@ void AddScheduleFlags(Flags& flags, Schedule* schedule, bool* no_scan) {
   flags.Switch("--no-scan", "Do not prove losses; list what is unfreed", no_scan);
 }
 
+void AddReadSwapFlag(Flags& flags, SessionOptions* session) {
+  flags.Switch("--read-swap", "Let scans read swapped pages back in", &session->read_swap);
+}
+
 absl::Status CheckCommand(const std::vector<std::string>& command) {
   if (!command.empty()) return absl::OkStatus();
   return WithHint(absl::InvalidArgumentError("run needs a command"),

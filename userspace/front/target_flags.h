@@ -16,6 +16,7 @@ void AddAllocatorFlags(Flags& flags, CaptureOptions* capture);
 void AddDepthFlag(Flags& flags, CaptureOptions* capture);
 // --duration, --interval and --no-scan.
 void AddScheduleFlags(Flags& flags, Schedule* schedule, bool* no_scan);
+void AddReadSwapFlag(Flags& flags, SessionOptions* session);
 
 absl::Status CheckCommand(const std::vector<std::string>& command);
 // The command's own failure comes before the status that `report` gives.

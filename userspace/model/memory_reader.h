@@ -18,7 +18,8 @@ class MemoryReader {
   virtual ~MemoryReader() = default;
 
   // Visits `range` in ascending pieces, which are cut only between pages. It leaves out pages that
-  // cannot hold a pointer, such as those never written. Any other unread page is an error.
+  // cannot hold a pointer, such as those never written, and those that it must leave on a disk or
+  // in swap, of which it keeps count. Any other unread page is an error.
   virtual absl::Status ForEachPiece(AddressRange range, Visitor visit) = 0;
 
   // An unsigned number of `size` bytes. Empty if it cannot be read. A visitor may call this.

@@ -1,5 +1,5 @@
-// Reads a process's memory without changing what it costs the machine: pages that were never
-// written stay untouched, and those shared with a parent stay shared. That rules out
+// Reads a process's memory and leaves it where it is: pages that were never written stay untouched,
+// those on a disk stay there, and those shared with a parent stay shared. That rules out
 // process_vm_readv, which breaks copy-on-write.
 #pragma once
 
@@ -9,42 +9,67 @@
 #include <vector>
 
 #include "model/memory_reader.h"
-#include "proc/maps.h"
+#include "proc/mapped_file.h"
+#include "proc/memory_areas.h"
+#include "proc/sparse_search.h"
 
 namespace mlbpf {
 
+// What the passes of one scan share. It must outlive their readers.
+struct ScanMemory {
+  bool read_swap = false;
+  SearchBudget budget;
+  SparseSearch sparse;
+};
+
+// Serves one pass.
 class ProcessMemory : public MemoryReader {
  public:
-  struct Area : Mapping {
-    bool may_hold_pointers = false;
-  };
+  using Area = MemoryArea;
 
   // Takes the list of mappings as it is now.
-  static absl::StatusOr<std::unique_ptr<ProcessMemory>> Open(const ProcessDir& process);
+  static absl::StatusOr<std::unique_ptr<ProcessMemory>> Open(const ProcessDir& process,
+                                                             ScanMemory& scan);
 
   const std::vector<Area>& areas() const { return areas_; }
 
   absl::Status ForEachPiece(AddressRange range, Visitor visit) override;
   std::optional<uint64_t> ReadWord(uint64_t address, int size) override;
 
+  // What ForEachPiece has left out since the last call, beside what ScanMemory::sparse knows of.
+  UnreadMemory TakeUnread() { return std::exchange(unread_, {}); }
+
   // Fails once the process has exited or gone on to another program.
-  absl::Status CheckAlive() const;
+  absl::Status CheckAlive() const { return page_map_.At(0).status(); }
 
  private:
-  ProcessMemory(ProcessDir process, Fd memory, Fd page_map, std::vector<Area> areas);
+  ProcessMemory(const ProcessDir& process, ScanMemory& scan, Fd memory, PageMap page_map,
+                std::vector<Area> areas);
 
-  absl::Status ReadPageMap(uint64_t address, absl::Span<uint64_t> entries) const;
+  std::vector<Area>::const_iterator FirstAreaAfter(uint64_t address) const;
+  bool MayRead(PageEntry entry) const { return scan_.read_swap || !entry.swapped(); }
   absl::Status ReadPrivate(const Area& area, AddressRange range, Visitor visit);
+  absl::Status LoadWindow(const Area& area, uint64_t address);
   absl::Status ReadWritten(const Area& area, AddressRange range, Visitor visit);
-  absl::Status ReadShared(const Area& area, AddressRange range, Visitor visit);
-  bool IsLeased(uint64_t inode);
+  std::optional<uint64_t> ReadWordOfFile(uint64_t address, int size);
 
-  ProcessDir process_;
+  ScanMemory& scan_;
   Fd memory_;
-  Fd page_map_;
+  PageMap page_map_;
   std::vector<Area> areas_;
   std::vector<uint8_t> buffer_;
-  std::optional<std::set<uint64_t>> leased_inodes_;  // Read when first needed.
+  UnreadMemory unread_;
+  MappedFileReader shared_files_;
+
+  // The entries that were read last, which small neighbouring areas share.
+  AddressRange window_;
+  std::vector<PageEntry> entries_;
+
+  // ReadWord may be called while a shared file is being read, so it has a reader of its own.
+  UnreadMemory unread_words_;
+  MappedFileReader files_for_words_;
+  std::optional<uint64_t> readable_page_;
+  std::set<uint64_t> absent_pages_;
 };
 
 }  // namespace mlbpf

@@ -183,10 +183,13 @@ class ProcessText {
 
   void AddSite(const Share& share, const char* label, const char* reason) {
     const Site& site = process_.site(share.site);
+    const char* doubt = process_.dropped_events == 0 && !process_.scan_note.empty()
+                            ? " (uncertain: the scan could not read everything)"
+                            : " (uncertain: a dropped event could explain it)";
     StrAppend(&text_, "\n", label, "  ", About(process_, site),
               DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap), GrowthSuffix(site),
-              reason, site.uncertain ? " (uncertain: a dropped event could explain it)" : "", "\n",
-              RenderOrigin(site), RenderStack(*site.stack, "  ", options_.all));
+              reason, site.uncertain ? doubt : "", "\n", RenderOrigin(site),
+              RenderStack(*site.stack, "  ", options_.all));
     AddBlocks(share.site);
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "analysis/reachability.h"
 #include "base/clock.h"
@@ -24,6 +25,7 @@ class LinuxProcess : public ScanTarget {
  public:
   LinuxProcess(const ScanRequest& request, ThreadReader& reader, absl::Span<const Block> blocks)
       : request_(request), reader_(reader), directory_(request.thread) {
+    scan_.read_swap = request.read_swap || request.exiting;
     if (request.allocator_sites.empty()) return;
     for (const Block& block : blocks) {
       if (std::ranges::count(request.allocator_sites, block.site) != 0) {
@@ -48,7 +50,9 @@ class LinuxProcess : public ScanTarget {
     for (const ThreadState& thread : threads_) lacks_registers_ |= thread.registers.empty();
     // The thread whose /proc shows the memory may have ended since the last look.
     if (!request_.exiting) directory_ = ProcessDir(threads_.front().id);
-    ASSIGN_OR_RETURN(const std::shared_ptr<ProcessMemory> memory, ProcessMemory::Open(directory_));
+    EndPass();
+    ASSIGN_OR_RETURN(const std::shared_ptr<ProcessMemory> memory,
+                     ProcessMemory::Open(directory_, scan_));
     if (!first_memory_) first_memory_ = memory;
     ASSIGN_OR_RETURN(const KernelWords kernel_words, ReadKernelWords(directory_));
     uses_io_uring_ |= kernel_words.uses_io_uring;
@@ -56,6 +60,8 @@ class LinuxProcess : public ScanTarget {
     RETURN_IF_ERROR(first_memory_->CheckAlive());
     Roots roots = FindRoots(request_, *memory, threads_, kernel_words);
     roots.held.push_back({RootKind::kAllocator, "the allocator", allocator_blocks_});
+    memory->TakeUnread();  // The pass meets those pages again.
+    latest_memory_ = memory;
     return View{std::move(roots), memory};
   }
 
@@ -88,10 +94,39 @@ class LinuxProcess : public ScanTarget {
     return absl::StrCat(*root.name, " at ", FormatAddress(root.address));
   }
 
-  bool uses_io_uring() const { return uses_io_uring_; }
+  // After the last pass: why a block that no pass reached may have a pointer to it all the same.
+  std::vector<std::string> Doubts() {
+    EndPass();
+    std::vector<std::string> doubts;
+    if (uses_io_uring_) doubts.push_back("io_uring may hold pointers that cannot be read");
+    if (unread_.swapped_bytes != 0) {
+      doubts.push_back(absl::StrCat(FormatSize(unread_.swapped_bytes),
+                                    " in swap was not read (--read-swap reads it)"));
+    }
+    const uint64_t unsearched =
+        unread_.unsearched_bytes + scan_.sparse.UnsearchedBytes(!request_.exiting);
+    if (unsearched != 0) {
+      doubts.push_back(absl::StrCat("there was no time to look for every used page in ",
+                                    FormatSize(unsearched), " of nearly empty mappings"));
+    }
+    return doubts;
+  }
+
+  // Pages that go to swap or come back make a lost block look as if someone had written to it.
+  bool swap_changed() const { return swap_changed_; }
   bool lacks_registers() const { return lacks_registers_; }
 
  private:
+  void EndPass() {
+    if (latest_memory_ == nullptr) return;
+    const UnreadMemory unread = latest_memory_->TakeUnread();
+    swap_changed_ |=
+        latest_memory_ != first_memory_ && unread.swapped_bytes != unread_.swapped_bytes;
+    unread_ = {std::max(unread_.swapped_bytes, unread.swapped_bytes),
+               std::max(unread_.unsearched_bytes, unread.unsearched_bytes)};
+    latest_memory_.reset();
+  }
+
   Freshen NextFreshening() {
     if (request_.exiting) return Freshen::kNothing;
     return looks_++ % kLooksPerVisit == 1 ? Freshen::kAllRegisters : Freshen::kGeneralRegisters;
@@ -102,22 +137,28 @@ class LinuxProcess : public ScanTarget {
   ProcessDir directory_;
   std::vector<uint64_t> allocator_blocks_;
   std::vector<ThreadState> threads_;
+  ScanMemory scan_;
   std::shared_ptr<ProcessMemory> first_memory_;
+  std::shared_ptr<ProcessMemory> latest_memory_;
+  UnreadMemory unread_;  // The most that one pass left out.
+  bool swap_changed_ = false;
   int looks_ = 0;
   bool uses_io_uring_ = false;
   bool lacks_registers_ = false;
 };
 
-void DoubtLosses(Process& process) {
+// Whether there are any.
+bool MarkLossesUncertain(Process& process) {
+  bool has_losses = false;
   for (Site& site : process.sites) {
     if (!site.verdicts) continue;
     if ((*site.verdicts)[Verdict::kDefinitelyLost].blocks == 0 &&
         (*site.verdicts)[Verdict::kIndirectlyLost].blocks == 0) {
       continue;
     }
-    site.uncertain = true;
-    process.scan_note = "io_uring may hold pointers that cannot be read, so losses are uncertain";
+    site.uncertain = has_losses = true;
   }
+  return has_losses;
 }
 
 }  // namespace
@@ -159,7 +200,12 @@ void LeakScanner::Judge(const ScanRequest& request, std::vector<Block>& blocks, 
     }
   }
   RecordVerdicts(blocks, *std::move(judgement), process);
-  if (target.uses_io_uring()) DoubtLosses(process);
+  const std::vector<std::string> doubts = target.Doubts();
+  if (doubts.empty()) return;
+  if (MarkLossesUncertain(process) || target.swap_changed()) {
+    absl::StrAppend(&process.scan_note, process.scan_note.empty() ? "" : "; ",
+                    absl::StrJoin(doubts, ", and "), ", so losses are uncertain");
+  }
 }
 
 }  // namespace mlbpf

@@ -52,6 +52,8 @@ struct ScanRequest {
   std::function<void(uint64_t done, uint64_t total)> progress;
   // The program can ask for a block's usable size, so it may keep pointers past the requested one.
   bool uses_spare_bytes = false;
+  // Swapped pages may be read back in, as they always are under `exiting`.
+  bool read_swap = false;
 };
 
 class LeakScanner {

@@ -14,7 +14,8 @@ struct SessionOptions {
   CaptureOptions capture;
 
   bool scan = true;
-  bool explain = false;  // Find a chain of pointers to each reachable site.
+  bool explain = false;    // Find a chain of pointers to each reachable site.
+  bool read_swap = false;  // Scans may bring swapped pages back into memory.
   Suppressions suppressions;
   // The mmap heap may be traced only so that a scan knows the allocator's memory.
   bool report_mappings = false;

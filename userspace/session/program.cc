@@ -127,7 +127,8 @@ void Program::Note(const WatchRequest& request) {
 void Program::CheckGuards(const ProcessDir& thread, Process& process) {
   if (!process_.SeesEveryCall()) return;
   const absl::StatusOr<std::vector<Overflow>> overflows =
-      FindOverflows(instruments_.tracer.records(), id_, thread, process_.word_size());
+      FindOverflows(instruments_.tracer.records(), id_, thread, process_.word_size(),
+                    instruments_.options.read_swap || process.ended);
   if (!process_.SeesEveryCall() || process_.HasExited()) return;
   process.dropped_events += !overflows.ok() && OldestLiveThread(process_.pid()) == thread.id();
   instruments_.handle_events();
@@ -248,6 +249,7 @@ void Program::Scan(const Moment& moment, pid_t thread, Scanning scanning, Census
       .explain = instruments_.options.explain,
       .progress = instruments_.options.on_scan_progress,
       .uses_spare_bytes = code_.MayUseSpareBytes(),
+      .read_swap = instruments_.options.read_swap,
   };
   std::ranges::copy(code_.DonatedMemory(), std::back_inserter(request.allocator_memory));
   for (size_t site = 0; site < census.stacks.size(); ++site) {

@@ -16,6 +16,7 @@ using Area = ProcessMemory::Area;
 // A leaf function may keep this much below its stack pointer.
 constexpr uint64_t kRedZone = kOnX86 ? 128 : 0;
 constexpr uint64_t kLargestGuard = 1 << 20;
+constexpr uint64_t kSmallestStack = 16384;  // glibc's PTHREAD_STACK_MIN
 // glibc's and musl's thread descriptors start within this much of the top of a stack.
 constexpr uint64_t kDescriptorReach = 8192;
 
@@ -80,7 +81,7 @@ class RootFinder {
     }
     if (users.size() != 1) {
       if (is_main) Mark(range, RootKind::kStack, "the stack of the main thread");
-      if (!is_main && users.empty()) AddEndedStack(range);
+      if (!is_main && users.empty() && range.size() >= kSmallestStack) AddEndedStack(range);
       return;
     }
     const ThreadState& thread = *users.front();

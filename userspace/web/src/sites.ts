@@ -28,7 +28,7 @@ function siteTags({ lost, lostBlocks, marks }: Site): Child[] {
     (lost > 0 || lostBlocks > 0) && tag("leak", "bad"),
     !!(marks & MARKS.growing) && tag("growing", "warn"),
     !!(marks & MARKS.estimated) && tag("estimated"),
-    !!(marks & MARKS.uncertain) && tag("uncertain", "", "A dropped event could explain it"),
+    !!(marks & MARKS.uncertain) && tag("uncertain", "", "A dropped event or unread memory could explain it"),
     !!(marks & MARKS.suppressed) && tag("suppressed"),
   ];
 }

@@ -1,0 +1,21 @@
+// A process's mappings, with what tells a scan which of them it must read.
+#pragma once
+
+#include <vector>
+
+#include "proc/maps.h"
+#include "proc/page_map.h"
+
+namespace mlbpf {
+
+struct MemoryArea : Mapping {
+  bool may_hold_pointers = false;
+  // In memory or in swap. They are counted only where the page map cannot skip.
+  uint64_t written_pages = 0;
+};
+
+// Ascending and disjoint.
+absl::StatusOr<std::vector<MemoryArea>> ReadMemoryAreas(const ProcessDir& process,
+                                                        const PageMap& page_map);
+
+}  // namespace mlbpf
