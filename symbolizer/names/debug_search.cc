@@ -70,11 +70,18 @@ absl::StatusOr<Fd> OpenDebugFile(const DebugPath& place) {
   const Fd found(static_cast<int>(syscall(SYS_openat2, confined ? place.root_fd : AT_FDCWD,
                                           place.path.c_str(), &how, sizeof how)));
   struct stat file {};
-  if (!found.valid() || fstat(found.get(), &file) != 0) return ErrnoError(place.path);
+  if (!found.valid() || fstat(found.get(), &file) != 0) {
+    // These say that the name leads to no file that may be used.
+    const bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG ||
+                        errno == ELOOP || errno == EXDEV;
+    return ErrnoError("cannot look for the debug file " + place.path, absent ? ENOENT : errno);
+  }
   if (!S_ISREG(file.st_mode) || file.st_size == 0) {
     return absl::NotFoundError(place.path + " is not a file with contents");
   }
-  return OpenFile(PathOfFd(found.get()), O_RDONLY | O_NONBLOCK);
+  Fd opened(open(PathOfFd(found.get()).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!opened.valid()) return ErrnoError("cannot open the debug file " + place.path);
+  return opened;
 }
 
 }  // namespace mlbpf

@@ -19,7 +19,8 @@ std::vector<DebugPath> DebugFilePaths(const WantedFile& wanted, const std::strin
                                       int target_root_fd,
                                       const std::vector<std::string>& debug_dirs);
 
-// Opens only a regular file, and follows no link out of the root directory.
+// Opens only a regular file, and follows no link out of the root directory. The error is
+// kNotFound only if no such file is there.
 absl::StatusOr<Fd> OpenDebugFile(const DebugPath& place);
 
 }  // namespace mlbpf

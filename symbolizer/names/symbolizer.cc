@@ -184,8 +184,10 @@ class Symbolizer::Client {
       const std::vector<DebugPath> places =
           DebugFilePaths(*wanted, referrer, module.root_fd, options_.debug_dirs);
       wanted.reset();
+      absl::Status failure;
       for (const DebugPath& place : places) {
         const absl::StatusOr<Fd> file = OpenDebugFile(place);
+        if (!absl::IsNotFound(file.status())) failure.Update(file.status());
         if (!file.ok()) continue;
         auto next = Call<std::optional<WantedFile>>(Request::kOfferFile, file->get(), number);
         if (LostChild(next.status())) return next.status();
@@ -193,7 +195,11 @@ class Symbolizer::Client {
         wanted = *std::move(next);
         referrer = place.path;
         stamps += StampOf(file->get());
+        failure = absl::OkStatus();
         break;
+      }
+      if (!failure.ok() && options_.on_debug_file_error) {
+        options_.on_debug_file_error(WithContext(failure, module.path + " may lack names"));
       }
     }
     return &(open_modules_[identity] = {number, stamps});

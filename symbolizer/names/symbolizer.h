@@ -14,6 +14,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -32,6 +33,8 @@ struct SymbolizerOptions {
   std::chrono::milliseconds time_limit = std::chrono::seconds(60);  // For each request.
   uint64_t memory_limit = uint64_t{4} << 30;
   std::string cache_dir = UsualCacheDir();  // For unwind tables and names. Empty: none.
+  // Told when a module goes without a debug file that may exist. May be null.
+  std::function<void(const absl::Status&)> on_debug_file_error;
 };
 
 class Symbolizer : public ElfReader, public Namer {

@@ -110,6 +110,17 @@ TEST_F(Names, ByDebugLinkWhoseChecksumMustMatch) {
   ExpectUnnamed(Trace({}, {program_}));
 }
 
+TEST_F(Names, ADebugFileThatCannotBeOpenedIsReported) {
+  Build({"-g"});
+  SplitOff(dir_ / "billing.sym");
+  LinkTo(dir_ / "billing.sym");
+  fs::permissions(dir_ / "billing.sym", fs::perms::none);
+  const Outcome run = Execute(
+      {"setpriv", "--bounding-set=-dac_override,-dac_read_search", Mlbpf(), "run", "--", program_});
+  EXPECT_THAT(run.err, ::testing::ContainsRegex("may lack names: cannot open the debug file "
+                                                ".*billing.sym: Permission denied"));
+}
+
 TEST_F(Names, ByBuildIdInADebugDirectory) {
   Build();
   const std::string debug_file = dir_ / "symbols/" + ByBuildId();
