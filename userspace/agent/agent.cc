@@ -15,6 +15,7 @@
 #include "api/protocol.h"
 #include "api/token.h"
 #include "base/clock.h"
+#include "base/private_file.h"
 #include "codec/capture_file.h"
 #include "front/target_flags.h"
 #include "model/words.h"
@@ -27,7 +28,7 @@ namespace {
 absl::Status ReplaceFile(const std::string& path, std::string_view bytes) {
   const std::string draft = path + ".new";
   unlink(draft.c_str());
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL, 0600));
+  ASSIGN_OR_RETURN(const Fd file, OpenPrivateFile(draft, O_WRONLY | O_EXCL));
   absl::Status status = WriteAll(file.get(), bytes);
   if (status.ok() && (fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0)) {
     status = ErrnoError("cannot replace it");
@@ -78,6 +79,7 @@ void AddAgentFlags(Flags& flags, AgentFlags* agent) {
   flags.Option("--memory", "SIZE", "All that the agent and its maps may take (16MiB)",
                [agent](const std::string& text) { return SetMemory(text, agent); });
   AddScheduleFlags(flags, &agent->schedule, &agent->no_scan);
+  AddReadSwapFlag(flags, &agent->session);
   CaptureOptions& capture = agent->session.capture;
   AddAllocatorFlags(flags, &capture);
   AddDepthFlag(flags, &capture);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/fd.h"
+#include "base/private_file.h"
 #include "cli/commands.h"
 #include "cli/source.h"
 #include "server/view_data.h"
@@ -63,7 +64,8 @@ class ExportCommand : public Command {
     ASSIGN_OR_RETURN(const Snapshot snapshot, source.Load());
     RETURN_IF_ERROR(CheckHasData(snapshot));
     ASSIGN_OR_RETURN(const std::string bytes, Render(source, snapshot));
-    RETURN_IF_ERROR(output_ == "-" ? WriteAll(STDOUT_FILENO, bytes) : WriteFile(output_, bytes));
+    RETURN_IF_ERROR(output_ == "-" ? WriteAll(STDOUT_FILENO, bytes)
+                                   : WritePrivateFile(output_, bytes));
     return kExitClean;
   }
 

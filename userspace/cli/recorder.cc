@@ -68,7 +68,7 @@ absl::Status JsonLines::Open(const RecorderFlags& flags) {
   options_ = flags.report.options;
   if (path_.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(CheckIsNotHistory(path_, flags.history_path));
-  absl::StatusOr<Fd> file = OpenFile(path_, O_WRONLY | O_CREAT | O_APPEND);
+  absl::StatusOr<Fd> file = OpenPrivateFile(path_, O_WRONLY | O_APPEND, flags.report.audience);
   if (!file.ok()) return absl::InvalidArgumentError(file.status().message());
   file_ = *std::move(file);
   return absl::OkStatus();

@@ -135,7 +135,7 @@ absl::Status WriteOutputs(const std::string& text, const std::function<std::stri
   // The file comes first and each is tried, so that a closed pipe or a full disk costs only one.
   absl::Status status;
   if (!report.json_path.empty()) {
-    status = WriteFile(report.json_path, json());
+    status = WritePrivateFile(report.json_path, json(), report.audience);
   }
   status.Update(WithContext(WriteAll(text_fd, text), "cannot print the report"));
   return status;

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "analysis/block_filter.h"
+#include "base/private_file.h"
 #include "front/command.h"
 #include "model/snapshot.h"
 #include "report/options.h"
@@ -31,6 +32,7 @@ struct ReportFlags {
   ReportOptions options;
   BlockFilter filter;
   std::string json_path;
+  Audience audience;  // Of that file, and of the one of --json-lines.
   std::set<FailOn> fail_on = {FailOn::kErrors, FailOn::kDefinitelyLost, FailOn::kIndirectlyLost};
   int error_exitcode = kExitFindings;
 

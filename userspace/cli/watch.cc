@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "base/private_file.h"
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
 #include "front/target_flags.h"
@@ -56,7 +57,7 @@ class WatchCommand : public Command {
     if (!json_path_.empty()) {
       const std::string json = RenderWritesJson(watched);
       RETURN_IF_ERROR(json_path_ == "-" ? WriteAll(STDOUT_FILENO, json)
-                                        : WriteFile(json_path_, json));
+                                        : WritePrivateFile(json_path_, json));
     }
     if (!watched.condition.empty() && !watched.writers.empty()) return kExitFindings;
     return watched.dropped_events > 0 ? kExitFailure : kExitClean;

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "base/fd.h"
+#include "base/private_file.h"
 #include "testing/errors.h"
 
 namespace mlbpf::testing {
@@ -107,7 +108,7 @@ void SaveSeries(const std::string& path, const std::vector<Snapshot>& series) {
     text += json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
   }
   const std::string draft = absl::StrCat(path, ".", getpid(), ".new");
-  absl::Status status = WriteFile(draft, text);
+  absl::Status status = WritePrivateFile(draft, text);
   if (status.ok() && std::rename(draft.c_str(), path.c_str()) != 0) {
     status = ErrnoError("cannot replace " + path);
   }
