@@ -62,13 +62,14 @@ TEST_P(HistoryKills, LoseNoAnnouncedSnapshot) {
     mlbpf.AwaitOutput("saved snapshot");
     shop.Send("ltsp");
     absl::SleepFor(absl::Microseconds(random() % 30'000));
-    // Every other kill comes inside a transaction, which chance alone would seldom hit.
+    // Every other kill comes inside a save, which chance alone would seldom hit.
+    const auto is_saving = [&] { return fs::file_size(history_ + "-wal") != 0; };
     const absl::Time give_up = absl::Now() + absl::Seconds(kill % 2);
-    while (!fs::exists(history_ + "-journal") && absl::Now() < give_up) sched_yield();
+    while (!is_saving() && absl::Now() < give_up) sched_yield();
     mlbpf.Signal(SIGKILL);
     const Outcome outcome = mlbpf.Wait();
     ASSERT_EQ(outcome.status, 128 + SIGKILL) << outcome.err;
-    interrupted_writes += fs::exists(history_ + "-journal");
+    interrupted_writes += is_saving();
     std::ranges::copy(Announced(outcome.err), std::back_inserter(announced));
     ExpectToHold(announced, shop.pid());
   }

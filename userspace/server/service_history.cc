@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "codec/packing.h"
+#include "store/history_file.h"
 #include "store/history_reader.h"
 
 namespace mlbpf {
@@ -34,13 +35,16 @@ absl::Status CheckNewestSnapshot(const std::string& path) {
 
 absl::StatusOr<ServiceHistory> ServiceHistory::Open(Options options) {
   ServiceHistory history(std::move(options));
-  RETURN_IF_ERROR(history.EnsureOpen());
+  // A full disk is no reason not to watch. Each save tries again, and reports it.
+  if (absl::Status opened = history.EnsureOpen(); !absl::IsResourceExhausted(opened)) {
+    RETURN_IF_ERROR(opened);
+  }
   return history;
 }
 
 absl::Status ServiceHistory::EnsureOpen() {
   // Someone who deletes or rotates the file expects the service to go on at its path.
-  if (writer_ != nullptr && writer_->HasMoved()) writer_.reset();
+  if (writer_ != nullptr && writer_->WasChanged()) writer_.reset();
   if (writer_ != nullptr) return absl::OkStatus();
   const absl::Status opened = OpenWriter();
   if (!absl::IsDataLoss(opened)) return opened;
@@ -51,16 +55,15 @@ absl::Status ServiceHistory::EnsureOpen() {
 absl::Status ServiceHistory::OpenWriter() {
   const std::string& path = options_.path;
   RETURN_IF_ERROR(MakeDirectoryOf(path));
-  // Private from the start: whoever opened it early could go on reading it.
-  OpenFile(path, O_WRONLY | O_CREAT | O_EXCL, 0600).IgnoreError();
-  absl::StatusOr<HistoryWriter> writer = HistoryWriter::Open(path, options_.keep);
+  absl::StatusOr<HistoryWriter> writer =
+      HistoryWriter::Open(path, options_.keep, {.is_service = true});
   if (absl::IsFailedPrecondition(writer.status()) && std::filesystem::is_regular_file(path) &&
       IsHistoryWithoutHeader(path)) {
     return Damaged("its header is gone");
   }
   RETURN_IF_ERROR(writer.status());
   RETURN_IF_ERROR(CheckNewestSnapshot(path));
-  RETURN_IF_ERROR(ShareWith(options_.readers, path, 0640));
+  RETURN_IF_ERROR(SetReaders(options_.readers));
   writer_ = std::make_unique<HistoryWriter>(*std::move(writer));
   return absl::OkStatus();
 }
@@ -76,8 +79,13 @@ absl::Status ServiceHistory::SetAside(const absl::Status& damage) {
   if (std::rename(path.c_str(), aside.c_str()) != 0) {
     return ErrnoError(absl::StrCat(damage.message(), ", and it cannot be set aside"));
   }
-  // It belongs to the old file, and would ruin the new one.
-  std::rename((path + "-journal").c_str(), (aside + "-journal").c_str());
+  // These belong to the old file, and would ruin the new one.
+  for (const char* suffix : {"-journal", "-wal"}) {
+    std::error_code missing;
+    if (!std::filesystem::is_empty(path + suffix, missing)) {
+      std::rename((path + suffix).c_str(), (aside + suffix).c_str());
+    }
+  }
   options_.on_set_aside(
       absl::StrCat(damage.message(), ". It is kept as ", aside, ", and a new one begins."));
   return absl::OkStatus();
@@ -95,6 +103,17 @@ absl::StatusOr<HistoryWriter::Stored> ServiceHistory::Append(const Snapshot& sna
   RETURN_IF_ERROR(SetAside(stored.status()));
   RETURN_IF_ERROR(EnsureOpen());
   return writer_->Append(snapshot, final);
+}
+
+absl::Status ServiceHistory::SetReaders(Readers readers) {
+  options_.readers = readers;
+  if (FollowsForeignLink(options_.path)) return absl::OkStatus();
+  std::error_code missing;
+  const std::string file = std::filesystem::canonical(options_.path, missing);
+  if (missing) return absl::OkStatus();
+  // The log first, so that a reader who can open the history finds all of it.
+  for (const char* suffix : kLogSuffixes) RETURN_IF_ERROR(ShareWithGroup(file + suffix, readers));
+  return ShareWith(readers, file, 0640);
 }
 
 void ServiceHistory::SetKeep(int64_t keep) {

@@ -28,6 +28,7 @@ class ServiceHistory {
   absl::StatusOr<HistoryWriter::Stored> Append(const Snapshot& snapshot, bool final);
 
   void SetKeep(int64_t keep);
+  absl::Status SetReaders(Readers readers);
 
  private:
   explicit ServiceHistory(Options options) : options_(std::move(options)) {}

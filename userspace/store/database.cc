@@ -11,7 +11,7 @@
 namespace mlbpf {
 namespace {
 
-constexpr int kLockPatienceMs = 10'000;
+constexpr char kLockedByAnother[] = "another program keeps it locked";
 
 int Bind(sqlite3_stmt* statement, int index, const Database::Value& value) {
   if (const auto* number = std::get_if<int64_t>(&value)) {
@@ -35,6 +35,8 @@ sqlite3_file* FileOf(sqlite3* connection) {
 }
 
 }  // namespace
+
+bool IsLockedByAnother(const absl::Status& status) { return status.message() == kLockedByAnother; }
 
 bool Row::IsNull(int column) const {
   return sqlite3_column_type(statement_, column) == SQLITE_NULL;
@@ -84,7 +86,7 @@ absl::StatusOr<Database> Database::Connect(const std::string& name) {
   Database database;
   database.connection_.reset(connection);
   if (result != SQLITE_OK) return database.LastError();
-  sqlite3_busy_timeout(connection, kLockPatienceMs);
+  database.SetPatience(kLockPatience);
   // The file may come from anywhere, so it gets to run no SQL of its own.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   for (const int feature : {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER,
@@ -158,10 +160,40 @@ absl::Status Database::Transaction(const std::function<absl::Status()>& body, co
   return status;
 }
 
-bool Database::HasMoved() {
-  int moved = 0;
-  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-  return moved != 0;
+void Database::SetPatience(absl::Duration patience) {
+  sqlite3_busy_timeout(connection_.get(), static_cast<int>(absl::ToInt64Milliseconds(patience)));
+}
+
+absl::Status Database::CopyTo(Database& to) {
+  sqlite3_backup* copy =
+      sqlite3_backup_init(to.connection_.get(), "main", connection_.get(), "main");
+  if (copy == nullptr) return to.LastError();
+  const int result = sqlite3_backup_step(copy, -1);
+  sqlite3_backup_finish(copy);
+  return result == SQLITE_DONE ? absl::OkStatus() : to.LastError();
+}
+
+absl::StatusOr<bool> Database::HasLog() {
+  bool has_log = false;
+  RETURN_IF_ERROR(Run("PRAGMA journal_mode", {}, [&](Row row) {
+    has_log = row.Bytes(0) == "wal";
+    return absl::OkStatus();
+  }));
+  return has_log;
+}
+
+bool Database::EmptyLog() {
+  int pages = -1;
+  int copied = -1;
+  SetPatience(absl::ZeroDuration());
+  const int result = sqlite3_wal_checkpoint_v2(connection_.get(), "main",
+                                               SQLITE_CHECKPOINT_TRUNCATE, &pages, &copied);
+  SetPatience(kLockPatience);
+  return (result == SQLITE_OK || result == SQLITE_BUSY) && pages >= 0 && copied == pages;
+}
+
+void Database::KeepLogAtClose() {
+  sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
 }
 
 int64_t Database::FileSize() {
@@ -178,19 +210,24 @@ std::string Database::FirstBytes(int count) {
   return bytes;
 }
 
-bool Database::CannotRollBack() const {
+bool Database::NeedsToWrite() const {
   const int code = sqlite3_extended_errcode(connection_.get());
-  return code == SQLITE_READONLY_ROLLBACK || code == SQLITE_IOERR_DELETE;
+  const int kind = sqlite3_errcode(connection_.get());
+  return kind == SQLITE_READONLY || kind == SQLITE_CANTOPEN || code == SQLITE_IOERR_DELETE ||
+         code == SQLITE_IOERR_SHMSIZE;
 }
 
 absl::Status Database::LastError() const {
   const std::string message = sqlite3_errmsg(connection_.get());
   const int error = sqlite3_system_errno(connection_.get());
+  if (sqlite3_extended_errcode(connection_.get()) == SQLITE_IOERR_SHMSIZE) {
+    return absl::ResourceExhaustedError("the disk is full");
+  }
   switch (sqlite3_errcode(connection_.get())) {
     case SQLITE_FULL:
       return absl::ResourceExhaustedError("the disk is full");
     case SQLITE_BUSY:
-      return absl::UnavailableError("another program keeps it locked");
+      return absl::UnavailableError(kLockedByAnother);
     case SQLITE_CANTOPEN:
     case SQLITE_IOERR:
       return error == 0 ? absl::UnavailableError(message) : ErrnoError(message, error);

@@ -15,12 +15,17 @@
 #include <variant>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/time/time.h"
 #include "base/status.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
 
 namespace mlbpf {
+
+// How long a statement waits for another program's lock.
+inline constexpr absl::Duration kLockPatience = absl::Seconds(10);
+bool IsLockedByAnother(const absl::Status& status);
 
 struct Blob {
   std::string_view bytes;
@@ -64,15 +69,23 @@ class Database {
   // Commits if `body` succeeds, and otherwise leaves the file as it was.
   absl::Status Transaction(const std::function<absl::Status()>& body, const char* begin = "BEGIN");
 
-  // Its path leads to another file or to none, so SQLite will not write it.
-  bool HasMoved();
+  void SetPatience(absl::Duration patience);
+  // Page by page, into an empty database.
+  absl::Status CopyTo(Database& to);
+
+  // Whether its journal is a write-ahead log.
+  absl::StatusOr<bool> HasLog();
+  // Copies the log into the file as far as readers allow, without waiting. True if that was all.
+  bool EmptyLog();
+  // Otherwise the last connection to close writes to the file, and deletes the log.
+  void KeepLogAtClose();
 
   // These go through SQLite's descriptor, since closing another one would drop its locks.
   int64_t FileSize();
   std::string FirstBytes(int count);
 
-  // The last error was a journal that a killed writer left, and that this user may not play back.
-  bool CannotRollBack() const;
+  // The last error came from a journal or a log, for which a reader would have to write.
+  bool NeedsToWrite() const;
 
  private:
   struct Closer {

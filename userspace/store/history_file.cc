@@ -1,8 +1,10 @@
 #include "store/history_file.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "base/scratch_dir.h"
@@ -39,6 +41,7 @@ CREATE INDEX modules_by_crc ON modules(crc);
 class Header {
  public:
   static constexpr int kSize = 100;
+  static constexpr int kVersionsOffset = 18;  // Two bytes: 1 for a journal, 2 for a log.
 
   explicit Header(Database& database) : bytes_(database.FirstBytes(kSize)) {}
 
@@ -89,12 +92,26 @@ absl::Status CheckKind(Database& database) {
   return absl::OkStatus();
 }
 
+std::string SideFile(const std::string& path, const char* suffix) {
+  std::error_code error;
+  return fs::canonical(path, error).string() + suffix;
+}
+
+// Empty if there is no log.
+std::optional<uintmax_t> SizeOfLog(const std::string& path) {
+  std::error_code error;
+  const uintmax_t size = fs::file_size(SideFile(path, "-wal"), error);
+  return error ? std::nullopt : std::optional(size);
+}
+
 // The first read takes the lock and undoes a write that was killed. Only then is the size settled.
-absl::Status CheckSize(Database& database, bool* cannot_roll_back = nullptr) {
+absl::Status CheckSize(Database& database, const std::string& path,
+                       bool* needs_to_write = nullptr) {
   return database.Transaction([&] {
     absl::Status read = database.Run("SELECT count(*) FROM sqlite_schema");
-    if (cannot_roll_back != nullptr) *cannot_roll_back = database.CannotRollBack();
+    if (needs_to_write != nullptr) *needs_to_write = database.NeedsToWrite();
     if (!read.ok() && !absl::IsDataLoss(read)) return read;
+    if (SizeOfLog(path) > 0) return read;  // The last pages may still be there.
     const Header header(database);
     if (!header.whole() || database.FileSize() >= header.file_size()) return read;
     return CutShort(database.FileSize(), " of " + FormatCount(header.file_size()));
@@ -109,23 +126,26 @@ absl::StatusOr<Database> OpenChecked(const std::string& path) {
   }
   ASSIGN_OR_RETURN(Database database, Database::Open(path));
   RETURN_IF_ERROR(CheckKind(database));
+  // Those who may only read depend on side files that they could not make again.
+  if (SizeOfLog(path)) database.KeepLogAtClose();
   return database;
 }
 
-// For a reader who may not undo a killed write in place. The copy lives as long as it is open.
-absl::StatusOr<Database> OpenRolledBackCopy(const std::string& path) {
-  std::error_code error;
+// For a reader who may neither undo a killed write in place nor make the side files of a log. The
+// copy lives as long as it is open.
+absl::StatusOr<Database> OpenPrivateCopy(const std::string& path) {
   ASSIGN_OR_RETURN(const ScratchDir directory, MakeScratchDir());
-  const std::string original = fs::canonical(path, error);
   const std::string copy = *directory + "/history";
-  for (const char* suffix : {"-journal", ""}) {
-    if (!fs::copy_file(original + suffix, copy + suffix, error)) {
-      return ErrnoError("cannot copy it to undo an interrupted write", error.value());
+  for (const char* suffix : {"-journal", "-wal", ""}) {
+    std::error_code error;
+    if (!fs::copy_file(SideFile(path, suffix), copy + suffix, error) &&
+        error != std::errc::no_such_file_or_directory) {
+      return ErrnoError("cannot copy it to settle an interrupted write", error.value());
     }
     fs::permissions(copy + suffix, fs::perms::owner_read | fs::perms::owner_write, error);
   }
   ASSIGN_OR_RETURN(Database database, OpenChecked(copy));
-  RETURN_IF_ERROR(CheckSize(database));
+  RETURN_IF_ERROR(CheckSize(database, copy));
   return database;
 }
 
@@ -142,10 +162,10 @@ absl::Status MakeTables(Database& database) {
 
 absl::StatusOr<Database> OpenHistoryToRead(const std::string& path) {
   ASSIGN_OR_RETURN(Database database, OpenChecked(path));
-  bool cannot_roll_back = false;
-  const absl::Status checked = CheckSize(database, &cannot_roll_back);
-  if (cannot_roll_back) {
-    ASSIGN_OR_RETURN(database, OpenRolledBackCopy(path));
+  bool needs_to_write = false;
+  const absl::Status checked = CheckSize(database, path, &needs_to_write);
+  if (needs_to_write) {
+    ASSIGN_OR_RETURN(database, OpenPrivateCopy(path));
   } else if (!checked.ok()) {
     return checked;
   }
@@ -156,8 +176,7 @@ absl::StatusOr<Database> OpenHistoryToRead(const std::string& path) {
 
 absl::StatusOr<Database> OpenHistoryToWrite(const std::string& path) {
   ASSIGN_OR_RETURN(Database database, OpenChecked(path));
-  RETURN_IF_ERROR(CheckSize(database));
-  // The journal stays SQLite's default: with a write-ahead log, readers would need to write too.
+  RETURN_IF_ERROR(CheckSize(database, path));
   // A writer seldom reads a page twice, so a larger cache would only fill up.
   // Deleting the journal is the commit, and only EXTRA makes that outlive a power cut.
   RETURN_IF_ERROR(database.RunScript(
@@ -165,6 +184,13 @@ absl::StatusOr<Database> OpenHistoryToWrite(const std::string& path) {
       "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -128"));
   if (database.FileSize() == 0) RETURN_IF_ERROR(MakeTables(database));
   return database;
+}
+
+absl::Status MarkAsWithoutLog(const Fd& file) {
+  if (pwrite(file.get(), "\1\1", 2, Header::kVersionsOffset) == 2 && fsync(file.get()) == 0) {
+    return absl::OkStatus();
+  }
+  return ErrnoError("cannot write its header");
 }
 
 absl::StatusOr<Database> MakeHistoryInMemory() {

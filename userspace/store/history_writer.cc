@@ -3,7 +3,6 @@
 #include "analysis/summary.h"
 #include "codec/packing.h"
 #include "codec/snapshot_name.h"
-#include "store/history_file.h"
 #include "store/history_reader.h"
 #include "store/thinning.h"
 
@@ -12,32 +11,20 @@ namespace {
 
 constexpr size_t kBlocksPerRow = 1 << 16;
 
-// One writer at a time. The lock is on the first byte, which SQLite's own locks never cover.
-absl::StatusOr<Fd> CreateAndLock(const std::string& path) {
-  Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666));
-  if (!file.valid()) return ErrnoError("cannot write the history");
-  const struct flock first_byte = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
-  if (fcntl(file.get(), F_OFD_SETLK, &first_byte) == 0) return file;
-  if (errno != EAGAIN) return ErrnoError("cannot lock the history");
-  return WithHint(absl::FailedPreconditionError("another capture is writing this history"),
-                  "Give each capture a file of its own.");
-}
-
 }  // namespace
 
 absl::StatusOr<HistoryWriter> HistoryWriter::Open(const std::string& path,
-                                                  std::optional<int64_t> keep) {
-  absl::StatusOr<Fd> lock = CreateAndLock(path);
-  RETURN_IF_ERROR(WithContext(lock.status(), path));
-  absl::StatusOr<Database> database = OpenHistoryToWrite(path);
-  RETURN_IF_ERROR(WithContext(database.status(), path));
-  return HistoryWriter(path, keep, *std::move(lock), *std::move(database));
+                                                  std::optional<int64_t> keep,
+                                                  const Audience& audience) {
+  absl::StatusOr<std::unique_ptr<WritableHistory>> file = WritableHistory::Open(path, audience);
+  RETURN_IF_ERROR(WithContext(file.status(), path));
+  return HistoryWriter(path, keep, *std::move(file));
 }
 
 absl::Status HistoryWriter::CheckName(const std::string& name) {
   RETURN_IF_ERROR(CheckSnapshotName(name));
   ASSIGN_OR_RETURN(const int64_t number,
-                   database_.Integer("SELECT number FROM snapshots WHERE name = ?", {name}));
+                   database().Integer("SELECT number FROM snapshots WHERE name = ?", {name}));
   if (number == 0) return absl::OkStatus();
   return absl::InvalidArgumentError(path_ + " already has a snapshot named '" + name + "'");
 }
@@ -48,15 +35,15 @@ absl::StatusOr<HistoryWriter::Stored> HistoryWriter::Append(const Snapshot& snap
   EncodedSnapshot encoded;
   const auto write = [&]() -> absl::Status {
     ASSIGN_OR_RETURN(stored.number, InsertSummary(snapshot, final));
-    ASSIGN_OR_RETURN(encoded, EncodeSnapshot(RowStorer(database_), snapshot, rows_));
-    RETURN_IF_ERROR(database_.Run("INSERT INTO contents VALUES(?, ?, ?)",
-                                  {stored.number, Blob{Compress(PackNumbers(encoded.stack_ids))},
-                                   Blob{Compress(encoded.body)}}));
+    ASSIGN_OR_RETURN(encoded, EncodeSnapshot(RowStorer(database()), snapshot, rows_));
+    RETURN_IF_ERROR(database().Run("INSERT INTO contents VALUES(?, ?, ?)",
+                                   {stored.number, Blob{Compress(PackNumbers(encoded.stack_ids))},
+                                    Blob{Compress(encoded.body)}}));
     if (final || !snapshot.name.empty()) RETURN_IF_ERROR(InsertBlocks(snapshot, stored));
     return keep_ ? Thin(stored) : absl::OkStatus();
   };
-  // Without the lock, each statement that spills the cache would wait for a reader anew.
-  RETURN_IF_ERROR(WithContext(database_.Transaction(write, "BEGIN EXCLUSIVE"), path_));
+  if (file_->WasOverwritten()) rows_ = {};
+  RETURN_IF_ERROR(WithContext(file_->Write(write, /*more_follow=*/!final), path_));
   rows_ = std::move(encoded.rows);
   return stored;
 }
@@ -64,7 +51,7 @@ absl::StatusOr<HistoryWriter::Stored> HistoryWriter::Append(const Snapshot& snap
 absl::StatusOr<int64_t> HistoryWriter::InsertSummary(const Snapshot& snapshot, bool final) {
   using Value = Database::Value;
   const SnapshotSummary summary = Summarize(snapshot);
-  return database_.Integer(
+  return database().Integer(
       "INSERT INTO snapshots(number, name, time_ns, final, processes, live_blocks, live_bytes, "
       "lost_bytes, rss_bytes, errors, dropped_events, untraced, growing, missed) "
       "VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
@@ -90,10 +77,10 @@ absl::Status HistoryWriter::InsertBlocks(const Snapshot& snapshot, Stored& store
       room -= std::ssize(body);
       if (room < 0) {
         stored.blocks_left_out = true;
-        return database_.Run("DELETE FROM blocks WHERE snapshot = ?", {stored.number});
+        return database().Run("DELETE FROM blocks WHERE snapshot = ?", {stored.number});
       }
-      RETURN_IF_ERROR(database_.Run("INSERT INTO blocks VALUES(?, ?, ?, ?)",
-                                    {stored.number, index, part, Blob{body}}));
+      RETURN_IF_ERROR(database().Run("INSERT INTO blocks VALUES(?, ?, ?, ?)",
+                                     {stored.number, index, part, Blob{body}}));
     }
   }
   return absl::OkStatus();
@@ -101,9 +88,9 @@ absl::Status HistoryWriter::InsertBlocks(const Snapshot& snapshot, Stored& store
 
 // The size of the file after the commit, which gives free pages back.
 absl::StatusOr<int64_t> HistoryWriter::UsedBytes() {
-  ASSIGN_OR_RETURN(const int64_t pages, database_.Integer("PRAGMA page_count"));
-  ASSIGN_OR_RETURN(const int64_t free_pages, database_.Integer("PRAGMA freelist_count"));
-  ASSIGN_OR_RETURN(const int64_t page_size, database_.Integer("PRAGMA page_size"));
+  ASSIGN_OR_RETURN(const int64_t pages, database().Integer("PRAGMA page_count"));
+  ASSIGN_OR_RETURN(const int64_t free_pages, database().Integer("PRAGMA freelist_count"));
+  ASSIGN_OR_RETURN(const int64_t page_size, database().Integer("PRAGMA page_size"));
   return (pages - free_pages) * page_size;
 }
 
@@ -112,7 +99,7 @@ absl::Status HistoryWriter::Thin(Stored& stored) {
   if (used <= *keep_) return absl::OkStatus();
   // Finding unused stacks reads them all, so make room for more than one snapshot.
   const int64_t goal = *keep_ - *keep_ / 20;
-  ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, ListSnapshots(database_));
+  ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, ListSnapshots(database()));
   const std::vector<int64_t> order = ThinningOrder(snapshots);
   // Stacks may be most of the file, so what they give back is counted now and then on the way.
   const size_t batch = order.size() / 16 + 1;
@@ -120,7 +107,7 @@ absl::Status HistoryWriter::Thin(Stored& stored) {
     for (const char* sql :
          {"DELETE FROM snapshots WHERE number = ?", "DELETE FROM contents WHERE snapshot = ?",
           "DELETE FROM blocks WHERE snapshot = ?"}) {
-      RETURN_IF_ERROR(database_.Run(sql, {order[i]}));
+      RETURN_IF_ERROR(database().Run(sql, {order[i]}));
     }
     ASSIGN_OR_RETURN(used, UsedBytes());
     if (used <= goal || (i + 1) % batch == 0 || i + 1 == order.size()) {
@@ -134,13 +121,13 @@ absl::Status HistoryWriter::Thin(Stored& stored) {
 
 absl::Status HistoryWriter::DeleteUnusedStacks() {
   absl::flat_hash_set<int64_t> used;
-  RETURN_IF_ERROR(database_.Run("SELECT stacks FROM contents", {}, [&](Row row) -> absl::Status {
+  RETURN_IF_ERROR(database().Run("SELECT stacks FROM contents", {}, [&](Row row) -> absl::Status {
     ASSIGN_OR_RETURN(const std::string packed, Decompress(row.Bytes(0)));
     ASSIGN_OR_RETURN(const std::vector<uint64_t> ids, UnpackNumbers(packed));
     used.insert(ids.begin(), ids.end());
     return absl::OkStatus();
   }));
-  return KeepOnlyStacks(database_, used);
+  return KeepOnlyStacks(database(), used);
 }
 
 }  // namespace mlbpf

@@ -5,10 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "base/fd.h"
 #include "model/snapshot.h"
-#include "store/database.h"
 #include "store/records.h"
+#include "store/writable_history.h"
 
 namespace mlbpf {
 
@@ -21,13 +20,14 @@ class HistoryWriter {
   };
 
   // Makes the file, or goes on with the history in it. `keep` bounds its size in bytes.
-  static absl::StatusOr<HistoryWriter> Open(const std::string& path, std::optional<int64_t> keep);
+  static absl::StatusOr<HistoryWriter> Open(const std::string& path, std::optional<int64_t> keep,
+                                            const Audience& audience = {});
 
   // Fails if `name` is malformed or taken.
   absl::Status CheckName(const std::string& name);
 
-  // The file has been deleted or replaced, and takes no more.
-  bool HasMoved() { return database_.HasMoved(); }
+  // Another program has deleted, renamed or written to the file.
+  bool WasChanged() const { return file_->HasMoved() || file_->WasOverwritten(); }
 
   // From the next snapshot on.
   void SetKeep(int64_t keep) { keep_ = keep; }
@@ -38,12 +38,11 @@ class HistoryWriter {
   absl::StatusOr<Stored> Append(const Snapshot& snapshot, bool final);
 
  private:
-  HistoryWriter(std::string path, std::optional<int64_t> keep, Fd lock, Database database)
-      : path_(std::move(path)),
-        keep_(keep),
-        lock_(std::move(lock)),
-        database_(std::move(database)) {}
+  HistoryWriter(std::string path, std::optional<int64_t> keep,
+                std::unique_ptr<WritableHistory> file)
+      : path_(std::move(path)), keep_(keep), file_(std::move(file)) {}
 
+  Database& database() { return file_->database(); }
   absl::StatusOr<int64_t> InsertSummary(const Snapshot& snapshot, bool final);
   absl::Status InsertBlocks(const Snapshot& snapshot, Stored& stored);
   absl::StatusOr<int64_t> UsedBytes();
@@ -53,8 +52,7 @@ class HistoryWriter {
   std::string path_;
   std::optional<int64_t> keep_;
   bool keeps_numbers_ = false;
-  Fd lock_;
-  Database database_;
+  std::unique_ptr<WritableHistory> file_;
   RowIds rows_;  // Those of the newest snapshot, which thinning never takes.
 };
 

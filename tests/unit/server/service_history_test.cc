@@ -33,7 +33,8 @@ class HistoryOfService : public testing::Test {
   std::vector<std::string> SetAside() const {
     std::vector<std::string> contents;
     for (const auto& file : std::filesystem::directory_iterator(scratch_ / "lib")) {
-      if (file.path() != path_) contents.push_back(ReadFile(file.path()).value());
+      if (file.path().string().starts_with(path_ + "."))
+        contents.push_back(ReadFile(file.path()).value());
     }
     return contents;
   }

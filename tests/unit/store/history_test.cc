@@ -68,7 +68,7 @@ TEST_F(History, AnExtractHoldsOneWholeSnapshotAndNoOtherStack) {
   EXPECT_FALSE(HistoryReader::OpenExtract("<html>").ok());
 }
 
-TEST_F(History, WaitsForAStuckReaderOnlyOnce) {
+TEST_F(History, IsNotHeldUpByAStuckReader) {
   std::vector<Site> sites;
   for (uint32_t line = 1; line <= 5000; ++line)
     sites.push_back(SiteOf(StackOf({{"grow", line}}), {1, 8}));
@@ -77,10 +77,41 @@ TEST_F(History, WaitsForAStuckReaderOnlyOnce) {
   Database reader = Database::Open(path_).value();
   ASSERT_TRUE(reader.RunScript("BEGIN; SELECT count(*) FROM snapshots").ok());
   const absl::Time start = absl::Now();
-  EXPECT_TRUE(absl::IsUnavailable(writer.Append(large, false).status()));
-  EXPECT_LT(absl::Now() - start, absl::Minutes(1));
-  ASSERT_TRUE(reader.RunScript("ROLLBACK").ok());
   EXPECT_EQ(writer.Append(large, false).value().number, 1);
+  EXPECT_LT(absl::Now() - start, kLockPatience);
+  EXPECT_EQ(reader.Integer("SELECT count(*) FROM snapshots").value(), 0);
+  EXPECT_EQ(Rows("snapshots"), 1);
+}
+
+TEST_F(History, BoundsTheLogThatAStuckReaderKeepsFromBeingEmptied) {
+  const std::string noise(1 << 20, 0);
+  ASSERT_TRUE(Writer().Append(FullSnapshot(), true).ok());
+  const auto file = WritableHistory::Open(path_, {}).value();
+  const auto write = [&](int64_t part) {
+    return file->Write(
+        [&] {
+          return file->database().Run("REPLACE INTO blocks VALUES(9, 0, ?, ?)",
+                                      {part, Blob{noise}});
+        },
+        /*more_follow=*/true);
+  };
+  ASSERT_TRUE(write(0).ok());
+  const int64_t before = Rows("blocks");
+  Database reader = Database::Open(path_).value();
+  ASSERT_TRUE(reader.RunScript("BEGIN; SELECT count(*) FROM blocks").ok());
+  for (int part = 1; part <= 40; ++part) {
+    ASSERT_TRUE(write(part).ok());
+    ASSERT_LT(std::filesystem::file_size(path_ + "-wal"), 34 << 20);
+  }
+  EXPECT_EQ(Rows("blocks"), before + 40);
+  EXPECT_EQ(reader.Integer("SELECT count(*) FROM blocks").value(), before);
+}
+
+TEST_F(History, SaysSoWhenItsFileHasBeenDeleted) {
+  HistoryWriter writer = Writer();
+  ASSERT_TRUE(writer.Append(SnapshotOf({}), false).ok());
+  std::filesystem::remove(path_);
+  EXPECT_THAT(writer.Append(SnapshotOf({}), false).status().ToString(), HasSubstr("deleted"));
 }
 
 TEST_F(History, SyncsItsDirectoryAfterEachCommit) {
