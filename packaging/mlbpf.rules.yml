@@ -51,3 +51,15 @@ groups:
           severity: warning
         annotations:
           summary: "mlbpf on {{ $labels.instance }} takes or saves no snapshots"
+
+      # A dead service has no metrics, so none of the other rules can fire. Its target is known by
+      # the name of its job, or by having answered within the last week.
+      - alert: MlbpfDown
+        expr: >-
+          up == 0 and on (job, instance)
+          (up{job=~".*mlbpf.*"} or last_over_time(mlbpf_snapshot_interval_seconds[7d]))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "mlbpf on {{ $labels.instance }} does not answer"

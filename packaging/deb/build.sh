@@ -13,7 +13,7 @@ DESTDIR=$work/debian/mlbpf cmake --install "$build" --prefix /usr --strip >/dev/
 cd "$work/debian/mlbpf"
 install -D -m 644 usr/share/mlbpf/mlbpf.toml etc/mlbpf/mlbpf.toml
 install -D usr/share/mlbpf/mlbpf.init etc/init.d/mlbpf
-rm -r usr/share/mlbpf
+rm usr/share/mlbpf/mlbpf.{toml,init}
 gzip -9n usr/share/man/man1/mlbpf.1
 install -m 644 "$here/copyright" usr/share/doc/mlbpf
 install "$here/postinst.sh" DEBIAN/postinst

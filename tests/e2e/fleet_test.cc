@@ -51,6 +51,20 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 85m
         exp_samples: [{labels: '{instance="ill"}', value: 5}]
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="mlbpf",instance="never-started"}', values: 0x90}
+      - {series: 'up{job="mlbpf",instance="well"}', values: 1x90}
+      - {series: 'up{job="mlbpf",instance="restarting"}', values: 1x82 0x8}
+      - {series: 'up{job="leaks",instance="died"}', values: 1x10 0x80}
+      - {series: 'mlbpf_snapshot_interval_seconds{job="leaks",instance="died"}', values: 60x10 stale}
+      - {series: 'up{job="postgres",instance="died"}', values: 0x90}
+    promql_expr_test:
+      - expr: count by (job, instance) (ALERTS{alertname="MlbpfDown",alertstate="firing"})
+        eval_time: 85m
+        exp_samples:
+          - {labels: '{job="mlbpf",instance="never-started"}', value: 1}
+          - {labels: '{job="leaks",instance="died"}', value: 1}
 )";
 
 std::string PrometheusTool(const std::string& name) {

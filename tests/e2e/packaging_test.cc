@@ -58,6 +58,13 @@ TEST_F(Package, HasItsConfigAndInitScriptAsConffiles) {
            Path("etc/mlbpf/mlbpf.toml")});
 }
 
+TEST_F(Package, HasTheAlertRulesWhereTheManualSays) {
+  EXPECT_THAT(ReadFile(SourcePath("docs/fleets.md")).value(),
+              HasSubstr("/usr/share/mlbpf/mlbpf.rules.yml"));
+  EXPECT_EQ(ReadFile(Path("usr/share/mlbpf/mlbpf.rules.yml")).value(),
+            ReadFile(SourcePath("packaging/mlbpf.rules.yml")).value());
+}
+
 TEST_F(Package, HasAManPageWithAllOfEveryCommandsHelp) {
   RunTool({"gunzip", Path("usr/share/man/man1/mlbpf.1.gz")});
   const Outcome page = Execute({"groff", "-man", "-ww", "-Tutf8", "-P-cbou", "-rLL=500n",
