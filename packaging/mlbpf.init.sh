@@ -24,11 +24,12 @@ pid_file=/run/mlbpf.pid
 signal() { start-stop-daemon -K -q -p "$pid_file" -n mlbpf "$@"; }
 running() { signal -t; }
 
-check_config() { "$program" --all-pids --check-config >/dev/null || exit 6; }
+check_config() { "$program" --all-pids --check-config "$@" >/dev/null || exit 6; }
 
 start() {
   running && return
-  check_config
+  # At boot a host or a group may not resolve yet, and the service waits for those itself.
+  check_config --offline
   start-stop-daemon -S -q -b -m -p "$pid_file" -x "$program" -- --all-pids --syslog || exit 1
   sleep 1
   running && return

@@ -16,14 +16,19 @@ class AllPidsCommand : public Command {
                absl::StrCat("Read the other options from this TOML file (", kDefaultConfig, ")"),
                &command_line_.config_path);
     flags.Switch("--check-config", "Only check the config, and list what it sets", &check_config_);
+    flags.Switch("--offline", "With --check-config, look up no host and no group", &offline_);
+    given_.looks_up_names = false;
     AddServiceFlags(options_, &given_);
     options_.Forward(flags);
   }
 
   absl::StatusOr<int> Run() override {
     command_line_.settings = options_.given();
+    command_line_.looks_up_names = check_config_ && !offline_;
     if (check_config_) return CheckConfig();
+    if (offline_) return absl::InvalidArgumentError("--offline needs --check-config");
     const absl::StatusOr<int> status = Serve();
+    if (!status.ok()) Supervisor().Describe(Printable(std::string(status.status().message())));
     if (!status.ok() && syslog_) {
       PrintError(status.status());
       SetLogTarget(TargetOfStandardError());  // Someone may be watching the start too.
@@ -55,13 +60,16 @@ class AllPidsCommand : public Command {
     // A daemon has logged its findings, and its supervisor would take them for its failure.
     const bool daemon =
         target != LogTarget::kStandardError && config.capture.recorder.report.json_path.empty();
-    const absl::StatusOr<int> status = daemon ? kExitClean : Report(last, config.capture);
+    const absl::StatusOr<int> status =
+        daemon ? kExitClean : Report(last, config.capture, service->audience());
     if (status.value_or(kExitFailure) == kExitClean && !service->HasSaved()) return kExitFailure;
     return status;
   }
 
-  static absl::StatusOr<int> Report(const Snapshot& last, const CaptureFlags& flags) {
+  static absl::StatusOr<int> Report(const Snapshot& last, const CaptureFlags& flags,
+                                    const Audience& audience) {
     ReportFlags report = flags.recorder.report;
+    report.audience = audience;
     if (last.number != 0) {
       report.options.source = absl::StrCat(flags.recorder.history_path, "@", last.number);
     }
@@ -75,6 +83,7 @@ class AllPidsCommand : public Command {
 
   ServiceCommandLine command_line_;
   bool check_config_ = false;
+  bool offline_ = false;
   bool syslog_ = false;
   ServiceConfig given_;  // By the command line alone.
   OptionTable options_;

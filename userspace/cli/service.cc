@@ -25,13 +25,12 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(ServiceCommandLine comma
     const bool needs_root = absl::IsPermissionDenied(opened) && geteuid() != 0;
     return WithHint(opened, needs_root ? "Run it as root." : "");
   }
-  RETURN_IF_ERROR(service->StartCapture());
-  service->socket_->Start(ServeApi(*service));
-  if (const auto& listener = service->listener_) {
-    AddApiRoutes(listener->server(), *service);
-    listener->Start();
-    Log(Priority::kInfo, {"Listening on " + listener->url()});
+  if (const absl::Status started = service->StartCapture(); !started.ok()) {
+    // Where even root may not use BPF, as in a container, the usual hint to use sudo is no help.
+    return WithHint(WithContext(started, "the service cannot watch this machine"),
+                    geteuid() == 0 ? "See what it lacks with: mlbpf doctor" : "");
   }
+  service->StartAnswering();
   return service;
 }
 
@@ -52,21 +51,6 @@ Service::~Service() {
   TurnClientsAway();
   listener_.reset();
   if (socket_ != nullptr) socket_->Stop();
-}
-
-absl::Status Service::OpenFiles() {
-  const RecorderFlags& recorder = config_.capture.recorder;
-  const Readers readers = FindReaders(config_.group);
-  ASSIGN_OR_RETURN(socket_, ControlSocket::Claim(config_.socket, readers));
-  if (!config_.capture.listen.address.empty()) {
-    ASSIGN_OR_RETURN(listener_, TcpListener::Open(config_.capture.listen));
-  }
-  const auto complain = [](const std::string& message) { Log(Priority::kError, {message}); };
-  ASSIGN_OR_RETURN(history_, ServiceHistory::Open(
-                                 {published_.history_path, published_.keep, readers, complain}));
-  RETURN_IF_ERROR(CheckIsNotHistory(recorder.report.json_path, published_.history_path));
-  RETURN_IF_ERROR(lines_.Open(recorder));
-  return recorder.label.empty() ? absl::OkStatus() : history_->CheckName(recorder.label);
 }
 
 absl::Status Service::StartCapture() {

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include "cli/retry.h"
 #include "cli/service_config.h"
 #include "cli/supervisor.h"
 #include "front/served_driver.h"
@@ -28,11 +29,18 @@ class Service final : private ServedDriver, private ApiBackend {
   Snapshot Run();
   // Whether every output holds the latest snapshot.
   bool HasSaved() const { return published_.history_error.empty() && !lines_.failed(); }
+  // Of the files that it writes.
+  const Audience& audience() const { return audience_; }
 
  private:
   Service(ServiceCommandLine command_line, ServiceConfig config, OwnProcess self);
 
+  // These are in service_setup.cc.
   absl::Status OpenFiles();
+  void StartAnswering();
+  void StartListener();
+  void LetGroupRead(gid_t group);
+
   absl::Status StartCapture();
 
   // Driver, around the one that picks the processes.
@@ -72,6 +80,9 @@ class Service final : private ServedDriver, private ApiBackend {
   std::unique_ptr<TcpListener> listener_;  // Null without --listen.
   std::optional<ServiceHistory> history_;
   JsonLines lines_;
+  Audience audience_ = {.is_service = true};
+  std::optional<Retry<gid_t>> late_group_;
+  std::optional<Retry<std::unique_ptr<TcpListener>>> late_listener_;
   std::unique_ptr<Session> session_;
   std::unique_ptr<Watch> watch_;
   bool over_bound_ = false;

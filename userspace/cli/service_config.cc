@@ -66,8 +66,9 @@ void AddServiceFlags(Flags& flags, ServiceConfig* config) {
   flags.Option("--group", "NAME", "The group whose members may read (mlbpf)",
                [config](const std::string& name) {
                  config->group = name;
-                 if (name == kDefaultGroup || FindReaders(name)) return absl::OkStatus();
-                 return absl::InvalidArgumentError("there is no group '" + name + "'");
+                 if (name.empty()) return absl::InvalidArgumentError("it cannot be empty");
+                 if (name == kDefaultGroup || !config->looks_up_names) return absl::OkStatus();
+                 return FindGroup(name).status();
                });
   flags.Switch("--syslog", "Log to syslog in place of standard error", &config->syslog);
   AddPolicyFlags(flags, &config->policy);
@@ -76,6 +77,7 @@ void AddServiceFlags(Flags& flags, ServiceConfig* config) {
 
 absl::StatusOr<ServiceConfig> LoadServiceConfig(const ServiceCommandLine& command_line) {
   ServiceConfig config;
+  config.looks_up_names = command_line.looks_up_names;
   OptionTable options;
   AddServiceFlags(options, &config);
   config.path = command_line.config_path;
@@ -90,6 +92,7 @@ absl::StatusOr<ServiceConfig> LoadServiceConfig(const ServiceCommandLine& comman
   }
   // A mistake must not lie in wait for the day on which the command line changes.
   ServiceConfig unused;
+  unused.looks_up_names = command_line.looks_up_names;
   OptionTable unused_options;
   AddServiceFlags(unused_options, &unused);
   RETURN_IF_ERROR(unused_options.Apply(in_file));
@@ -110,7 +113,7 @@ absl::StatusOr<ServiceConfig> LoadServiceConfig(const ServiceCommandLine& comman
   }
   absl::Status checked = SessionOptionsOf(config.capture).status();
   checked.Update(CheckRecorderFlags(config.capture.recorder));
-  checked.Update(CheckListenOptions(config.capture.listen));
+  checked.Update(CheckListenOptions(config.capture.listen, command_line.looks_up_names));
   RETURN_IF_ERROR(config.path.empty() ? checked : WithContext(checked, "with " + config.path));
   return config;
 }

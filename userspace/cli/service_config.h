@@ -23,6 +23,7 @@ struct ServiceConfig {
   std::string socket = kDefaultSocket;
   std::string group = kDefaultGroup;
   bool syslog = false;
+  bool looks_up_names = true;  // As in ServiceCommandLine.
 
   std::string path;  // Of the file. Empty if there is none.
   // What was set and how it was spelt, by key, so that two configs can be compared.
@@ -35,6 +36,8 @@ void AddServiceFlags(Flags& flags, ServiceConfig* config);
 struct ServiceCommandLine {
   std::string config_path;  // Empty for the default, which need not exist.
   std::vector<Setting> settings;
+  // Refuses a host or a group that cannot be found now. The service waits for those instead.
+  bool looks_up_names = true;
 };
 
 absl::StatusOr<ServiceConfig> LoadServiceConfig(const ServiceCommandLine& command_line);

@@ -10,9 +10,16 @@
 
 namespace mlbpf {
 
-Readers FindReaders(const std::string& group_name) {
-  const group* entry = getgrnam(group_name.c_str());
-  return entry == nullptr ? Readers() : entry->gr_gid;
+absl::StatusOr<gid_t> FindGroup(const std::string& name) {
+  // The entry lists all members.
+  std::vector<char> buffer(4096);
+  group entry{};
+  group* found = nullptr;
+  while (getgrnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found) == ERANGE) {
+    buffer.resize(buffer.size() * 2);
+  }
+  if (found == nullptr) return absl::InvalidArgumentError("there is no group '" + name + "'");
+  return entry.gr_gid;
 }
 
 absl::StatusOr<Peer> PeerOf(int connection) {

@@ -15,7 +15,8 @@ enum class Access { kNone, kRead, kSteer };
 
 // The group that may read. Absent where there is none of that name.
 using Readers = std::optional<gid_t>;
-Readers FindReaders(const std::string& group_name);
+// It may block, as it asks the directory services.
+absl::StatusOr<gid_t> FindGroup(const std::string& name);
 
 struct Peer {
   uid_t user = 0;

@@ -73,10 +73,15 @@ ControlSocket::~ControlSocket() {
   unlink(path_.c_str());
 }
 
+absl::Status ControlSocket::SetReaders(Readers readers) {
+  readers_ = readers;
+  return ShareWith(readers, path_, 0660);
+}
+
 void ControlSocket::Start(Serve serve) {
   const auto access_of = [this](int connection) {
     const absl::StatusOr<Peer> peer = PeerOf(connection);
-    return peer.ok() ? AccessOf(*peer, geteuid(), readers_) : Access::kNone;
+    return peer.ok() ? AccessOf(*peer, geteuid(), readers_.load()) : Access::kNone;
   };
   // Each kind of access is a party, so that readers cannot crowd root out.
   acceptor_.emplace(

@@ -4,6 +4,7 @@
 //   socket->Start([&](int connection, Access access, int stop_fd) { ... });
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -26,6 +27,7 @@ class ControlSocket {
   ~ControlSocket();
 
   void Start(Serve serve);
+  absl::Status SetReaders(Readers readers);
   // Returns once no call of `serve` is left.
   void Stop() { acceptor_.reset(); }
 
@@ -33,7 +35,7 @@ class ControlSocket {
   ControlSocket(std::string path, Readers readers, Fd lock, Fd listener);
 
   const std::string path_;
-  const Readers readers_;
+  std::atomic<Readers> readers_;
   const Fd lock_;
   const Fd listener_;
   std::optional<Acceptor> acceptor_;

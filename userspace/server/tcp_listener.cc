@@ -33,12 +33,21 @@ struct SocketAddress {
   }
 };
 
-absl::StatusOr<SocketAddress> ResolveAddress(const HostAndPort& place) {
-  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+constexpr char kAwaitsNetworkKey[] = "mlbpf/awaits-network";
+
+absl::Status AwaitingNetwork(absl::Status error) {
+  error.SetPayload(kAwaitsNetworkKey, {});
+  return error;
+}
+
+absl::StatusOr<SocketAddress> ResolveAddress(const HostAndPort& place, bool looks_up_host = true) {
+  const addrinfo hints = {.ai_flags = AI_NUMERICSERV | (looks_up_host ? 0 : AI_NUMERICHOST),
+                          .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error =
           getaddrinfo(place.host.c_str(), absl::StrCat(place.port).c_str(), &hints, &found)) {
-    return absl::InvalidArgumentError("cannot find " + place.host + ": " + gai_strerror(error));
+    return AwaitingNetwork(
+        absl::InvalidArgumentError("cannot find " + place.host + ": " + gai_strerror(error)));
   }
   SocketAddress address{.size = found->ai_addrlen};
   std::memcpy(&address.storage, found->ai_addr, found->ai_addrlen);
@@ -82,7 +91,11 @@ std::string RemoteHostOf(int connection) {
 
 }  // namespace
 
-absl::Status CheckListenOptions(const ListenOptions& options) {
+bool AwaitsNetwork(const absl::Status& error) {
+  return error.GetPayload(kAwaitsNetworkKey).has_value();
+}
+
+absl::Status CheckListenOptions(const ListenOptions& options, bool looks_up_host) {
   const bool tls = !options.certificate_path.empty();
   if (!tls && !options.key_path.empty()) {
     return absl::InvalidArgumentError("--tls-key needs --tls-cert");
@@ -104,8 +117,10 @@ absl::Status CheckListenOptions(const ListenOptions& options) {
     return absl::InvalidArgumentError("--plain-http does not go with --tls-cert");
   }
   ASSIGN_OR_RETURN(const HostAndPort place, ParseHostAndPort(options.address));
-  ASSIGN_OR_RETURN(SocketAddress address, ResolveAddress(place));
-  if (tls || options.plain_http || address.IsLoopback()) return LoadTls(options).status();
+  absl::StatusOr<SocketAddress> address = ResolveAddress(place, looks_up_host);
+  if (looks_up_host) RETURN_IF_ERROR(address.status());
+  if (tls || options.plain_http || !address.ok() || address->IsLoopback())
+    return LoadTls(options).status();
   return WithHint(absl::InvalidArgumentError(
                       options.address + " is not on loopback, so plain HTTP would show the token"),
                   "Add --tls-cert FILE --tls-key FILE, or --plain-http on a network you trust.");
@@ -128,7 +143,9 @@ absl::StatusOr<std::unique_ptr<TcpListener>> TcpListener::Open(const ListenOptio
       setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
       bind(fd, address.get(), address.size) != 0 || listen(fd, SOMAXCONN) != 0 ||
       getsockname(fd, address.get(), &address.size) != 0) {
-    return ErrnoError("cannot listen on " + options.address);
+    const int error = errno;
+    const absl::Status status = ErrnoError("cannot listen on " + options.address, error);
+    return error == EADDRNOTAVAIL ? AwaitingNetwork(status) : status;
   }
   const bool tls = self->tls_ != nullptr;
   place.port = address.Numeric().port;

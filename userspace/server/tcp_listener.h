@@ -28,7 +28,12 @@ struct ListenOptions {
 };
 
 // Refuses options that do not go together, and a certificate that cannot be used.
-absl::Status CheckListenOptions(const ListenOptions& options);
+// Without `looks_up_host`, what depends on the address behind a host name is left unchecked.
+absl::Status CheckListenOptions(const ListenOptions& options, bool looks_up_host = true);
+
+// Whether the error is a host name that does not resolve, or an address that this machine lacks.
+// Both are usual early in a boot.
+bool AwaitsNetwork(const absl::Status& error);
 
 class TcpListener {
  public:
