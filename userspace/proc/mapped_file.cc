@@ -47,9 +47,12 @@ bool BypassesPageCache(int file, uint32_t system_type) {
 }  // namespace
 
 absl::Status UnreadableMemory(const Mapping& mapping, uint64_t address, int error) {
-  return ErrnoError(absl::StrFormat("cannot read memory at %#x%s%s", address,
-                                    mapping.path.empty() ? "" : " in ", mapping.path),
-                    error);
+  const absl::Status status =
+      ErrnoError(absl::StrFormat("cannot read memory at %#x%s%s", address,
+                                 mapping.path.empty() ? "" : " in ", mapping.path),
+                 error);
+  // ENXIO and ENODEV have the code of ENOENT, which is kept for a mapping that is gone.
+  return error == ENOENT ? status : absl::UnavailableError(status.message());
 }
 
 void MappedFileReader::ReadLocks() {
