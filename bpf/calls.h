@@ -17,7 +17,7 @@ enum {
 };
 
 // Calls that may throw, yield, or go on in another thread. One that never returns stays here until
-// another is made at its stack address.
+// another is made at its stack address. signals.h keeps calls here too, under heaps that none has.
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -108,7 +108,15 @@ static __always_inline void record_block(struct Thread* thread, struct Process* 
                                          __u64 address, __u64 size) {
   const struct Call* call = &thread->call;
   struct FreedBlock* record = look_for(thread, address);
-  if (find_block(record, true)) {
+  const bool is_taken = find_block(record, true);
+  if (is_taken && address == thread->contested && !thread->first_claim.stack) {
+    // Outside the handler this means that it has jumped away, and the first call never returned.
+    if (call->outside_handlers) {
+      count_release(process, record, true);
+    } else {
+      thread->first_claim = record->block;
+    }
+  } else if (is_taken) {
     // Either a function that this one called made the same handle, or a release went unseen.
     const bool nested = call->entered_ns && record->block.born_ns >= call->entered_ns;
     count_release(process, record, nested);
@@ -124,10 +132,30 @@ static __always_inline void record_block(struct Thread* thread, struct Process* 
     return;
   }
   if (site) count_allocation(process, site, record);
+  if (call->probe.heap == kMallocHeapId) thread->just_recorded = address;
   if (!checks_overflows || !guard_block(thread)) return;
 #ifdef ABI_X86
   if (watches_site) offer_block(thread);
 #endif
+}
+
+// The block in thread->found has been released. If a handler had only borrowed it from the call
+// that it interrupted, it is that call's again.
+__noinline int finish_release(struct Thread* thread, struct Process* process) {
+  if (!thread || !process) return 0;
+  struct FreedBlock* record = &thread->found;
+  count_release(process, record, false);
+  if (record->key.address != thread->contested || record->key.heap != kMallocHeapId) {
+    return remember_freed(record);
+  }
+  if (!thread->first_claim.stack) {
+    thread->contested = 0;
+    return remember_freed(record);
+  }
+  record->block = thread->first_claim;
+  thread->first_claim.stack = 0;
+  if (!store_block(record)) drop_block(process, record);
+  return 0;
 }
 
 static __always_inline void report_call(struct Thread* thread, struct Process* process,
@@ -191,9 +219,10 @@ __noinline int finish_call(struct Thread* thread, struct Process* process, __u64
     const bool freed_by_zero = size == 0 && probe->heap == kMallocHeapId;
     if (failed && !freed_by_zero && !(probe->flags & kFreesOnFailure)) {
       if (!store_block(old)) drop_block(process, old);
-    } else {
+    } else if (address == call->address) {
       count_release(process, old, false);
-      if (address != call->address) remember_freed(old);
+    } else {
+      finish_release(thread, process);
     }
   }
   if (!failed) record_block(thread, process, address, size);

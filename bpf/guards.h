@@ -24,6 +24,15 @@ static __always_inline bool read_spare(union SpareBytes* spare, __u64 count, __u
   return count <= kGuardBytes && bpf_probe_read_user(spare, count, (const void*)address) == 0;
 }
 
+// Makes the guard of a block of `size` bytes what it will be once malloc has returned.
+static __always_inline void zero_spare(struct Guard* guard, __u64 size, __u64 zeroed) {
+  guard->unzeroed = hash_spare(&guard->spare);
+#pragma unroll
+  for (__u64 i = 0; i < kZeroedBytes; ++i) {
+    guard->spare.bytes[i] &= (zeroed >> (size + i) / 4 & 1) - 1;
+  }
+}
+
 // For the block in thread->found, which has just been stored. True if it now has a guard.
 __noinline int guard_block(struct Thread* thread) {
   if (!checks_overflows || !thread || !thread->call.probe.glibc_chunks) return false;
@@ -37,8 +46,10 @@ __noinline int guard_block(struct Thread* thread) {
   struct Guard* guard = &stored->guard;
   const __u64 count = usable - size < kGuardBytes ? usable - size : kGuardBytes;
   // The untouched end of a new mapping cannot be read from here, but is known to be zero.
-  const bool known = thread->still_clearing || read_spare(&guard->spare, count, address + size) ||
+  const bool known = thread->zeroed == kAllZeroed ||
+                     read_spare(&guard->spare, count, address + size) ||
                      (mapped && thread->call.probe.role == kAllocate);
+  if (thread->zeroed && size < kZeroedBytes) zero_spare(guard, size, thread->zeroed);
   guard->spare_size = usable - size;
   asm volatile("" ::: "memory");  // User space may be reading it.
   guard->count = known ? count : 0;

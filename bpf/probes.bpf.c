@@ -1,9 +1,8 @@
 // The programs behind every uprobe. They use no kernel type, so they load without kernel BTF.
-//
-// Nested calls are told by stack pointer and return address, never by a depth counter, because
-// longjmp and exceptions skip returns.
 #include "bpf/calls.h"
 #include "bpf/loader.h"
+#include "bpf/nesting.h"
+#include "bpf/signals.h"
 #include "bpf/unwind.h"
 #include "bpf/watchpoints.h"
 
@@ -96,33 +95,11 @@ static __always_inline bool begin(void* context, __u64 cookie, bool stepped, boo
   if (group->rank < thread->rank) return false;
   thread->rank = group->rank;
   thread->armed = group->armed;
-  thread->window_size = thread->still_clearing = 0;
+  thread->window_size = thread->zeroed = 0;
+  if (thread->signalled) suspend_calls(thread, process);
+  thread->just_recorded = 0;
   *hit = (struct Hit){thread, process};
   return true;
-}
-
-static __always_inline bool returns_to(__u64 word, const struct Call* call) {
-  return is_return_of(word, call->return_address, /*or_trampoline=*/true);
-}
-
-// Is thread->call made from within `outer`? A tail call has the same stack pointer.
-static __always_inline bool is_within(struct Thread* thread, const struct Call* outer) {
-  const struct Call* call = &thread->call;
-  if (outer->sp < call->sp) return false;
-  if (outer->sp == call->sp) {
-    return outer->probe_index != call->probe_index && returns_to(call->return_address, outer);
-  }
-  // In a whole frame, too many words look like a trampoline to allow one where none can be.
-  return is_running(thread, outer->sp, outer->return_address,
-                    kPushedWords || outer == &thread->allocating);
-}
-
-// operator new asks for at least one byte, and for a multiple of the alignment.
-static __always_inline bool serves_new(struct Thread* thread) {
-  const struct Call* outer = &thread->outer_new;
-  if (!outer->sp) return false;
-  const __u64 slack = outer->probe.flags & kRoundsSize ? outer->extra : outer->size == 0;
-  return thread->call.size - outer->size <= slack && is_within(thread, outer);
 }
 
 static __always_inline __u64 operand(struct Thread* thread, __u64 where) {
@@ -158,6 +135,7 @@ __noinline int read_call(struct Thread* thread) {
   call->out = operand(thread, probe->out);
   call->extra = operand(thread, probe->extra);
   call->old.stack = call->entered_ns = call->escaped = call->inside_allocator = 0;
+  call->outside_handlers = false;
   if (probe->role == kReport) return 0;
 
   call->address = to_handle(probe, call->address);
@@ -180,28 +158,8 @@ static __always_inline void find_stack(void* context, struct Hit hit) {
 
 static __always_inline void borrow_from(struct Call* call, const struct Call* outer) {
   call->stack = outer->stack;
+  call->outside_handlers = outer->outside_handlers;
   call->probe.family = outer->probe.family;
-}
-
-static __always_inline bool is_closing(struct Thread* thread, const struct Closing* outer) {
-  return outer->heap == thread->call.probe.heap && outer->sp >= thread->call.sp &&
-         is_running(thread, outer->sp, outer->return_address, /*or_trampoline=*/false);
-}
-
-// Is thread->call made by another close function of its resource, with that one's handle?
-__noinline int is_passed_on(struct Thread* thread) {
-  if (!thread) return false;
-  const struct Call* call = &thread->call;
-  struct Closing* outer = thread->closing[call->probe.heap % kClosingSlots];
-#pragma unroll
-  for (int depth = 0; depth < 2; ++depth) {
-    if (!is_closing(thread, outer)) break;
-    if (outer->handle == call->address && outer->probe_index != call->probe_index) return true;
-    if (depth == 0 && outer->sp != call->sp) ++outer;
-  }
-  *outer = (struct Closing){call->sp, call->return_address, call->address, call->probe_index,
-                            call->probe.heap};
-  return false;
 }
 
 static __always_inline void enter_release(void* context, struct Hit hit) {
@@ -218,7 +176,7 @@ static __always_inline void enter_release(void* context, struct Hit hit) {
   }
   bool borrowed = false;
   if (call->probe.heap == kMallocHeapId && outer->probe_index != call->probe_index &&
-      is_within(thread, outer)) {
+      is_within(thread, outer, false)) {
     if (outer->probe.role == kRelease) {
       // The block is being passed on, or a wrapper is releasing the larger one around it.
       if (!find_block(look_for(thread, call->address), false)) return;
@@ -232,8 +190,7 @@ static __always_inline void enter_release(void* context, struct Hit hit) {
   if (!borrowed) find_stack(context, hit);
   if (call->probe.heap == kMallocHeapId) *outer = *call;
   if (call->probe.role == kRelease && retire_block(thread, hit.process, excused)) {
-    count_release(hit.process, &thread->found, false);
-    remember_freed(&thread->found);
+    finish_release(thread, hit.process);
   }
 }
 
@@ -241,7 +198,7 @@ static __always_inline void keep_open_call(struct Hit hit) {
   struct Call* call = &hit.thread->call;
   const struct CallKey key = {hit.thread->process, call->probe.heap, call->sp};
   const struct Call* earlier = bpf_map_lookup_elem(&open_calls, &key);
-  if (earlier && is_within(hit.thread, earlier)) return;
+  if (earlier && is_within(hit.thread, earlier, false)) return;
   call->entered_ns = bpf_ktime_get_ns();
   if (bpf_map_update_elem(&open_calls, &key, call, BPF_ANY) != 0) {
     lose_track(hit.process, call->probe.heap);
@@ -314,6 +271,7 @@ static long finish_open_call(__u32 index, struct Return* ret) {
 // One return ends every call that reached it by tail calls, whichever heap they belong to.
 static __always_inline void finish_calls(struct Return* ret) {
   struct Thread* thread = ret->hit.thread;
+  if (thread->suspended.used) resume_returning(thread, ret->sp);
   if (settles(&thread->allocating, ret)) {
     if (finish_call(thread, ret->hit.process, ret->result) &&
         thread->call.stack == thread->outer_new.stack) {
@@ -327,6 +285,43 @@ static __always_inline void finish_calls(struct Return* ret) {
   if (heap_count > 1 && ret->hit.process->open_calls) {
     REPEAT(heap_count - 1, finish_open_call, ret);
   }
+}
+
+// For a return site or an unknown jump.
+static __always_inline void leave_call(struct Hit hit, const struct Probe* probe) {
+  struct Thread* thread = hit.thread;
+#ifdef ABI_X86
+  if (!meets_condition(thread->registers[kRegFlags], probe->condition)) return;
+#endif
+  const __u64 frame = probe->extra ? operand(thread, probe->extra) : thread->registers[kRegSp];
+  struct Return ret = {hit, frame + probe->stack_moved,
+                       .only_escaped = probe->role == kUnknownJump};
+#ifdef ABI_X86
+  ret.return_address = read_word(thread, ret.sp);
+#else
+  ret.return_address = thread->registers[kRegLink] & code_bits;
+#endif
+  thread->call.sp = ret.sp;
+  ret.result = operand(thread, probe->address);
+  thread->zeroed = probe->zeroed;
+  finish_calls(&ret);
+}
+
+// An allocation has jumped out of sight, as into a hook of glibc's. If thread->call asks for the
+// same again, its return stands for that one's.
+static __always_inline bool takes_over(struct Hit hit, struct Call* outer) {
+  const struct Call* call = &hit.thread->call;
+  if (!outer->escaped || call->probe.heap != kMallocHeapId ||
+      call->probe.role != outer->probe.role || call->size != outer->size ||
+      call->address != outer->address || call->out != outer->out ||
+      !(call->inside_allocator || call->sp == outer->sp)) {
+    return false;
+  }
+  __sync_fetch_and_add(&hit.process->dropped, -1);
+  outer->escaped = false;
+  outer->sp = call->sp;
+  outer->return_address = call->return_address;
+  return true;
 }
 
 SEC("uprobe")
@@ -348,6 +343,10 @@ int on_probe(__u64* context) {
     return 0;
   }
 #endif
+  if (probe->role == kReturnSite || probe->role == kUnknownJump) {
+    if (!hit.process->releases_only) leave_call(hit, probe);
+    return 0;
+  }
   read_call(thread);
 
   // Returns are no longer seen, so nothing is known of nesting. Any release takes its block out.
@@ -362,16 +361,11 @@ int on_probe(__u64* context) {
     give_up_spare(thread);
     return 0;
   }
-  if (probe->role == kReturnSite || probe->role == kUnknownJump) {
-    thread->still_clearing = probe->address != kOperandRegister + kRegResult;
-    struct Return ret = {hit, call->sp, call->return_address, call->address,
-                         probe->role == kUnknownJump};
-    finish_calls(&ret);
-    return 0;
-  }
 
+  if (thread->suspended.used) resume_callers(thread, hit.process);
   if (thread->allocating.sp) {
-    call->inside_allocator = is_within(thread, &thread->allocating);
+    call->inside_allocator = is_within(thread, &thread->allocating, true);
+    if (takes_over(hit, &thread->allocating)) return 0;
     if (!call->inside_allocator) thread->allocating.sp = 0;
     if (call->inside_allocator && probe->heap == kMallocHeapId) return 0;
   }
@@ -397,7 +391,11 @@ int on_return(__u64* context) {
 }
 
 static __always_inline int forget_thread(__u64 key) {
-  if (bpf_map_delete_elem(&threads, &key) == 0) bpf_map_delete_elem(&stack_buffers, &key);
+  struct Thread* thread = bpf_map_lookup_elem(&threads, &key);
+  if (!thread) return 0;
+  forget_suspended(thread);
+  bpf_map_delete_elem(&threads, &key);
+  bpf_map_delete_elem(&stack_buffers, &key);
   return 0;
 }
 

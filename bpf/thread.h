@@ -40,16 +40,27 @@ struct Walk {
   struct CodeRange range;
   struct Row row;
   __u64 first_sp;
-  __u64 fp_slot;  // Where fp was read. 0: it is still the first one.
+  __u64 fp_slot;       // Where fp was read. 0: it is still the first one.
+  __u64 left_handler;  // It has passed a signal frame.
   struct KnownWalk trail;
 };
 
 // A call of a resource's close function, which may pass its handle on to another.
 struct Closing {
   __u64 sp, return_address, handle;
-  __u32 probe_index, heap;
+  __u32 probe_index;
+  __u16 heap;
+  __u16 signals;  // The thread's count when the call began.
 };
 enum { kClosingSlots = 4 };
+
+// Calls that a signal handler may have interrupted. See signals.h.
+enum { kKindsOfCall = 3, kSlotsPerKind = 8, kSuspendedSlots = kKindsOfCall * kSlotsPerKind };
+struct Suspended {
+  __u32 used;  // A bit for each slot.
+  __u32 turn;  // Chooses the slot to take when all of a kind are used.
+  __u64 sp[kSuspendedSlots];
+};
 
 struct Thread {
   __u32 process;
@@ -66,7 +77,16 @@ struct Thread {
   struct Closing closing[kClosingSlots][2];  // By heap: the outermost, and the last within it.
   struct FreedBlock found;
   struct Walk walk;
-  __u64 still_clearing;  // The call's return was seen at its jump to memset.
+  __u32 zeroed;  // Of the return site that is being handled.
+
+  __u16 signalled;  // It has been given a signal since its last probe.
+  __u16 signals;    // How often that was so.
+  struct Suspended suspended;
+  // A block is recorded a moment before the allocator has taken it off its list, and a handler that
+  // runs in that moment can be given it too.
+  __u64 just_recorded;       // By the last probe.
+  __u64 contested;           // What that was when a signal came.
+  struct Block first_claim;  // Its record, while the handler has the block.
   union {
     struct OverflowEvent overflow;
     struct WriteEvent write;
@@ -116,6 +136,7 @@ static __always_inline void adopt_thread(struct Thread* thread, const struct Pro
   thread->word_size = process->word_size;
   thread->rank = 0;
   thread->allocating.sp = thread->outer_new.sp = thread->outer_release.sp = 0;
+  thread->suspended.used = thread->contested = thread->first_claim.stack = 0;
 }
 
 static __always_inline __u64 to_word(const struct Thread* thread, __u64 value) {

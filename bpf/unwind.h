@@ -196,6 +196,7 @@ static __always_inline long apply_rule(struct Thread* thread, struct Row row) {
     // The interrupted instruction is treated as if it were a call, whose end is looked up less one.
     walk->pc = read_word(thread, saved_sp + (word == 8 ? 8 : 28)) + 1;
     walk->sp = read_word(thread, saved_sp);
+    walk->left_handler = true;
     return 0;
   } else {
     return end_walk(walk, row.rule == kOutermost ? kWhole : kTruncated);
@@ -315,7 +316,11 @@ __noinline int walk_stack(struct Thread* thread, struct Process* process) {
   barrier();
   const __u64 key = walk_key(walk, process);
   const bool recalls = unwind_mode == kUnwindTables && may_recall(thread);
-  if (recalls && recall_walk(thread, key)) return 0;
+  if (recalls && recall_walk(thread, key)) {
+    thread->call.outside_handlers = true;
+    return 0;
+  }
+  walk->left_handler = false;
   begin_trail(walk, key);
   struct StackEvent* event = per_thread(&stack_buffers);
   struct Walker walker = {thread, process, event};
@@ -331,6 +336,7 @@ __noinline int walk_stack(struct Thread* thread, struct Process* process) {
   }
 
   const bool truncated = walk->outcome != kWhole;
+  thread->call.outside_handlers = !truncated && !walk->left_handler;
   const __u64 stack = thread->call.stack = mix(walk->hash, truncated) | 1;
   if (was_sent(stack)) {
     if (recalls && !truncated) keep_trail(walk, key, fp, stack);

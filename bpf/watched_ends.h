@@ -47,7 +47,7 @@ static long check_answer(__u32 step, struct Waiting* waiting) {
 
 // For the block in thread->found.
 __noinline int offer_block(struct Thread* thread) {
-  if (!thread || thread->still_clearing) return 0;
+  if (!thread || thread->zeroed) return 0;
   const struct FreedBlock* made = &thread->found;
   struct Waiting waiting = {
       {{kEventWatchRequest, thread->process},

@@ -12,7 +12,7 @@ enum Role {
   kWrapAllocate,  // operator new: lends its size, family and stack to the allocation that it makes.
   kWrapRelease,   // An operator delete that only calls free: lends its family and stack.
   kReport,        // A system-call wrapper, which user space accounts for.
-  kReturnSite,    // A `ret`, or a jump to a function that returns its first argument, `address`.
+  kReturnSite,    // The call is certain to return `address`.
   kUnknownJump,   // An indirect jump, after which the return may go unseen.
   kLoaderChange,  // The dynamic loader's hook for debuggers.
   kAskSize,       // Tells the program how much of `address` it may use.
@@ -38,7 +38,8 @@ enum { kOperandNone = 0, kOperandRegister = 32, kOperandStack = 64 };
 
 #ifdef ABI_X86
 // Words of pt_regs, also under a 32-bit process. A call pushes its return address.
-enum { kRegFp = 4, kRegResult = 10, kRegPc = 16, kRegSp = 19, kRegCount = 20, kPushedWords = 1 };
+enum { kRegFp = 4, kRegResult = 10, kRegPc = 16, kRegFlags = 18, kRegSp = 19, kRegCount = 20 };
+enum { kPushedWords = 1 };
 #elif defined(ABI_ARM64)
 // The processor's own numbers. A call leaves its return address in the link register.
 enum { kRegResult = 0, kRegFp = 29, kRegLink = 30, kRegSp = 31, kRegPc = 32, kRegCount = 33 };
@@ -47,6 +48,13 @@ enum { kPushedWords = 0 };
 enum { kRegResult = 2, kRegSp = 29, kRegFp = 30, kRegLink = 31, kRegPc = 32, kRegCount = 33 };
 enum { kPushedWords = 0 };
 #endif
+
+// The others follow in the order of x86's opcodes, so the lowest bit turns one into its opposite.
+enum { kAlways = 0, kFirstCondition = 16 };
+
+// Probe.zeroed has a bit for each four of a block's first bytes, or else says that all will be
+// zero.
+enum { kZeroedBytes = 16, kAllZeroed = 0xff };
 
 struct Probe {
   __u64 failure;  // The handle that means "none".
@@ -59,11 +67,14 @@ struct Probe {
   __u8 flags;
   __u8 heap;
   __u8 family;
-  __u8 tag;                               // Handed back in a CallEvent.
-  __u8 address, size, count, out, extra;  // Operands. The block's size is size * count.
+  __u8 tag;  // Handed back in a CallEvent.
+  // Operands. The block's size is size * count. At a return site, `extra` may name a register from
+  // which `stack_moved` counts in place of the stack pointer.
+  __u8 address, size, count, out, extra;
   __u8 stepped;       // The kernel cannot emulate the instruction, so the trap costs far more.
   __u8 glibc_chunks;  // Its blocks are laid out as glibc's are.
-  __u8 padding[2];
+  __u8 condition;     // A return site or an unknown jump counts only if the flags meet this.
+  __u8 zeroed;        // What the allocator has yet to set to zero after this return site.
 };
 ABI_SIZE(Probe, 32);
 

@@ -65,7 +65,8 @@ struct Call {
   __u32 probe_index;
   __u8 escaped;
   __u8 inside_allocator;
-  __u8 padding[2];
+  __u8 outside_handlers;  // Its whole stack is known, and has no signal frame.
+  __u8 padding;
 };
 ABI_SIZE(Call, 152);
 

@@ -47,7 +47,7 @@ TEST_P(EachWayToProbe, CountsEveryFunctionOfGlibcOnce) {
 
 INSTANTIATE_TEST_SUITE_P(, EachWayToProbe,
                          testing::Values(Command{}, Command{"--uprobes", "perf"},
-                                         Command{"--returns", "sites"},
+                                         Command{"--returns", "trampolines"},
                                          Command{"--unwind", "user-space"}));
 
 TEST(SizeFilter, CountsOnlyBlocksWithinItsBoundsAndAccusesNoOthers) {

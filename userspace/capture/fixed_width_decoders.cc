@@ -40,6 +40,12 @@ void DescribeArm64Flow(uint32_t bits, Instruction& instruction) {
     instruction.flow = kFlows[bits >> 21 & 3];
   }
   instruction.emulated = instruction.flow != Flow::kNext;
+  if ((bits & 0xfffffbff) == 0xd65f0bff) {  // retaa, retab
+    instruction.flow = Flow::kReturn;
+    instruction.steppable = false;
+  } else if ((bits & 0xffe0001f) == 0xd4200000 || bits >> 16 == 0) {  // brk, udf
+    instruction.flow = Flow::kStop;
+  }
 }
 
 void DescribeMipsFlow(mips::Word word, Instruction& instruction) {

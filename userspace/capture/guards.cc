@@ -116,7 +116,8 @@ absl::StatusOr<std::vector<Overflow>> FindOverflows(RecordStore& records, Progra
                                       .word_size = static_cast<uint64_t>(word_size)};
     const std::optional<abi::GuardedBlock> now = records.Find(event.key);
     if (now && std::memcmp(&*now, &block.known, sizeof *now) == 0 &&
-        !is_intact(&block.known.guard, &event.tail, word_size)) {
+        !is_intact(&block.known.guard, &event.tail, word_size) &&
+        !is_still_unzeroed(&block.known.guard, &event.tail, word_size)) {
       overflows.push_back(MeasureOverflow(event));
     }
   }

@@ -47,16 +47,16 @@ Functions StandardFunctions() {
        .size = 2,
        .count = 3,
        .forwards_to = "realloc"},
-      {.name = "realloc", .role = kResize, .address = 1, .size = 2},
-      {.name = "calloc", .role = kAllocate, .size = 1, .count = 2},
+      {.name = "realloc", .role = kResize, .address = 1, .size = 2, .calls = 0.3},
+      {.name = "calloc", .role = kAllocate, .size = 1, .count = 2, .calls = 0.3},
       {.name = "free", .role = kRelease, .address = 1},
-      {.name = "malloc", .role = kAllocate, .size = 1},
+      {.name = "malloc", .role = kAllocate, .size = 1, .calls = 1},
   };
 }
 
 Functions JemallocFunctions() {
   return {
-      {.name = "mallocx", .role = kAllocate, .size = 1},
+      {.name = "mallocx", .role = kAllocate, .size = 1, .calls = 0.3},
       {.name = "rallocx", .role = kResize, .address = 1, .size = 2},
       {.name = "xallocx", .role = kResize, .address = 1, .size = 2, .flags = abi::kResultIsSize},
       {.name = "dallocx", .role = kRelease, .address = 1},
@@ -118,6 +118,9 @@ TracedFunction Reported(SystemCall call, bool may_leave, int out = 0) {
 }  // namespace
 
 const std::vector<Allocator>& Allocators() {
+  // They are in use up to glibc 2.33.
+  static const std::vector<std::string> kGlibcHooks = {"__malloc_hook", "__realloc_hook",
+                                                       "__memalign_hook"};
   static const std::vector<Allocator> kAllocators = {
       {.name = "jemalloc",
        .signature = {"mallocx", "dallocx"},
@@ -137,11 +140,13 @@ const std::vector<Allocator>& Allocators() {
       {.name = "glibc",
        .signature = {"malloc", "free", "__libc_malloc", "malloc_info"},
        .functions = StandardFunctions(),
+       .hooks = kGlibcHooks,
        .frees_again = true,
        .glibc_chunks = true},
       {.name = "glibc",
        .signature = {"malloc", "free", "__libc_malloc", "__malloc_info"},
        .functions = StandardFunctions(),
+       .hooks = kGlibcHooks,
        .frees_again = true,
        .glibc_chunks = true},
       {.name = "musl",
@@ -189,7 +194,8 @@ std::vector<TracedFunction> CxxOperators(int word_size, bool only_wrap) {
                         .extra = aligned.empty() ? 0 : 2,
                         .flags = static_cast<uint8_t>(aligned.empty() ? 0 : abi::kRoundsSize),
                         .family = form.family,
-                        .may_leave = !only_wrap});
+                        .may_leave = !only_wrap,
+                        .calls = aligned.empty() && *nothrow == 0 ? 1 : 0.02});
       }
     }
   }

@@ -28,6 +28,9 @@ struct TracedFunction {
   std::string forwards_to;
   SystemCall call = SystemCall::kNone;
   bool glibc_chunks = false;
+  // A guess at how often it is called, with 1 for malloc. It decides whose returns are worth more
+  // probes, if those are cheaper.
+  double calls = 0.02;
 };
 
 struct Heap {
@@ -44,6 +47,8 @@ struct Allocator {
   std::vector<TracedFunction> functions;
   // How the names of the functions that map its memory end. They also run outside any traced call.
   std::vector<std::string> mappers;
+  // Variables through which its functions jump. At first they point to functions of its own.
+  std::vector<std::string> hooks;
   bool is_library = false;  // Its file, unless that is the executable, holds nothing else.
   bool prefixable = false;  // A build may put a prefix before every name.
   // Its internal callers enter behind the jump that each public function starts with.

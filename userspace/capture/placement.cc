@@ -16,29 +16,8 @@ namespace {
 using Flow = Instruction::Flow;
 
 constexpr uint64_t kMaxFunctionBytes = 1 << 20;
-constexpr size_t kMaxTailFunctions = 256;
 constexpr int kMaxStackMove = 4096;
 constexpr uint64_t kStubBytes = kOnX86 ? 16 : 24;
-
-absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64_t inside) {
-  const std::optional<AddressRange> range = code.FunctionAt(inside);
-  const absl::Status undecodable =
-      absl::FailedPreconditionError(absl::StrFormat("cannot decode the code at %#x", inside));
-  if (!range || range->size() > kMaxFunctionBytes) return undecodable;
-  std::vector<Instruction> body = Decode(code.Bytes(*range), range->start, code.word_size());
-  const auto starts_instruction = [&](uint64_t address) {
-    return std::ranges::binary_search(body, address, {}, &Instruction::address);
-  };
-  // Data amid the code, or a misread instruction, shows as a jump to no instruction's start.
-  const auto misleads = [&](const Instruction& jump) {
-    return jump.IsDirectJump() && range->Contains(jump.target) && !starts_instruction(jump.target);
-  };
-  if (body.empty() || body.back().end() != range->end || !starts_instruction(inside) ||
-      std::ranges::any_of(body, misleads)) {
-    return undecodable;
-  }
-  return body;
-}
 
 // Which register's value from the function's entry each register holds.
 class RegisterOrigins {
@@ -105,7 +84,28 @@ std::set<uint64_t> JumpTargets(const std::vector<Instruction>& body) {
   return targets;
 }
 
-// The slot that a PLT stub at `address` jumps through, or 0.
+}  // namespace
+
+absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64_t inside) {
+  const std::optional<AddressRange> range = code.FunctionAt(inside);
+  const absl::Status undecodable =
+      absl::FailedPreconditionError(absl::StrFormat("cannot decode the code at %#x", inside));
+  if (!range || range->size() > kMaxFunctionBytes) return undecodable;
+  std::vector<Instruction> body = Decode(code.Bytes(*range), range->start, code.word_size());
+  const auto starts_instruction = [&](uint64_t address) {
+    return std::ranges::binary_search(body, address, {}, &Instruction::address);
+  };
+  // Data amid the code, or a misread instruction, shows as a jump to no instruction's start.
+  const auto misleads = [&](const Instruction& jump) {
+    return jump.IsDirectJump() && range->Contains(jump.target) && !starts_instruction(jump.target);
+  };
+  if (body.empty() || body.back().end() != range->end || !starts_instruction(inside) ||
+      std::ranges::any_of(body, misleads)) {
+    return undecodable;
+  }
+  return body;
+}
+
 uint64_t StubSlot(const Code& code, uint64_t address) {
   for (const Instruction& instruction :
        Decode(code.Bytes({address, address + kStubBytes}), address, code.word_size())) {
@@ -113,8 +113,6 @@ uint64_t StubSlot(const Code& code, uint64_t address) {
   }
   return 0;
 }
-
-}  // namespace
 
 EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& needs) {
   RegisterOrigins origins(code.word_size());
@@ -134,15 +132,21 @@ EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& need
       best = *site;
       best.emulated = true;
       // Past a branch that only null takes, an emulated instruction is better still.
-      if (!tested_for_null || instruction.flow != Flow::kBranchIfZero) break;
+      const bool skips_null = tested_for_null && instruction.flow == Flow::kBranchIfZero;
+      const bool is_first_push = stack_moved == 0 && instruction.stack_growth > 0;
+      if (!skips_null && !(is_first_push && needs.prefers_moved_stack)) break;
       tested_for_null = false;
+      stack_moved += instruction.stack_growth;
       continue;
     }
     // A bad pointer must be reported before it can fault.
     const auto is_dereferenced = [&](int argument) {
       return origins.Holds(instruction.dereferences, argument);
     };
-    if (!instruction.understood || std::ranges::any_of(needs.arguments, is_dereferenced)) break;
+    if (!instruction.understood || instruction.writes_memory || instruction.stack_from_frame ||
+        std::ranges::any_of(needs.arguments, is_dereferenced)) {
+      break;
+    }
     tested_for_null = origins.Holds(instruction.tests, needs.null_argument);
     origins.Apply(instruction);
     stack_moved += instruction.stack_growth;
@@ -189,50 +193,6 @@ uint64_t SkipLeadingJump(const Code& code, uint64_t function) {
   const bool only_jumps = body.ok() && body->size() == 1 && body->front().flow == Flow::kJump &&
                           StubSlot(code, body->front().target) == 0;
   return only_jumps ? body->front().target : function;
-}
-
-absl::StatusOr<Exits> FindExits(Code& code, uint64_t function, const std::set<uint64_t>& covered) {
-  if (kOnMips) return absl::UnimplementedError("on MIPS a return cannot be probed safely");
-  Exits exits;
-  std::set<uint64_t> visited;
-  std::vector<std::vector<Instruction>> pending(1);
-  ASSIGN_OR_RETURN(pending.front(), DecodeFunction(code, function));
-  visited.insert(pending.front().front().address);
-
-  while (!pending.empty()) {
-    const std::vector<Instruction> body = std::move(pending.back());
-    pending.pop_back();
-    const AddressRange range = {body.front().address, body.back().end()};
-    for (const Instruction& instruction : body) {
-      if (instruction.flow == Flow::kReturn) exits.returns.insert(instruction.address);
-      if (instruction.flow == Flow::kCall) exits.makes_calls = true;
-      const bool leaves = instruction.IsDirectJump() && !range.Contains(instruction.target);
-      if (!leaves && instruction.flow != Flow::kIndirectJump) continue;
-      if (leaves && covered.contains(instruction.target)) continue;
-
-      const uint64_t slot = leaves ? StubSlot(code, instruction.target) : instruction.slot;
-      if (slot != 0) {
-        // A probe on a branch fires also when it is not taken, so there it cannot stand for a
-        // return.
-        const std::string name = code.ImportAt(slot);
-        if (instruction.flow == Flow::kBranch || instruction.flow == Flow::kBranchIfZero) {
-          exits.unknown_jumps.insert(instruction.address);
-        }
-        exits.import_jumps[instruction.address] = name;
-        continue;
-      }
-      absl::StatusOr<std::vector<Instruction>> next = absl::NotFoundError("indirect");
-      if (leaves && visited.size() < kMaxTailFunctions) {
-        next = DecodeFunction(code, instruction.target);
-      }
-      if (!next.ok()) {
-        exits.unknown_jumps.insert(instruction.address);
-      } else if (visited.insert(next->front().address).second) {
-        pending.push_back(*std::move(next));
-      }
-    }
-  }
-  return exits;
 }
 
 // Decoding a whole file would be slow, so only bytes that look like such a call are checked.

@@ -1,5 +1,6 @@
 // Where in a function its probes go. A probe inside an instruction would corrupt the target, so
-// every address comes from decoding a whole function, from its start to exactly its end.
+// every address comes from decoding a function from its start, and where its end is known, exactly
+// to that.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@
 #include "base/address_range.h"
 #include "base/status.h"
 #include "bpf/abi.h"
+#include "capture/instruction.h"
 
 namespace mlbpf {
 
@@ -28,10 +30,19 @@ class Code {
   virtual std::string ImportAt(uint64_t slot) = 0;
 };
 
+// All of the function around `inside`, which must be the start of one of its instructions.
+absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64_t inside);
+
+// The slot that a PLT stub at `address` jumps through, or 0.
+uint64_t StubSlot(const Code& code, uint64_t address);
+
 struct EntryNeeds {
   std::vector<int> arguments;  // From 1. They must still be readable at the probe.
-  bool stack_untouched =
-      false;              // A return trampoline needs the return address where the call left it.
+  // A return trampoline needs the return address where the call left it.
+  bool stack_untouched = false;
+  // Another tool's uretprobe acts on every process that traps at its instruction, whichever pid it
+  // was meant for. None can be on an instruction behind the first push.
+  bool prefers_moved_stack = false;
   int null_argument = 0;  // Calls in which this one is zero need not be seen.
 };
 
@@ -56,18 +67,6 @@ uint64_t SkipLeadingJump(const Code& code, uint64_t function);
 
 // The instruction that ends at `address`, if it is a plain store.
 abi::Store StoreBefore(const Code& code, uint64_t address);
-
-// Every way out of a function, and out of those that it jumps to within the file.
-struct Exits {
-  std::set<uint64_t> returns;
-  std::set<uint64_t> unknown_jumps;
-  // Jumps through the global offset table, with the symbol: "" if it has none.
-  std::map<uint64_t, std::string> import_jumps;
-  bool makes_calls = false;
-};
-
-// Jumps to `covered` functions are not followed.
-absl::StatusOr<Exits> FindExits(Code& code, uint64_t function, const std::set<uint64_t>& covered);
 
 // The instructions in `text` that follow a call to one of `functions`, or to the import `name`.
 std::set<uint64_t> FindReturnAddresses(Code& code, AddressRange text,

@@ -10,6 +10,11 @@ namespace {
 
 constexpr uint8_t kResultOperand = abi::kOperandRegister + int{abi::kRegResult};
 
+// What one more probe is worth, in traps for each call of malloc. A perf uprobe takes 100 ms to
+// close.
+constexpr double kProbePrice = 0.01;
+constexpr double kPerfProbePrice = 0.4;
+
 // The loader picks these for the processor, so their code cannot be found by name.
 bool ReturnsFirstArgument(const std::string& name) {
   return name == "memset" || name == "memcpy" || name == "memmove" || name == "strcpy" ||
@@ -31,6 +36,7 @@ void PlanBuilder::AddFunction(const TracedFunction& function, uint64_t address, 
     if (entry.address != address || entry.heap != heap) continue;
     entry.function.family |= function.family;
     entry.function.may_leave |= function.may_leave;
+    entry.function.calls = std::max(entry.function.calls, function.calls);
     return;
   }
   if (!OnlyForwards(function, address)) entries_.push_back({function, address, heap, own_code});
@@ -47,7 +53,7 @@ bool PlanBuilder::OnlyForwards(const TracedFunction& function, uint64_t address)
 }
 
 bool PlanBuilder::UsesTrampoline(const TracedFunction& function) const {
-  return return_trampolines_ && NeedsReturn(function) && !function.may_leave;
+  return *options_.return_trampolines && NeedsReturn(function) && !function.may_leave;
 }
 
 // The header puts each argument in a register: "8@%rdi 8@%rsi".
@@ -81,33 +87,88 @@ void PlanBuilder::AddMark(const UsdtMark& mark, HeapId heap) {
   if (file_.Bytes({mark.address, mark.address + kNop.size()}) == kNop) Put(mark.address, probe);
 }
 
-void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name, bool is_allocator) {
-  if (plan_.covered.contains(address)) return;
-  const absl::StatusOr<Exits> exits = FindExits(file_, address, plan_.covered);
+// Nothing if the function's returns are seen already, or cannot be.
+std::optional<Exits> PlanBuilder::Cover(uint64_t address, const std::string& name) {
+  if (plan_.covered.contains(address)) return std::nullopt;
+  absl::StatusOr<Exits> exits = FindExits(file_, address, plan_.covered);
   if (!exits.ok()) {
     plan_.status.Update(WithContext(exits.status(), "cannot find where " + name + " returns"));
-    return;
+    return std::nullopt;
   }
   plan_.covered.insert(address);
-  for (const uint64_t site : exits->returns) {
-    AddExit(site, abi::kReturnSite, kResultOperand);
-  }
-  for (const uint64_t site : exits->unknown_jumps) AddExit(site, abi::kUnknownJump, 0);
+  return *std::move(exits);
+}
 
+void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name) {
+  if (const std::optional<Exits> exits = Cover(address, name)) {
+    AddReturnInstructions(*exits);
+    AddJumpsOut(*exits, /*is_allocator=*/false);
+  }
+}
+
+void PlanBuilder::AddReturnInstructions(const Exits& exits) {
+  for (const uint64_t site : exits.returns) {
+    AddExit(exits.instructions.at(site), {.role = abi::kReturnSite, .address = kResultOperand});
+  }
+}
+
+void PlanBuilder::AddJumpsOut(const Exits& exits, bool is_allocator) {
+  for (const uint64_t site : exits.unknown_jumps) {
+    AddExit(exits.instructions.at(site), {.role = abi::kUnknownJump});
+  }
   const std::vector<Register> arguments = ArgumentRegisters(file_.word_size());
   const uint8_t first_argument =
       arguments.empty() ? abi::kOperandStack + 1 : abi::kOperandRegister + arguments.front();
-  for (const auto& [site, import] : exits->import_jumps) {
+  for (const auto& [site, import] : exits.import_jumps) {
     // Within glibc the slot has no name. The only such jump from an allocator is calloc's to
     // memset.
     if (ReturnsFirstArgument(import) || (import.empty() && is_allocator)) {
-      AddExit(site, abi::kReturnSite, first_argument);
+      AddExit(exits.instructions.at(site),
+              {.role = abi::kReturnSite, .address = first_argument, .zeroed = abi::kAllZeroed});
     } else if (import.empty()) {
-      AddExit(site, abi::kUnknownJump, 0);
+      AddExit(exits.instructions.at(site), {.role = abi::kUnknownJump});
     } else {
       plan_.tail_imports.insert(import);
     }
   }
+}
+
+// Other processors emulate the return itself. A result that is stored through an argument is there
+// only at the end, and nothing is known of what else a resource's function does on its way out.
+bool PlanBuilder::ReturnsEarly(const Entry& entry) {
+  return kOnX86 && entry.exits && entry.site && entry.function.out == 0 &&
+         (entry.heap == kMallocHeapId || entry.function.role == abi::kReport);
+}
+
+std::vector<ReturnSite> PlanBuilder::PlaceEarlyReturns() const {
+  std::vector<ReturningFunction> functions;
+  bool has_guards = false;
+  for (const Entry& entry : entries_) {
+    if (!ReturnsEarly(entry)) continue;
+    functions.push_back({&*entry.exits, entry.address, entry.site->address, entry.function.calls});
+    has_guards |= options_.checks_overflows && entry.function.glibc_chunks;
+  }
+  // The bytes behind a block are noted at its site, and a watchpoint may be set on them there.
+  const LateStores stores = !has_guards                     ? LateStores::kAny
+                            : options_.watched_site.empty() ? LateStores::kOutsideBlock
+                                                            : LateStores::kNone;
+  return PlaceReturns(functions, stores,
+                      options_.link_method == LinkMethod::kPerf ? kPerfProbePrice : kProbePrice);
+}
+
+void PlanBuilder::AddReturnSite(const ReturnSite& site) {
+  const Ending& ending = site.ending;
+  const bool is_plain = ending == Ending() && site.condition == abi::kAlways;
+  if (is_plain && !exits_.insert(site.address).second) return;
+  Put(site.address,
+      abi::Probe{.stack_moved = static_cast<int16_t>(ending.distance),
+                 .role = abi::kReturnSite,
+                 .address = static_cast<uint8_t>(
+                     ending.result ? abi::kOperandRegister + *ending.result : abi::kOperandNone),
+                 .extra = static_cast<uint8_t>(abi::kOperandRegister + ending.frame),
+                 .stepped = !site.emulated,
+                 .condition = site.condition,
+                 .zeroed = ending.zeroed});
 }
 
 bool PlanBuilder::MayEscape(const Entry& entry) const {
@@ -137,30 +198,44 @@ void PlanBuilder::AddCallersOf(const std::string& name) {
   }
 }
 
-void PlanBuilder::AddExit(uint64_t address, abi::Role role, uint8_t result) {
-  if (!exits_.insert(address).second) return;
-  Put(address,
-      abi::Probe{.role = static_cast<uint8_t>(role), .address = result, .stepped = kOnX86});
+void PlanBuilder::AddExit(const Instruction& instruction, abi::Probe probe) {
+  if (!exits_.insert(instruction.address).second) return;
+  probe.stepped = !instruction.emulated;
+  probe.condition = instruction.condition;
+  Put(instruction.address, probe);
 }
 
 // No entry is attached before the probes that see its return. Where an entry and an exit are one
-// instruction, the entry then also runs first, because the kernel starts with the newest.
+// instruction, the entry then also runs first, because the kernel starts with the newest. Within
+// each kind the busiest come last, so that they are the first to come off.
 void PlanBuilder::Finish() {
   for (const Entry& entry : entries_) {
     if (UsesTrampoline(entry.function)) plan_.covered.insert(entry.address);
   }
-  for (const Entry& entry : entries_) {
-    if (NeedsReturn(entry.function)) {
-      AddReturnsOf(entry.address, entry.function.name, entry.heap == kMallocHeapId);
-      if (MayEscape(entry)) plan_.escaping.insert(entry.function.name);
-    }
+  for (Entry& entry : entries_) {
+    entry.site = Place(entry.function, entry.address);
+    if (!NeedsReturn(entry.function)) continue;
+    entry.exits = Cover(entry.address, entry.function.name);
+    if (MayEscape(entry)) plan_.escaping.insert(entry.function.name);
   }
+  for (const uint64_t hook : hooks_) {
+    if (!*options_.return_trampolines) AddReturnsOf(hook, "a hook of the allocator");
+  }
+  for (const Entry& entry : entries_) {
+    if (!entry.exits) continue;
+    if (!ReturnsEarly(entry)) AddReturnInstructions(*entry.exits);
+    AddJumpsOut(*entry.exits, entry.heap == kMallocHeapId);
+  }
+  for (const ReturnSite& site : PlaceEarlyReturns()) AddReturnSite(site);
   for (const Entry& entry : entries_) AddEntry(entry);
 }
 
 std::optional<EntrySite> PlanBuilder::Place(const TracedFunction& function,
                                             uint64_t address) const {
   EntryNeeds needs = {.stack_untouched = UsesTrampoline(function)};
+  // The kernel's own unwinder takes a push of the frame pointer for a function's first instruction.
+  needs.prefers_moved_stack =
+      NeedsReturn(function) && !needs.stack_untouched && options_.unwind != Unwind::kFramePointers;
   for (const int argument :
        {function.address, function.size, function.count, function.out, function.extra}) {
     if (argument != 0) needs.arguments.push_back(argument);
@@ -174,13 +249,12 @@ std::optional<EntrySite> PlanBuilder::Place(const TracedFunction& function,
 
 void PlanBuilder::AddEntry(const Entry& entry) {
   const TracedFunction& function = entry.function;
-  std::optional<EntrySite> placed = Place(function, entry.address);
-  if (!placed) {
+  if (!entry.site) {
     plan_.status.Update(
         absl::FailedPreconditionError(function.name + " has no safe place for a probe"));
     return;
   }
-  EntrySite& site = *placed;
+  EntrySite site = *entry.site;
   const bool narrow = file_.word_size() == 4 || (function.flags & abi::kNarrow);
   abi::Probe probe = {
       .failure = narrow ? static_cast<uint32_t>(function.failure) : function.failure,

@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "capture/probe_plan.h"
+#include "capture/return_sites.h"
 
 namespace mlbpf {
 
 class PlanBuilder {
  public:
-  PlanBuilder(ObjectFile& file, bool return_trampolines, ProbePlan& plan, int lane = 0)
-      : file_(file), return_trampolines_(return_trampolines), plan_(plan), lane_(lane) {}
+  PlanBuilder(ObjectFile& file, const CaptureOptions& options, ProbePlan& plan, int lane = 0)
+      : file_(file), options_(options), plan_(plan), lane_(lane) {}
 
   std::optional<EntrySite> Place(const TracedFunction& function, uint64_t address) const;
 
@@ -22,7 +23,9 @@ class PlanBuilder {
                    AddressRange own_code = {});
   void AddMark(const UsdtMark& mark, HeapId heap);
   // Makes the returns of a function that is not traced itself visible.
-  void AddReturnsOf(uint64_t address, const std::string& name, bool is_allocator = false);
+  void AddReturnsOf(uint64_t address, const std::string& name);
+  // The same for a function that the allocator jumps to through a variable.
+  void AddHook(uint64_t address) { hooks_.push_back(address); }
   // Makes a function's returns visible where they arrive, for the calls that name it.
   void AddCallersOf(const std::string& name);
   void Finish();
@@ -33,20 +36,29 @@ class PlanBuilder {
     uint64_t address;
     HeapId heap;
     AddressRange own_code;
+    std::optional<EntrySite> site;
+    std::optional<Exits> exits;
   };
 
   bool OnlyForwards(const TracedFunction& function, uint64_t address) const;
   bool UsesTrampoline(const TracedFunction& function) const;
   bool MayEscape(const Entry& entry) const;
+  std::optional<Exits> Cover(uint64_t address, const std::string& name);
+  std::vector<ReturnSite> PlaceEarlyReturns() const;
+  static bool ReturnsEarly(const Entry& entry);
   void AddEntry(const Entry& entry);
-  void AddExit(uint64_t address, abi::Role role, uint8_t result);
+  void AddReturnSite(const ReturnSite& site);
+  void AddReturnInstructions(const Exits& exits);
+  void AddJumpsOut(const Exits& exits, bool is_allocator);
+  void AddExit(const Instruction& instruction, abi::Probe probe);
   void Put(uint64_t address, std::optional<abi::Probe> probe);
 
   ObjectFile& file_;
-  bool return_trampolines_;
+  const CaptureOptions& options_;
   ProbePlan& plan_;
   int lane_;
   std::vector<Entry> entries_;
+  std::vector<uint64_t> hooks_;
   std::set<uint64_t> exits_;
 };
 

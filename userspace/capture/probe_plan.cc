@@ -1,5 +1,7 @@
 #include "capture/probe_plan.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -26,6 +28,7 @@ std::vector<std::string> NamesOf(const Allocator& allocator, const std::string& 
   for (const std::string& name : allocator.signature) names.push_back(prefix + name);
   for (const TracedFunction& function : allocator.functions)
     names.push_back(prefix + function.name);
+  names.insert(names.end(), allocator.hooks.begin(), allocator.hooks.end());
   return names;
 }
 
@@ -51,6 +54,20 @@ AddressRange OwnCode(const ObjectFile& file) {
     }
   }
   return range;
+}
+
+// The address that a pointer variable holds in the file, or 0.
+uint64_t FirstValueOf(const ObjectFile& file, const std::string& variable) {
+  const ElfSymbol* symbol = file.Symbol(variable);
+  if (symbol == nullptr) return 0;
+  for (const LoadSegment& segment : file.summary().segments) {
+    const uint64_t offset = symbol->address - segment.range.start;
+    if (offset >= segment.file_size) continue;
+    uint64_t value = 0;
+    const auto position = static_cast<off_t>(segment.file_offset + offset);
+    return pread(file.fd(), &value, file.word_size(), position) == file.word_size() ? value : 0;
+  }
+  return 0;
 }
 
 void AddMappers(const ObjectFile& file, const Allocator& allocator, ProbePlan& plan) {
@@ -156,7 +173,7 @@ const ProbePlan& ProbePlanner::Plan(ObjectFile& file, int lane) {
   ProbePlan& plan = entry->second;
   if (!is_new || !IsOwnMachine(file.summary().machine, file.word_size())) return plan;
 
-  PlanBuilder builder(file, *options_.return_trampolines, plan, lane);
+  PlanBuilder builder(file, options_, plan, lane);
   AddLoaderHook(file, builder, plan);
   if (options_.probes_heaps) {
     AddAllocator(file, builder, plan);
@@ -197,11 +214,13 @@ void ProbePlanner::AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePla
       const ElfSymbol* symbol = Function(file, prefix + function.name, must_be_global);
       if (symbol == nullptr) continue;
       function.glibc_chunks = allocator.glibc_chunks;
-      // Without a trampoline the function's extent is needed, and what it jumps to may have none.
-      const bool follow = allocator.follow_jump && *options_.return_trampolines;
-      builder.AddFunction(function,
-                          follow ? SkipLeadingJump(file, symbol->address) : symbol->address,
-                          kMallocHeapId, own_code);
+      builder.AddFunction(
+          function,
+          allocator.follow_jump ? SkipLeadingJump(file, symbol->address) : symbol->address,
+          kMallocHeapId, own_code);
+    }
+    for (const std::string& hook : allocator.hooks) {
+      if (const uint64_t function = FirstValueOf(file, hook)) builder.AddHook(function);
     }
     AddMappers(file, allocator, plan);
     plan.allocators.push_back(allocator.name);
@@ -240,7 +259,7 @@ const ProbePlan& ProbePlanner::PlanReturns(ObjectFile& file, const std::string& 
   if (!is_new) return plan;
   plan.covered = Plan(file).covered;
   if (!file.Symbol(function)) file.LookUpMore({.names = {function}});
-  PlanBuilder builder(file, *options_.return_trampolines, plan);
+  PlanBuilder builder(file, options_, plan);
   if (const ElfSymbol* symbol = Function(file, function, true)) {
     builder.AddReturnsOf(symbol->address, function);
   }

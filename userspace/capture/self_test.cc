@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "capture/bpf_support.h"
+#include "capture/processor.h"
 #include "proc/maps.h"
 #include "skeletons/selftest.skel.h"
 
@@ -89,7 +90,8 @@ absl::StatusOr<Skeleton<selftest_bpf>> LoadCounter(LinkMethod method) {
   return skeleton;
 }
 
-absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer) {
+absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, bool with_trampoline,
+                                           LinkCloser& closer) {
   ASSIGN_OR_RETURN(const Skeleton<selftest_bpf> skeleton, LoadCounter(method));
   ASSIGN_OR_RETURN(const Fd self, OpenFile("/proc/self/exe", O_RDONLY));
   ASSIGN_OR_RETURN(const uint64_t entry_offset, OwnFileOffset(EntryTarget));
@@ -107,13 +109,10 @@ absl::StatusOr<UprobeAbilities> TryUprobes(LinkMethod method, LinkCloser& closer
   }
 
   const int program = bpf_program__fd(skeleton->progs.count_hit);
-  absl::StatusOr<std::vector<Fd>> links =
-      MakeLinks({method,
-                 subject,
-                 self.get(),
-                 program,
-                 program,
-                 {{entry_offset, kEntryHit, false}, {return_offset, kReturnHit, true}}});
+  LinkRequest request = {method,  subject, self.get(),
+                         program, program, {{entry_offset, kEntryHit}}};
+  if (with_trampoline) request.points.push_back({return_offset, kReturnHit, true});
+  absl::StatusOr<std::vector<Fd>> links = MakeLinks(request);
   go.Reset();
   int status = 0;
   waitpid(subject, &status, 0);
@@ -164,10 +163,12 @@ absl::StatusOr<double> MeasureSteppedTrap(LinkMethod method, LinkCloser& closer)
 
 absl::Status ChooseProbeMethods(CaptureOptions& options, LinkCloser& closer) {
   LinkMethod method = options.link_method.value_or(LinkMethod::kMulti);
-  absl::StatusOr<UprobeAbilities> abilities = TryUprobes(method, closer);
+  // MIPS has no other way: see lanes.h.
+  const bool wants_trampolines = options.return_trampolines.value_or(kOnMips);
+  absl::StatusOr<UprobeAbilities> abilities = TryUprobes(method, wants_trampolines, closer);
   if (!options.link_method && !(abilities.ok() && abilities->sees_all_threads)) {
     method = LinkMethod::kPerf;
-    abilities = TryUprobes(method, closer);
+    abilities = TryUprobes(method, wants_trampolines, closer);
   }
   RETURN_IF_ERROR(abilities.status());
   if (!abilities->sees_all_threads) {
@@ -175,8 +176,7 @@ absl::Status ChooseProbeMethods(CaptureOptions& options, LinkCloser& closer) {
                     "See what this kernel lacks with: mlbpf doctor");
   }
   options.link_method = method;
-  options.return_trampolines =
-      options.return_trampolines.value_or(true) && abilities->trampolines_are_safe;
+  options.return_trampolines = wants_trampolines && abilities->trampolines_are_safe;
   return absl::OkStatus();
 }
 

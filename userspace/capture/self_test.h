@@ -10,7 +10,8 @@ namespace mlbpf {
 
 absl::Status TryBpf();
 
-// Decides what `options` leave open: the link method, and whether return trampolines are safe.
+// Decides what `options` leave open: the link method, and how returns are seen. Trampolines that
+// were asked for give way to return sites where they would kill a process under seccomp.
 // Call it while this process has one thread.
 absl::Status ChooseProbeMethods(CaptureOptions& options, LinkCloser& closer);
 

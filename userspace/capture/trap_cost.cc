@@ -43,34 +43,49 @@ absl::Status NameOwnAllocator(Tracer& tracer) {
 
 }  // namespace
 
+TrapCost SplitTrapCost(double seconds, Traps traps, double step) {
+  // The two were measured apart, so noise could leave nothing for the traps themselves.
+  constexpr double kLeastShare = 1.0 / 8;
+  const double unstepped = std::max(seconds - step * traps.stepped, seconds * kLeastShare);
+  TrapCost cost = {.stepped_weight =
+                       static_cast<uint32_t>(std::ceil(step * traps.all / unstepped))};
+  cost.seconds = seconds / cost.Weigh(traps);
+  return cost;
+}
+
 absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer) {
   tracer.maps().CountTraps();
   RETURN_IF_ERROR(NameOwnAllocator(tracer));
   ASSIGN_OR_RETURN(std::unique_ptr<ProbedProcess> self, ProbedProcess::Create(tracer, getpid()));
   self->BeginProgram(/*from_first_instruction=*/false);
   self->Discover(/*held=*/true);
-  std::vector<double> costs;
+  struct Batch {
+    double seconds;
+    Traps traps;
+  };
+  std::vector<Batch> batches;
   for (int batch = 0; batch < kBatches; ++batch) {
-    const uint64_t traps = self->traps().all;
+    const Traps before = self->traps();
     const double start = ThreadCpuSeconds();
     AllocateAtDepth(kExtraFrames);
     const double seconds = ThreadCpuSeconds() - start;
-    if (self->traps().all > traps) costs.push_back(seconds / (self->traps().all - traps));
+    const Traps traps = {self->traps().all - before.all, self->traps().stepped - before.stepped};
+    if (traps.all > 0) batches.push_back({seconds, traps});
   }
   const ProgramId program = self->program();
   std::vector<std::string> why = self->sight().failures;
   why.insert(why.begin(), "cannot measure the cost of a probe");
   self.reset();
   tracer.records().Forget({program});
-  if (costs.empty()) {
+  if (batches.empty()) {
     return WithHint(absl::FailedPreconditionError(absl::StrJoin(why, ": ")),
                     "--obj and --symbols-prefix must leave mlbpf's own allocator traceable");
   }
-  std::ranges::sort(costs);
-  TrapCost cost = {costs[costs.size() / 2]};
+  std::ranges::sort(batches, {}, &Batch::seconds);
+  const Batch& median = batches[batches.size() / 2];
   ASSIGN_OR_RETURN(const double step,
                    MeasureSteppedTrap(*tracer.options().link_method, tracer.closer()));
-  cost.stepped_weight = static_cast<uint32_t>(std::ceil(step / cost.seconds));
+  const TrapCost cost = SplitTrapCost(median.seconds, median.traps, step);
   tracer.maps().SetSteppedWeight(cost.stepped_weight);
   return cost;
 }

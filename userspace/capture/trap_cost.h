@@ -12,6 +12,9 @@ struct TrapCost {
   uint64_t Weigh(Traps traps) const { return traps.all + traps.stepped * stepped_weight; }
 };
 
+// The cost at which `traps` come to `seconds`, where each single step takes about `step` of those.
+TrapCost SplitTrapCost(double seconds, Traps traps, double step);
+
 // From here on the probe programs count traps, with that weight.
 absl::StatusOr<TrapCost> MeasureTrapCost(Tracer& tracer);
 

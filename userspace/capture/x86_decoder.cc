@@ -37,28 +37,56 @@ constexpr std::array<std::array<const char*, 5>, abi::kRegCount> kRegisterNames 
     {"rsp", "esp", "sp", "spl"},
 }};
 
-// These change no general register but their first operand.
+// These change no general register and no memory but their first operand.
 constexpr x86_insn kPlain[] = {
-    X86_INS_MOV, X86_INS_MOVABS, X86_INS_MOVZX, X86_INS_MOVSX, X86_INS_MOVSXD, X86_INS_LEA,
-    X86_INS_ADD, X86_INS_SUB,    X86_INS_AND,   X86_INS_OR,    X86_INS_XOR,    X86_INS_SHL,
-    X86_INS_SHR, X86_INS_SAR,    X86_INS_NEG,   X86_INS_NOT,   X86_INS_PXOR,   X86_INS_XORPS};
+    X86_INS_MOV,  X86_INS_MOVABS, X86_INS_MOVZX,  X86_INS_MOVSX,  X86_INS_MOVSXD, X86_INS_LEA,
+    X86_INS_ADD,  X86_INS_SUB,    X86_INS_AND,    X86_INS_OR,     X86_INS_XOR,    X86_INS_SHL,
+    X86_INS_SHR,  X86_INS_SAR,    X86_INS_NEG,    X86_INS_NOT,    X86_INS_PXOR,   X86_INS_XORPS,
+    X86_INS_INC,  X86_INS_DEC,    X86_INS_MOVUPS, X86_INS_MOVAPS, X86_INS_MOVDQU, X86_INS_MOVDQA,
+    X86_INS_MOVD, X86_INS_MOVQ};
+
+// The low half of a conditional jump's opcode is its condition.
+uint8_t ConditionOf(const cs_x86& x86) {
+  const uint8_t* opcode = x86.opcode;
+  if (opcode[0] >> 4 == 7) return abi::kFirstCondition + opcode[0] % 16;
+  if (opcode[0] == 0x0f && opcode[1] >> 4 == 8) return abi::kFirstCondition + opcode[1] % 16;
+  return abi::kAlways;
+}
+
+// Compilers add a table's entry to its address, and jump to the sum.
+bool IsTableJump(const cs_insn& raw, unsigned summed) {
+  constexpr uint8_t kNoTrack = 0x3e;
+  const cs_x86_op& target = raw.detail->x86.operands[0];
+  return raw.bytes[0] == kNoTrack || (target.type == X86_OP_REG && target.reg == summed);
+}
 
 class Describer {
  public:
   Describer(csh capstone, int word_size) : capstone_(capstone), word_size_(word_size) {}
 
-  Instruction Describe(const cs_insn& raw) const {
+  // Instructions must come in their order.
+  Instruction Describe(const cs_insn& raw) {
     Instruction instruction = {.address = raw.address, .size = static_cast<uint8_t>(raw.size)};
     DescribeFlow(raw, instruction);
     if (instruction.flow == Flow::kNext) DescribeEffect(raw, instruction);
     if (raw.id == X86_INS_MOV) DescribeStore(raw.detail->x86, instruction);
+    const cs_x86_op* operands = raw.detail->x86.operands;
+    const bool sums =
+        raw.id == X86_INS_ADD && operands[0].type == X86_OP_REG && operands[1].type != X86_OP_IMM;
+    summed_ = sums ? operands[0].reg : X86_REG_INVALID;
     return instruction;
   }
 
  private:
   std::optional<Register> General(unsigned reg) const {
-    const char* name = cs_reg_name(capstone_, reg);
-    return name ? X86RegisterNamed(name) : std::nullopt;
+    static const auto kGeneral = [&] {
+      std::array<std::optional<Register>, X86_REG_ENDING> general;
+      for (unsigned each = 0; each < general.size(); ++each) {
+        if (const char* name = cs_reg_name(capstone_, each)) general[each] = X86RegisterNamed(name);
+      }
+      return general;
+    }();
+    return reg < kGeneral.size() ? kGeneral[reg] : std::nullopt;
   }
 
   std::optional<Register> WholeRegister(const cs_x86_op& operand) const {
@@ -71,18 +99,23 @@ class Describer {
     const bool direct = raw.detail->x86.op_count > 0 && first.type == X86_OP_IMM;
     if (raw.id == X86_INS_RET) {
       instruction.flow = Flow::kReturn;
+    } else if (raw.id == X86_INS_HLT || raw.id == X86_INS_UD2 || raw.id == X86_INS_INT3) {
+      instruction.flow = Flow::kStop;
     } else if (raw.id == X86_INS_CALL) {
       instruction.flow = Flow::kCall;
       instruction.emulated = direct;
-    } else if (cs_insn_group(capstone_, &raw, CS_GRP_JUMP) && direct) {
+    } else if (direct && (cs_insn_group(capstone_, &raw, CS_GRP_JUMP) ||
+                          cs_insn_group(capstone_, &raw, CS_GRP_BRANCH_RELATIVE))) {
       instruction.flow = raw.id == X86_INS_JMP  ? Flow::kJump
                          : raw.id == X86_INS_JE ? Flow::kBranchIfZero
                                                 : Flow::kBranch;
       instruction.target = first.imm;
-      instruction.emulated = raw.id != X86_INS_JECXZ && raw.id != X86_INS_JRCXZ;
+      instruction.condition = ConditionOf(raw.detail->x86);
+      // The kernel refuses a jump with a hint, which is a segment's prefix.
+      instruction.emulated = (raw.id == X86_INS_JMP || instruction.condition != abi::kAlways) &&
+                             raw.detail->x86.prefix[1] == 0;
     } else if (raw.id == X86_INS_JMP) {
-      constexpr uint8_t kNoTrack = 0x3e;
-      instruction.flow = raw.bytes[0] == kNoTrack ? Flow::kTableJump : Flow::kIndirectJump;
+      instruction.flow = IsTableJump(raw, summed_) ? Flow::kTableJump : Flow::kIndirectJump;
       if (first.type == X86_OP_MEM && first.mem.index == X86_REG_INVALID) {
         if (first.mem.base == X86_REG_RIP) instruction.slot = instruction.end() + first.mem.disp;
         if (first.mem.base == X86_REG_INVALID) instruction.slot = first.mem.disp;
@@ -96,31 +129,69 @@ class Describer {
     const cs_x86_op& second = x86.operands[1];
     for (int i = 0; i < x86.op_count && raw.id != X86_INS_LEA && raw.id != X86_INS_NOP; ++i) {
       const cs_x86_op& operand = x86.operands[i];
-      if (operand.type == X86_OP_MEM) instruction.dereferences = General(operand.mem.base);
+      if (operand.type != X86_OP_MEM) continue;
+      instruction.touches_memory = true;
+      instruction.dereferences = General(operand.mem.base);
     }
 
     instruction.understood = true;
     if (raw.id == X86_INS_ENDBR64 || raw.id == X86_INS_ENDBR32) {
       instruction.landing_pad = true;
     } else if (raw.id == X86_INS_NOP) {
+      instruction.is_nop = true;
       instruction.emulated = raw.size == 1;  // Linux 6.1 single-steps the longer ones.
-    } else if (raw.id == X86_INS_PUSH && WholeRegister(first)) {
-      instruction.emulated = WholeRegister(first) != abi::kRegSp;
-      instruction.stack_growth = word_size_;
     } else if (raw.id == X86_INS_TEST || raw.id == X86_INS_CMP) {
       if (raw.id == X86_INS_TEST && WholeRegister(first) == WholeRegister(second)) {
         instruction.tests = WholeRegister(first);
       }
-    } else if (raw.id == X86_INS_SUB && WholeRegister(first) == abi::kRegSp &&
-               second.type == X86_OP_IMM) {
-      instruction.stack_growth = static_cast<int>(second.imm);
-    } else if (x86.op_count > 0 && first.type == X86_OP_REG &&
-               (std::ranges::count(kPlain, raw.id) > 0 || absl::StartsWith(raw.mnemonic, "cmov"))) {
-      instruction.writes = General(first.reg);
-      if (raw.id == X86_INS_MOV && WholeRegister(first)) instruction.copies = WholeRegister(second);
-    } else {
-      instruction.understood = false;
+    } else if (!DescribeStackMove(raw, instruction)) {
+      DescribePlain(raw, instruction);
     }
+  }
+
+  bool DescribeStackMove(const cs_insn& raw, Instruction& instruction) const {
+    const cs_x86_op& second = raw.detail->x86.operands[1];
+    const std::optional<Register> first = WholeRegister(raw.detail->x86.operands[0]);
+    const bool sets_sp = first == abi::kRegSp;
+    if (raw.id == X86_INS_PUSH && first) {
+      instruction.emulated = !sets_sp;
+      instruction.stack_growth = word_size_;
+    } else if (raw.id == X86_INS_POP && first) {
+      instruction.writes = first;
+      instruction.stack_growth = -word_size_;
+    } else if (raw.id == X86_INS_LEAVE) {
+      instruction.writes = abi::kRegFp;
+      instruction.stack_from_frame = word_size_;
+    } else if (sets_sp && second.type == X86_OP_IMM &&
+               (raw.id == X86_INS_SUB || raw.id == X86_INS_ADD)) {
+      const auto bytes = static_cast<int32_t>(second.imm);
+      if (bytes == INT32_MIN) return false;
+      instruction.stack_growth = raw.id == X86_INS_SUB ? bytes : -bytes;
+    } else if (sets_sp && raw.id == X86_INS_LEA && General(second.mem.base) == abi::kRegFp &&
+               second.mem.index == X86_REG_INVALID) {
+      instruction.stack_from_frame = static_cast<int>(second.mem.disp);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void DescribePlain(const cs_insn& raw, Instruction& instruction) const {
+    const cs_x86& x86 = raw.detail->x86;
+    const cs_x86_op& first = x86.operands[0];
+    const cs_x86_op& second = x86.operands[1];
+    instruction.understood =
+        x86.op_count > 0 && x86.prefix[0] != X86_PREFIX_LOCK &&
+        (std::ranges::count(kPlain, raw.id) > 0 || absl::StartsWith(raw.mnemonic, "cmov"));
+    if (!instruction.understood) return;
+    instruction.writes_memory = first.type == X86_OP_MEM;
+    if (first.type != X86_OP_REG) return;
+    instruction.writes = General(first.reg);
+    if (raw.id == X86_INS_MOV && WholeRegister(first)) instruction.copies = WholeRegister(second);
+    const bool from_itself = second.type == X86_OP_REG && second.reg == first.reg;
+    const bool from_zero = second.type == X86_OP_IMM && second.imm == 0;
+    instruction.clears = first.size >= 4 && ((raw.id == X86_INS_XOR && from_itself) ||
+                                             (raw.id == X86_INS_MOV && from_zero));
   }
 
   void DescribeStore(const cs_x86& x86, Instruction& instruction) const {
@@ -150,6 +221,7 @@ class Describer {
 
   csh capstone_;
   int word_size_;
+  unsigned summed_ = X86_REG_INVALID;  // The register that the last instruction added to.
 };
 
 }  // namespace
@@ -166,7 +238,7 @@ std::vector<Instruction> DecodeX86(absl::string_view code, uint64_t address, int
     cs_free(raw, 1);
     cs_close(&capstone);
   };
-  const Describer describer(capstone, word_size);
+  Describer describer(capstone, word_size);
   const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
   size_t size = code.size();
   while (cs_disasm_iter(capstone, &bytes, &size, &address, raw)) {

@@ -64,9 +64,9 @@ void AddProbeFlags(Flags& flags, CaptureOptions* capture) {
   flags.Choice<std::optional<LinkMethod>>(
       "--uprobes", "How probes are attached; a self-test decides by default",
       {{"multi", LinkMethod::kMulti}, {"perf", LinkMethod::kPerf}}, &capture->link_method);
-  flags.Choice<std::optional<bool>>(
-      "--returns", "How the allocator's returns are seen; a self-test decides by default",
-      {{"trampolines", true}, {"sites", false}}, &capture->return_trampolines);
+  flags.Choice<std::optional<bool>>("--returns", "How the allocator's returns are seen (sites)",
+                                    {{"trampolines", true}, {"sites", false}},
+                                    &capture->return_trampolines);
 }
 
 }  // namespace

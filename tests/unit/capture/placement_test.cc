@@ -1,10 +1,10 @@
 #include "capture/placement.h"
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/str_replace.h"
 #include "bpf/abi.h"
+#include "capture/exits.h"
 #include "capture/x86_decoder.h"
 #include "gmock/gmock.h"
+#include "tests/unit/capture/fake_code.h"
 
 namespace mlbpf {
 namespace {
@@ -12,39 +12,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::Pair;
-
-constexpr uint64_t kSpacing = 0x40;
-
-// Functions in hexadecimal, one instruction to a word. The Nth is at N * kSpacing.
-class FakeCode : public Code {
- public:
-  FakeCode(std::initializer_list<const char*> functions, int word_size = 8)
-      : word_size_(word_size) {
-    for (const char* function : functions) {
-      const uint64_t start = bytes_.size();
-      bytes_ += absl::HexStringToBytes(absl::StrReplaceAll(function, {{" ", ""}}));
-      functions_.push_back({start, bytes_.size()});
-      bytes_.resize(start + kSpacing, '\xcc');
-    }
-  }
-
-  int word_size() const override { return word_size_; }
-  std::string Bytes(AddressRange range) const override {
-    return range.start < bytes_.size() ? bytes_.substr(range.start, range.size()) : "";
-  }
-  std::optional<AddressRange> FunctionAt(uint64_t address) const override {
-    for (const AddressRange& function : functions_) {
-      if (function.Contains(address)) return function;
-    }
-    return std::nullopt;
-  }
-  std::string ImportAt(uint64_t slot) override { return slot == 0x146 ? "imported" : ""; }
-
- private:
-  int word_size_;
-  std::string bytes_;
-  std::vector<AddressRange> functions_;
-};
 
 EntrySite Place(const char* function, const EntryNeeds& needs = {{1}}) {
   return PlaceEntry(FakeCode({function}), 0, needs);
@@ -89,6 +56,13 @@ TEST(PlaceEntry, AReturnTrampolineComesBeforeTheStackMoves) {
   EXPECT_EQ(Place(function, {.arguments = {1}, .stack_untouched = true}).address, 0);
 }
 
+TEST(PlaceEntry, KeepsOffTheInstructionOfOtherToolsReturnProbesWhereThatIsFree) {
+  const EntryNeeds needs = {.arguments = {1}, .prefers_moved_stack = true};
+  EXPECT_EQ(Place("4154 55 53 c3", needs).address, 2);
+  EXPECT_EQ(Place("4154 55 53 c3", needs).stack_moved, 8);
+  EXPECT_EQ(Place("53 31ff 55 c3", needs).address, 0);  // The argument is gone by then.
+}
+
 TEST(PlaceEntry, FindsArgumentsOnTheStack) {
   EXPECT_THAT(Place("53 c3", {{6, 8}}).operands,
               ElementsAre(Pair(6, In("r9")), Pair(8, abi::kOperandStack + 2)));
@@ -116,6 +90,26 @@ TEST(FindExits, NamesTheImportBehindAStub) {
 TEST(FindExits, ReportsJumpsThatItCannotFollow) {
   FakeCode code({"3effe0 ffe0 e900100000"});  // A jump table; jmp rax; a jump to no function.
   EXPECT_THAT(FindExits(code, 0, {})->unknown_jumps, ElementsAre(3, 5));
+}
+
+TEST(FindExits, KnowsATableOfOffsetsFromAJumpThroughAPointer) {
+  FakeCode code({"4801d0 ffe0 c3"});  // add rax,rdx; jmp rax
+  EXPECT_THAT(FindExits(code, 0, {})->unknown_jumps, IsEmpty());
+  EXPECT_THAT(FindExits(code, 0, {})->table_targets, ElementsAre(0, 3, 5));
+}
+
+TEST(FindExits, FollowsJumpsThroughCodeOfUnknownExtent) {
+  // je over a return and two bytes that are no instructions; hlt ends the other way.
+  FakeCode code({"7403 c3 0606 7501 f4 c3 06"});
+  code.ForgetExtents();
+  EXPECT_THAT(FindExits(code, 0, {})->returns, ElementsAre(2, 8));
+}
+
+TEST(FindExits, NeverFollowsAJumpIntoAnInstruction) {
+  FakeCode code({"7401 b8c3c3c3c3 c3"});
+  code.ForgetExtents();
+  EXPECT_THAT(FindExits(code, 0, {})->returns, ElementsAre(7));
+  EXPECT_THAT(FindExits(code, 0, {})->unknown_jumps, ElementsAre(0));
 }
 
 TEST(FindExits, RefusesCodeThatDoesNotDecode) {
