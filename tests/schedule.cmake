@@ -5,7 +5,7 @@
 # is left to run alone at the end.
 set(busy_tests ${e2e_tests_TESTS} ${leak_tests_test_TESTS})
 list(FILTER busy_tests INCLUDE REGEX
-  "^(Install|LeakTestExample|LiveScan|Nginx|NoOverflow|Progress|Redis|StockPrograms)\\.|^Storage\\.Grows")
+  "^(Install|LeakTestExample|LiveScan|Nginx|NoOverflow|Progress|Redis|StockPrograms)\\.|^(KeepFreed\\.Keeps|Storage\\.Grows)")
 foreach(test ${busy_tests} ${browser_tests_TESTS} ${boards_tests_TESTS})
   set_tests_properties(${test} PROPERTIES PROCESSORS 2 COST 100)
 endforeach()

@@ -3,6 +3,7 @@
 
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
+#include "tests/support/long_form.h"
 #include "tests/support/toolchain.h"
 
 namespace mlbpf::test::stacks_test {
@@ -83,7 +84,8 @@ TEST(Stacks, AreMarkedWhereTheDepthCutsThem) {
   EXPECT_EQ(UpTo(whole, "main").size(), 201);
 }
 
-constexpr int kPluginRounds = 1000;
+// It takes 250 rounds for the program to go through all the lengths of its pause.
+const int kPluginRounds = ShortOrLong(250, 1000);
 
 // Each name comes twice: mlbpf looks up a name that is new to it, and relies on that the next time.
 Command PluginsInTurn(const TempDir& folder) {

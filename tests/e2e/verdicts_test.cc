@@ -4,6 +4,7 @@
 #include <map>
 
 #include "gmock/gmock.h"
+#include "tests/support/long_form.h"
 #include "tests/support/toolchain.h"
 
 namespace mlbpf::test::verdicts_test {
@@ -164,7 +165,7 @@ TEST(Verdicts, ABlockThatTheSizeFilterHidesStillHoldsPointers) {
 }
 
 TEST(Verdicts, AThreadThatIsKilledInAForkKeepsItsBlock) {
-  for (int run = 0; run < 10; ++run) {
+  for (int run = 0; run < ShortOrLong(4, 10); ++run) {
     const Report report = Trace({}, {Program("leaks/forking_holder")});
     ExpectVerdicts(report, report.process(), {{113, "R"}});
   }
