@@ -29,7 +29,7 @@ function(mlbpf_test name label)
   gtest_discover_tests(${name} ${discovery} TEST_FILTER -CrossCompiled*
     PROPERTIES LABELS ${label} TIMEOUT 900)
   gtest_discover_tests(${name} ${discovery} TEST_FILTER CrossCompiled* TEST_LIST ${name}_CROSS_TESTS
-    PROPERTIES LABELS cross TIMEOUT 900 PROCESSORS 2 COST 50)
+    PROPERTIES LABELS cross TIMEOUT 900)
 endfunction()
 
 # unit/FOLDER/*.cc become FOLDER_unit, linked with that folder's library.
@@ -136,9 +136,11 @@ endforeach()
 # The agents and their boards. They have build folders of their own, so `all` leaves them out.
 add_custom_target(boards)
 foreach(board mipsel mips64el arm64)
+  add_custom_target(agent_${board}
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/build_agent.sh ${board} ${PROJECT_BINARY_DIR}/${board} USES_TERMINAL)
   add_custom_target(board_${board}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/build_agent.sh ${board} ${PROJECT_BINARY_DIR}/${board}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/board.sh ${board} ${PROJECT_BINARY_DIR} USES_TERMINAL)
+  add_dependencies(board_${board} agent_${board})
   add_dependencies(boards board_${board})
 endforeach()
 add_custom_target(mlbpf_for_arm64
@@ -146,6 +148,8 @@ add_custom_target(mlbpf_for_arm64
 add_dependencies(mlbpf_for_arm64 web_packages)
 add_dependencies(boards mlbpf_for_arm64)
 add_dependencies(tests_boards boards)
+# A test runs `./dev agent mipsel` as root, which must not be the one to make that build folder.
+add_dependencies(tests_cross agent_mipsel)
 
 # The linters need these, and nothing else that is built.
 add_custom_target(generated_sources)
