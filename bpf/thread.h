@@ -17,7 +17,7 @@ const volatile __u8 watches_site = false;
 const volatile __u64 code_bits = ~0ULL;  // Above them, arm64 may sign a return address.
 const volatile __u32 cache_size = 1;     // A power of two.
 
-enum { kTrailSlots = 54 };
+enum { kTrailSlots = kPushedWords ? 54 : 2 };  // Only x86 recalls walks.
 
 // The words that a walk has read, by their distance from the stack pointer.
 struct KnownWalk {
@@ -55,7 +55,7 @@ struct Closing {
 enum { kClosingSlots = 4 };
 
 // Calls that a signal handler may have interrupted. See signals.h.
-enum { kKindsOfCall = 3, kSlotsPerKind = 8, kSuspendedSlots = kKindsOfCall * kSlotsPerKind };
+enum { kKindsOfCall = 3, kSlotsPerKind = 6, kSuspendedSlots = kKindsOfCall * kSlotsPerKind };
 struct Suspended {
   __u32 used;  // A bit for each slot.
   __u32 turn;  // Chooses the slot to take when all of a kind are used.
