@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -62,12 +63,14 @@ void MappedFileReader::ReadLocks() {
     const std::string line(piece);
     uint64_t inode = 0;
     pid_t holder = 0;
+    unsigned major = 0;
+    unsigned minor = 0;
     if (std::sscanf(line.c_str(), "%*d: LEASE %*s WRITE %*d %*x:%*x:%" SCNu64, &inode) == 1) {
       leased_.insert(inode);
-    } else if (std::sscanf(line.c_str(), "%*d: POSIX %*s %*s %d %*x:%*x:%" SCNu64, &holder,
-                           &inode) == 2 &&
+    } else if (std::sscanf(line.c_str(), "%*d: POSIX %*s %*s %d %x:%x:%" SCNu64, &holder, &major,
+                           &minor, &inode) == 4 &&
                holder == getpid()) {
-      locked_by_us_.insert(inode);
+      locked_by_us_.emplace(inode, makedev(major, minor));
     }
   }
 }
@@ -94,7 +97,12 @@ absl::Status MappedFileReader::Open(const Mapping& mapping) {
     // Opening a file breaks a write lease on it, and the kernel tells the holder so with SIGIO.
     if (leased_.contains(status.st_ino)) return failure(EWOULDBLOCK);
     // This is our own history, which the target reads. Closing it would drop SQLite's locks.
-    if (locked_by_us_.contains(status.st_ino)) return absl::OkStatus();
+    // On overlayfs the two lists disagree about the device, so the name of the index counts too.
+    const auto ours = locked_by_us_.find(status.st_ino);
+    if (ours != locked_by_us_.end() &&
+        (ours->second == mapping.device || mapping.path.ends_with("-shm"))) {
+      return absl::OkStatus();
+    }
   }
   // O_NOATIME needs the same right as mincore, which without it says that all is in memory.
   file_.Reset(open(PathOfFd(handle.get()).c_str(), O_RDONLY | O_NONBLOCK | O_NOATIME | O_CLOEXEC));

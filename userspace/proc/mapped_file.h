@@ -3,7 +3,7 @@
 // it.
 #pragma once
 
-#include <memory>
+#include <map>
 #include <optional>
 #include <set>
 #include <vector>
@@ -73,10 +73,10 @@ class MappedFileReader {
   bool counts_its_cache_ = false;
 
   Fd own_memory_;
-  // By inode alone, since /proc/locks and stat may disagree about the device.
   bool has_read_locks_ = false;
+  // By inode, since /proc/locks and stat may disagree about the device.
   std::set<uint64_t> leased_;
-  std::set<uint64_t> locked_by_us_;
+  std::map<uint64_t, dev_t> locked_by_us_;
 };
 
 }  // namespace mlbpf
