@@ -6,7 +6,7 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
-enum { kSignalGroupExit = 4 };
+enum { kSignalGroupExit = 4, kSignalBits = 0x7f };
 
 const volatile __u8 whole_families = false;  // Otherwise only a probed process's children follow.
 const volatile __u8 whole_machine = false;   // Any process that is killed for memory is told of.
@@ -105,6 +105,7 @@ int on_exit(__u64* arguments) {
   struct LifecycleEvent event = news(kEventExit, task, pid, entry);
   if (BPF_CORE_READ(task, signal, live.counter) == 0) {
     event.out_of_memory = out_of_memory;
+    event.other = BPF_CORE_READ(task, signal, group_exit_code) & kSignalBits;
     if (tracer_pid) silence(entry);
     if (!entry || bpf_map_delete_elem(&followed, &pid) == 0) send(&event, sizeof event);
     return 0;

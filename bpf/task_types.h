@@ -35,6 +35,7 @@ struct mm_struct {
 };
 struct signal_struct {
   atomic_t live;
+  int group_exit_code;
   unsigned int flags;
   struct task_struct* group_exec_task;
   struct mm_struct* oom_mm;

@@ -258,7 +258,8 @@ WALK_STEP(walk_frame) {
   if (count >= kMaxFrames || !walker->event) return 1;
   walker->event->frames[count] = rule.frame;
   walk->count = count + 1;
-  walk->hash = mix(walk->hash, rule.frame);
+  // A stack through generated code is one program's, and user space drops it with that program.
+  walk->hash = mix(walk->hash ^ (rule.frame >> 63) * thread->process, rule.frame);
   return apply_rule(thread, rule.row);
 }
 

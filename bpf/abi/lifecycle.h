@@ -18,7 +18,9 @@ ABI_SIZE(Followed, 24);
 struct LifecycleEvent {
   struct EventHeader header;
   __u32 pid;
-  __u32 other;   // A fork's parent, or the thread that left. In an exec: 1 unless the main thread.
+  // A fork's parent, the thread that left, or the signal that caused an exit. In an exec: 1 unless
+  // the main thread made it.
+  __u32 other;
   __u64 serial;  // 0 if the process is not followed.
   __u64 time_ns;
   __u32 slot;   // The spare one that the new program took, or kNoSlot.

@@ -55,6 +55,7 @@ struct ElfSummary {
   std::string soname;
   bool has_interpreter = false;
   bool written_in_go = false;
+  std::string translator;        // Its name, if the file is a program that translates code.
   uint64_t dynamic_address = 0;  // Of PT_DYNAMIC, or 0.
   std::vector<LoadSegment> segments;
   std::vector<ElfSymbol> symbols;

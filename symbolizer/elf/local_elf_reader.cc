@@ -76,6 +76,24 @@ std::vector<UsdtMark> ReadMarks(const ElfImage& image) {
   return marks;
 }
 
+// Each is known by a string among its constants. Those are in halves here, or mlbpf would pass for
+// one itself.
+std::string TranslatorName(const ElfImage& image) {
+  constexpr uint64_t kSearchedBytes = 2 << 20;
+  constexpr const char* kTranslators[][3] = {
+      {"valgrind", "valgrind: You cannot run", " '%s' directly"},
+      {"qemu-user", "QEMU_RESERVED", "_VA"}};
+  const ElfSection* section = image.Section(".rodata");
+  if (section == nullptr || image.DynamicValue(DT_SONAME)) return "";
+  const std::string_view constants =
+      image.bytes().substr(std::min<uint64_t>(section->header.sh_offset, image.bytes().size()),
+                           std::min<uint64_t>(section->header.sh_size, kSearchedBytes));
+  for (const auto& [name, first_half, second_half] : kTranslators) {
+    if (constants.find(std::string(first_half) + second_half) != constants.npos) return name;
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<ElfSummary> LocalElfReader::Summarize(int fd, const SymbolQuery& query) {
@@ -86,6 +104,7 @@ absl::StatusOr<ElfSummary> LocalElfReader::Summarize(int fd, const SymbolQuery& 
       .build_id = image->BuildId(),
       .has_interpreter = image->Segment(PT_INTERP) != nullptr,
       .written_in_go = image->Section(".go.buildinfo") != nullptr,
+      .translator = TranslatorName(*image),
       .symbols = FindSymbols(*image, query),
       .marks = ReadMarks(*image),
   };

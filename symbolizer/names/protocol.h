@@ -23,6 +23,7 @@ enum class Request : uint8_t {
   kOfferFile,        // file, module number -> optional WantedFile; an error if it is the wrong one
   kNameCode,         // module number, addresses -> Locations for each
   kNameData,         // module number, address -> optional DataSymbol
+  kCloseModule,      // module number -> whether it was open
 };
 
 // A file with debug information. The child can open nothing, so it asks. Either field may be empty.
@@ -43,7 +44,7 @@ inline auto Fields(ElfSymbol& v) {
 }
 inline auto Fields(ElfSummary& v) {
   return std::tie(v.word_size, v.machine, v.build_id, v.soname, v.has_interpreter, v.written_in_go,
-                  v.dynamic_address, v.segments, v.symbols, v.marks);
+                  v.translator, v.dynamic_address, v.segments, v.symbols, v.marks);
 }
 
 }  // namespace mlbpf

@@ -51,6 +51,9 @@ class Server {
         reply.Put(module.NameData(request.Take<uint64_t>()));
         break;
       }
+      case Request::kCloseModule:
+        reply.Put(modules_.erase(request.Take<uint64_t>()) != 0);
+        break;
     }
     return absl::OkStatus();
   }

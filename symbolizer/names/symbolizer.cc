@@ -1,7 +1,11 @@
 #include "symbolizer/names/symbolizer.h"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
+#include <list>
 #include <map>
 #include <mutex>
 
@@ -10,6 +14,7 @@
 #include "symbolizer/names/channel.h"
 #include "symbolizer/names/child_process.h"
 #include "symbolizer/names/debug_search.h"
+#include "symbolizer/names/file_notes.h"
 #include "symbolizer/names/protocol.h"
 
 namespace mlbpf {
@@ -19,6 +24,7 @@ namespace {
 constexpr size_t kMaxOpenModules = 128;
 // A debug file, and the file of shared information that it may refer to.
 constexpr int kMaxDebugFiles = 2;
+constexpr auto kSlowCall = std::chrono::milliseconds(200);
 
 using Names = std::vector<std::vector<Location>>;
 
@@ -28,30 +34,40 @@ bool LostChild(const absl::Status& status) {
 
 }  // namespace
 
+// Talks to one child, for one caller at a time.
 class Symbolizer::Client {
  public:
-  explicit Client(SymbolizerOptions options)
-      : options_(std::move(options)), cache_(options_.cache_dir) {}
+  Client(const SymbolizerOptions& options, FileNotes& notes)
+      : options_(options), cache_(options_.cache_dir), notes_(notes) {}
 
+  // Any thread may call these two.
   pid_t child_pid() const { return child_pid_; }
+  void Cancel() {
+    const std::lock_guard lock(child_mutex_);
+    cancelled_ = true;
+    if (child_ != nullptr) shutdown(child_->socket(), SHUT_RDWR);
+  }
+
+  void Close(const FileIdentity& file) {
+    if (const auto open = open_modules_.extract(file)) {
+      Call<bool>(Request::kCloseModule, -1, open.mapped().number).IgnoreError();
+    }
+  }
 
   template <typename Result, typename... Arguments>
   absl::StatusOr<Result> AskAboutFile(Request request, int fd, const Arguments&... arguments) {
-    const std::lock_guard lock(mutex_);
     return WithSecondChance([&] { return Call<Result>(request, fd, arguments...); });
   }
 
   absl::StatusOr<ElfSummary> Summarize(int fd, const SymbolQuery& query) {
     absl::StatusOr<ElfSummary> summary = AskAboutFile<ElfSummary>(Request::kSummarize, fd, query);
-    const std::lock_guard lock(mutex_);
-    if (summary.ok()) build_ids_[Identify(fd)] = summary->build_id;
+    if (summary.ok()) notes_.SetBuildId(Identify(fd), summary->build_id);
     return summary;
   }
 
   absl::StatusOr<UnwindTable> ReadUnwindTable(int fd) {
-    const std::lock_guard lock(mutex_);
     const std::string question = "unwind " + StampOf(fd);
-    if (const auto kept = cache_.Get(build_ids_[Identify(fd)], question)) {
+    if (const auto kept = cache_.Get(notes_.BuildId(Identify(fd)), question)) {
       return WireReader(*kept).Take<UnwindTable>();
     }
     auto table = WithSecondChance([&] { return Call<UnwindTable>(Request::kReadUnwindTable, fd); });
@@ -63,7 +79,8 @@ class Symbolizer::Client {
     return AskAboutModule<Names>(file, [&](OpenModule& module) -> absl::StatusOr<Names> {
       const std::string question = "names " + module.stamps;
       if (module.names.empty()) {
-        const std::string kept = cache_.Get(build_ids_[Identify(file.fd)], question).value_or("");
+        const std::string kept =
+            cache_.Get(notes_.BuildId(Identify(file.fd)), question).value_or("");
         module.names = WireReader(kept).Take<decltype(module.names)>();
       }
       std::vector<uint64_t> missing;
@@ -103,21 +120,20 @@ class Symbolizer::Client {
   void Remember(int fd, const std::string& question, const Answer& answer) {
     WireWriter writer;
     writer.Put(answer);
-    cache_.Put(build_ids_[Identify(fd)], question, writer.bytes());
+    cache_.Put(notes_.BuildId(Identify(fd)), question, writer.bytes());
   }
 
   template <typename Result, typename Ask>
   absl::StatusOr<Result> AskAboutModule(const ModuleFile& module, Ask ask) {
-    const std::lock_guard lock(mutex_);
     const FileIdentity identity = Identify(module.fd);
-    if (const auto known = hopeless_.find(identity); known != hopeless_.end()) return known->second;
+    RETURN_IF_ERROR(notes_.Failure(identity));
     absl::StatusOr<Result> result = WithSecondChance([&]() -> absl::StatusOr<Result> {
       ASSIGN_OR_RETURN(OpenModule* const open, Open(module, identity));
       return ask(*open);
     });
     if (result.ok()) return result;
     const absl::Status error = WithContext(result.status(), "no names for " + module.path);
-    if (LostChild(error)) hopeless_[identity] = error;
+    if (LostChild(error)) notes_.SetFailure(identity, error);
     return error;
   }
 
@@ -149,6 +165,8 @@ class Symbolizer::Client {
 
   absl::StatusOr<std::string> Exchange(const std::string& request, int fd) {
     if (child_ == nullptr) {
+      const std::lock_guard lock(child_mutex_);
+      if (cancelled_) return absl::CancelledError("mlbpf is stopping");
       ASSIGN_OR_RETURN(child_, ChildProcess::Start(options_.memory_limit));
       child_pid_ = child_->pid();
     }
@@ -159,8 +177,10 @@ class Symbolizer::Client {
   }
 
   void StopChild() {
+    const std::lock_guard lock(child_mutex_);
     child_.reset();
     child_pid_ = 0;
+    modules_opened_ = 0;
     open_modules_.clear();
   }
 
@@ -174,8 +194,8 @@ class Symbolizer::Client {
     if (const auto open = open_modules_.find(identity); open != open_modules_.end()) {
       return &open->second;
     }
-    if (open_modules_.size() == kMaxOpenModules) StopChild();
-    const uint64_t number = open_modules_.size();
+    if (modules_opened_ == kMaxOpenModules) StopChild();
+    const uint64_t number = modules_opened_++;
     ASSIGN_OR_RETURN(std::optional<WantedFile> wanted,
                      Call<std::optional<WantedFile>>(Request::kOpenModule, module.fd, number));
     std::string referrer = module.path;
@@ -205,48 +225,127 @@ class Symbolizer::Client {
     return &(open_modules_[identity] = {number, stamps});
   }
 
-  const SymbolizerOptions options_;
+  const SymbolizerOptions& options_;
   AnswerCache cache_;
-  std::mutex mutex_;
+  FileNotes& notes_;
+  std::mutex child_mutex_;  // For changes of the next two.
   std::unique_ptr<ChildProcess> child_;
+  bool cancelled_ = false;
   std::atomic<pid_t> child_pid_ = 0;
-  std::map<FileIdentity, std::string> build_ids_;
   std::map<FileIdentity, OpenModule> open_modules_;
-  // Files that cost a fresh child its life are not tried again at every snapshot.
-  std::map<FileIdentity, absl::Status> hopeless_;
+  size_t modules_opened_ = 0;
+};
+
+// One client lasts, and keeps its modules parsed. While that is slow, each call gets another.
+class Symbolizer::Clients {
+ public:
+  explicit Clients(SymbolizerOptions options) : options_(std::move(options)) {}
+
+  pid_t child_pid() const { return lasting_.child_pid(); }
+
+  template <typename Ask>
+  std::invoke_result_t<Ask, Client&> Use(Ask ask) {
+    std::unique_lock lock(mutex_);
+    while (slow_from_ && Clock::now() < *slow_from_) {
+      released_.wait_until(lock, Clock::time_point(*slow_from_));
+    }
+    if (slow_from_) {
+      const auto extra = extras_.emplace(extras_.end(), options_, notes_);
+      if (cancelled_) extra->Cancel();
+      lock.unlock();
+      auto result = ask(*extra);
+      lock.lock();
+      extras_.erase(extra);
+      return result;
+    }
+    slow_from_ = Clock::now() + kSlowCall;
+    lock.unlock();
+    auto result = ask(lasting_);
+    lock.lock();
+    Release(lock);
+    return result;
+  }
+
+  void Forget(const FileIdentity& file) {
+    notes_.Forget(file);
+    std::unique_lock lock(mutex_);
+    to_close_.push_back(file);
+    if (slow_from_) return;
+    slow_from_ = Clock::now() + kSlowCall;
+    Release(lock);
+  }
+
+  void Cancel() {
+    const std::lock_guard lock(mutex_);
+    cancelled_ = true;
+    lasting_.Cancel();
+    for (Client& extra : extras_) extra.Cancel();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void Release(std::unique_lock<std::mutex>& lock) {
+    while (!to_close_.empty()) {
+      const std::vector<FileIdentity> files = std::exchange(to_close_, {});
+      lock.unlock();
+      for (const FileIdentity& file : files) lasting_.Close(file);
+      lock.lock();
+    }
+    slow_from_.reset();
+    released_.notify_all();
+  }
+
+  const SymbolizerOptions options_;
+  FileNotes notes_;
+  Client lasting_{options_, notes_};
+  std::mutex mutex_;
+  std::condition_variable released_;
+  std::optional<Clock::time_point> slow_from_;  // Set while the lasting client is in use.
+  std::list<Client> extras_;
+  std::vector<FileIdentity> to_close_;
+  bool cancelled_ = false;
 };
 
 Symbolizer::Symbolizer(SymbolizerOptions options)
-    : client_(std::make_unique<Client>(std::move(options))) {}
+    : clients_(std::make_unique<Clients>(std::move(options))) {}
 
 Symbolizer::~Symbolizer() = default;
 
-pid_t Symbolizer::child_pid() const { return client_->child_pid(); }
+pid_t Symbolizer::child_pid() const { return clients_->child_pid(); }
 
 absl::StatusOr<std::vector<std::vector<Location>>> Symbolizer::NameCode(
     const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) {
-  return client_->NameCode(module, elf_addresses);
+  return clients_->Use([&](Client& client) { return client.NameCode(module, elf_addresses); });
 }
 
 absl::StatusOr<std::optional<DataSymbol>> Symbolizer::NameData(const ModuleFile& module,
                                                                uint64_t elf_address) {
-  return client_->NameData(module, elf_address);
+  return clients_->Use([&](Client& client) { return client.NameData(module, elf_address); });
 }
 
+void Symbolizer::Forget(const FileIdentity& file) { clients_->Forget(file); }
+
+void Symbolizer::Cancel() { clients_->Cancel(); }
+
 absl::StatusOr<ElfSummary> Symbolizer::Summarize(int fd, const SymbolQuery& query) {
-  return client_->Summarize(fd, query);
+  return clients_->Use([&](Client& client) { return client.Summarize(fd, query); });
 }
 
 absl::StatusOr<UnwindTable> Symbolizer::ReadUnwindTable(int fd) {
-  return client_->ReadUnwindTable(fd);
+  return clients_->Use([&](Client& client) { return client.ReadUnwindTable(fd); });
 }
 
 absl::StatusOr<std::vector<ImportSlot>> Symbolizer::ReadImports(int fd) {
-  return client_->AskAboutFile<std::vector<ImportSlot>>(Request::kReadImports, fd);
+  return clients_->Use([&](Client& client) {
+    return client.AskAboutFile<std::vector<ImportSlot>>(Request::kReadImports, fd);
+  });
 }
 
 absl::StatusOr<std::vector<std::string>> Symbolizer::ListFunctions(int fd) {
-  return client_->AskAboutFile<std::vector<std::string>>(Request::kListFunctions, fd);
+  return clients_->Use([&](Client& client) {
+    return client.AskAboutFile<std::vector<std::string>>(Request::kListFunctions, fd);
+  });
 }
 
 }  // namespace mlbpf

@@ -7,7 +7,7 @@
 //
 // The parsing is done by a confined copy of this program, which starts on first use. A file that
 // crashes it or keeps it too long gets an error, and the next call starts another. Any thread may
-// call; calls take turns.
+// call. Calls take turns, but one that would wait behind a slow file gets a child of its own.
 #pragma once
 
 #include <sys/types.h>
@@ -46,6 +46,8 @@ class Symbolizer : public ElfReader, public Namer {
       const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) override;
   absl::StatusOr<std::optional<DataSymbol>> NameData(const ModuleFile& module,
                                                      uint64_t elf_address) override;
+  void Forget(const FileIdentity& file) override;
+  void Cancel() override;
 
   absl::StatusOr<ElfSummary> Summarize(int fd, const SymbolQuery& query) override;
   absl::StatusOr<UnwindTable> ReadUnwindTable(int fd) override;
@@ -57,7 +59,8 @@ class Symbolizer : public ElfReader, public Namer {
 
  private:
   class Client;
-  std::unique_ptr<Client> client_;
+  class Clients;
+  std::unique_ptr<Clients> clients_;
 };
 
 // In the child this never returns. Call it first in main.

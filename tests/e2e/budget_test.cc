@@ -4,43 +4,13 @@
 #include "gmock/gmock.h"
 #include "tests/support/pid_namespace.h"
 #include "tests/support/verdicts.h"
+#include "tests/support/watched.h"
 
 namespace mlbpf::test::budget_test {
 namespace {
 
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-
-// A service, and what it says of single processes. It leaves the test itself alone.
-class Watched {
- public:
-  explicit Watched(const Command& options = {})
-      : service_(Attachment::AllPids{}, ExcludeThisProgram() + options) {}
-
-  Attachment& service() { return service_; }
-
-  // From a new snapshot. Null if it is not listed.
-  Json Now(pid_t pid) {
-    EXPECT_EQ(service_.Ask({"snapshot"}).status, 0);
-    const Json report = Json::parse(service_.Ask({"report", "--json", "-"}).out);
-    for (const Json& process : report["processes"]) {
-      if (process["pid"] == pid) return process;
-    }
-    return nullptr;
-  }
-
-  Json Until(pid_t pid, const std::string& coverage) {
-    Json process;
-    Await("the coverage " + coverage, [&] {
-      usleep(200'000);
-      return (process = Now(pid)) != nullptr && process["coverage"] == coverage;
-    });
-    return process;
-  }
-
- private:
-  Attachment service_;
-};
 
 class Quiet : public Child {
  public:

@@ -15,8 +15,13 @@
 namespace mlbpf::test {
 
 inline std::vector<pid_t> WithChildren(pid_t pid) {
-  std::istringstream children(*ProcessDir(pid).Read(absl::StrCat("task/", pid, "/children")));
-  std::vector<pid_t> pids = {std::istream_iterator<pid_t>(children), {}};
+  const ProcessDir process(pid);
+  std::vector<pid_t> pids;
+  for (const int thread : process.List("task").value_or(std::vector<int>())) {
+    std::istringstream children(
+        process.Read(absl::StrCat("task/", thread, "/children")).value_or(""));
+    pids.insert(pids.end(), std::istream_iterator<pid_t>(children), {});
+  }
   pids.push_back(pid);
   return pids;
 }

@@ -106,6 +106,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentFlags flags) {
   SessionOptions options = flags.session;
   options.scan = !flags.no_scan;
   options.keep_blocks = true;
+  options.on_warning = [](const std::string& message) { PrintNote(message); };
   options.on_finding = [](const Process& process, const Finding& error) {
     PrintNote(absl::StrCat(ProcessName(process), ": ", NameOf(error.kind), " at ",
                            FormatAddress(error.address)));

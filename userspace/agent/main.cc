@@ -45,6 +45,7 @@ class AgentAttach : public Command {
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
     flags_.session.keep_blocks_of_ended = false;
+    flags_.session.is_service = true;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
     ASSIGN_OR_RETURN(const std::unique_ptr<Follower> follower,
                      Follower::Start(agent->session(), selection_));
@@ -69,7 +70,8 @@ class AgentAllPids : public Command {
     if (syslog_) SetLogTarget(LogTarget::kSyslog);
     flags_.session.keep_blocks_of_ended = false;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
-    ASSIGN_OR_RETURN(const std::unique_ptr<Watch> watch, Watch::Start(agent->session(), policy_));
+    ASSIGN_OR_RETURN(const std::unique_ptr<Watch> watch,
+                     Watch::Start(agent->session(), policy_, flags_.capture_path));
     PrintNote("Watching every process.");
     agent->Run(*watch);
     starts_again = agent->IsWornOut();

@@ -32,6 +32,8 @@ class Suppressions {
   // rule that was loaded, and with the built-in ones that matched.
   void Apply(Process& process) const;
 
+  bool empty() const { return patterns_.empty(); }
+
  private:
   std::vector<std::string> patterns_;
 };

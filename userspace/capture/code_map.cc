@@ -10,7 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "capture/executable_guard.h"
 #include "capture/probe_plan.h"
+#include "proc/process_stat.h"
 
 namespace mlbpf {
 namespace {
@@ -69,6 +71,14 @@ void AddSegments(ObjectFile& file, uint64_t bias, std::vector<LoadedCode>& code)
   }
 }
 
+// Given where the kernel put the start of its code. None if it is not the file that was loaded.
+std::optional<uint64_t> BiasOfExecutable(const ObjectFile& file, uint64_t code_start) {
+  const std::vector<LoadSegment>& segments = file.summary().segments;
+  const auto first = std::ranges::find_if(segments, &LoadSegment::executable);
+  if (first == segments.end() || (code_start - first->range.start) & kPageMask) return std::nullopt;
+  return code_start - first->range.start;
+}
+
 }  // namespace
 
 CodeMap::CodeMap(FileCatalog& files, const ProcessDir& process)
@@ -76,6 +86,41 @@ CodeMap::CodeMap(FileCatalog& files, const ProcessDir& process)
       root_(std::make_shared<Fd>(OpenRoot(process))),
       working_directory_(process.ReadLink("cwd").value_or("/")),
       exe_(NameBehind(process, "exe")) {}
+
+ObjectFile* CodeMap::Remember(ObjectFile& file) {
+  known_.insert(file.id());
+  return &file;
+}
+
+ObjectFile* CodeMap::Add(absl::StatusOr<Fd> file, const std::string& path) {
+  if (file.ok()) return Remember(files_.Add(*std::move(file), path, root_));
+  if (absl::IsResourceExhausted(file.status())) unread_.Update(WithContext(file.status(), path));
+  return nullptr;
+}
+
+ObjectFile* CodeMap::WithContents(ObjectFile* file) {
+  if (file == nullptr) return nullptr;
+  if (const absl::Status read = files_.AwaitContents(*file); !read.ok()) {
+    unread_.Update(read);
+    awaited_.insert(file->id());
+    return nullptr;
+  }
+  if (absl::IsDeadlineExceeded(file->status())) refused_.insert(file->path());
+  return file;
+}
+
+void CodeMap::BeginReading() {
+  unread_ = absl::OkStatus();
+  awaited_.clear();
+}
+
+void CodeMap::AddFilesTo(std::set<ModuleId>& mapped, std::set<ModuleId>& known) const {
+  for (const LoadedCode& loaded : code_) {
+    if (loaded.file != nullptr) mapped.insert(loaded.file->id());
+  }
+  mapped.insert(awaited_.begin(), awaited_.end());
+  known.insert(known_.begin(), known_.end());
+}
 
 ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mapping) {
   if (mapping.path == "[vdso]") {
@@ -85,7 +130,8 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
                               static_cast<off_t>(mapping.range.start)) <= 0) {
       return nullptr;
     }
-    return files_.AddImage(image, mapping.path).value_or(nullptr);
+    ObjectFile* file = files_.AddImage(image, mapping.path).value_or(nullptr);
+    return file == nullptr ? nullptr : Remember(*file);
   }
   if (mapping.inode == 0) return nullptr;
   // A file that is kept open keeps its inode.
@@ -101,7 +147,7 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
   absl::StatusOr<Fd> file = link.ok() ? ReopenIfRegular(*link) : link.status();
   // FUSE, and NFS that squashes root, refuse even root.
   if (link.ok() && absl::IsPermissionDenied(file.status())) refused_.insert(mapping.path);
-  if (!file.ok()) return nullptr;
+  if (!file.ok()) return Add(file.status(), mapping.path);
   // Just-in-time compilers keep their code in files too.
   char magic[4] = {};
   if (pread(file->get(), magic, sizeof magic, 0) != sizeof magic ||
@@ -109,24 +155,46 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
     return nullptr;
   }
   if (struct stat opened{}; fstat(file->get(), &opened) == 0 && opened.st_ino == mapping.inode) {
-    return mapped_[identity] = &files_.Add(*std::move(file), mapping.path, root_);
+    return mapped_[identity] = Add(std::move(file), mapping.path);
   }
   // Another library may have taken the range since the maps were read, and must neither be
   // remembered nor named as the one that they list.
   const std::string name = NameBehind(ProcessDir(getpid()), absl::StrCat("fd/", file->get()));
-  return &files_.Add(*std::move(file), name, root_);
+  return Add(std::move(file), name);
+}
+
+ObjectFile* CodeMap::OpenExecutable(const ProcessDir& process) {
+  return WithContents(Add(OpenFile(process.Path("exe"), O_RDONLY | O_NONBLOCK), exe_));
 }
 
 std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
+  BeginReading();
+  const absl::StatusOr<std::vector<Mapping>> mappings = ReadMaps(process, /*only_code=*/true);
+  if (absl::IsResourceExhausted(mappings.status())) unread_ = mappings.status();
+  if (!mappings.ok()) return {};
+  // All are opened first, so that they can be read meanwhile.
+  std::vector<ObjectFile*> files;
+  for (const Mapping& mapping : *mappings) files.push_back(FileBehind(process, mapping));
+  const AddressRange own_code = ReadProcessStat(process).value_or(ProcessStat()).code;
+
   std::vector<LoadedCode> code;
-  for (const Mapping& mapping :
-       ReadMaps(process, /*only_code=*/true).value_or(std::vector<Mapping>())) {
-    LoadedCode loaded = {mapping.range, 0, FileBehind(process, mapping)};
+  for (size_t i = 0; i < files.size(); ++i) {
+    const Mapping& mapping = (*mappings)[i];
+    if (mapping.path != exe_ && mapping.range.Overlaps(own_code)) {
+      ObjectFile* file = OpenExecutable(process);
+      const auto bias = file ? BiasOfExecutable(*file, own_code.start) : std::nullopt;
+      if (bias && IsCopyOfCode(mapping, *file, own_code)) {
+        code.push_back({mapping.range, *bias, file, true, true, /*moved=*/true});
+        continue;
+      }
+    }
+    LoadedCode loaded = {mapping.range, 0, WithContents(files[i])};
+    if (loaded.file != files[i]) continue;
     if (loaded.file != nullptr) {
       if (!code.empty() && code.back().file == loaded.file && IsDataOf(code.back(), mapping))
         continue;
       loaded.bias = BiasOf(mapping, *loaded.file);
-      loaded.executable = mapping.path == exe_;
+      loaded.executable = mapping.path == exe_ || mapping.range.Overlaps(own_code);
       loaded.permanent = loaded.executable || mapping.inode == 0 ||
                          loaded.file->Symbol(kLoaderHook) || loaded.file->Symbol(kLibcStart);
     }
@@ -145,13 +213,13 @@ ObjectFile* CodeMap::OpenByPath(const std::string& path) {
   open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   const Fd link(
       static_cast<int>(syscall(SYS_openat2, root_->get(), absolute.c_str(), &how, sizeof how)));
-  absl::StatusOr<Fd> file = ReopenIfRegular(link);
-  return file.ok() ? &files_.Add(*std::move(file), absolute, root_) : nullptr;
+  return WithContents(Add(ReopenIfRegular(link), absolute));
 }
 
 // Each list differs from the one before only by loads or only by unloads. So a library at a known
 // place is the known one, unless a list went missing.
 std::vector<LoadedCode> CodeMap::ReadFromList(const LoadedLibraries& list, bool missed_an_unload) {
+  BeginReading();
   std::vector<LoadedCode> code;
   std::set<uint64_t> known_biases;
   for (const LoadedCode& loaded : code_) {
@@ -176,11 +244,9 @@ std::vector<LoadedCode> CodeMap::ReadExecutable(const std::string& path, uint64_
   exe_ = path;
   std::vector<LoadedCode> code;
   ObjectFile* file = OpenByPath(path);
-  if (file == nullptr) return code;
-  const std::vector<LoadSegment>& segments = file->summary().segments;
-  const auto first = std::ranges::find_if(segments, &LoadSegment::executable);
-  if (first == segments.end() || (code_start - first->range.start) & kPageMask) return code;
-  AddSegments(*file, code_start - first->range.start, code);
+  const std::optional<uint64_t> bias = file ? BiasOfExecutable(*file, code_start) : std::nullopt;
+  if (!bias) return code;
+  AddSegments(*file, *bias, code);
   for (LoadedCode& loaded : code) loaded.executable = loaded.permanent = true;
   return code;
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "capture/events.h"
-#include "capture/object_file.h"
+#include "capture/file_catalog.h"
 #include "proc/maps.h"
 
 namespace mlbpf {
@@ -18,6 +18,7 @@ struct LoadedCode {
   ObjectFile* file = nullptr;  // Null for generated code.
   bool executable = false;     // It is the program itself.
   bool permanent = false;      // It cannot be unloaded.
+  bool moved = false;          // The program has put a copy in the file's place.
 
   bool operator==(const LoadedCode&) const = default;
 };
@@ -40,6 +41,10 @@ class CodeMap {
   const LoadedCode* Find(uint64_t address) const;
   // Paths of mapped code that mlbpf may not open.
   const std::set<std::string>& refused() const { return refused_; }
+  // Why the last reading left a file out. Another reading may succeed.
+  const absl::Status& unread() const { return unread_; }
+  // Adds the files that are mapped or being read, and those that have ever been.
+  void AddFilesTo(std::set<ModuleId>& mapped, std::set<ModuleId>& known) const;
   RawFrame FrameAt(uint64_t return_address) const;
   // The instruction that ends at `pc`, if it is a plain store.
   abi::Store StoreBefore(uint64_t pc) const;
@@ -47,6 +52,12 @@ class CodeMap {
  private:
   ObjectFile* FileBehind(const ProcessDir& process, const Mapping& mapping);
   ObjectFile* OpenByPath(const std::string& path);
+  ObjectFile* OpenExecutable(const ProcessDir& process);
+  ObjectFile* Add(absl::StatusOr<Fd> file, const std::string& path);
+  ObjectFile* Remember(ObjectFile& file);
+  // Null if it has not been read yet.
+  ObjectFile* WithContents(ObjectFile* file);
+  void BeginReading();
 
   FileCatalog& files_;
   std::shared_ptr<const Fd> root_;
@@ -54,6 +65,9 @@ class CodeMap {
   std::string exe_;
   std::vector<LoadedCode> code_;
   std::set<std::string> refused_;
+  absl::Status unread_;
+  std::set<ModuleId> awaited_;
+  std::set<ModuleId> known_;
   std::map<std::tuple<dev_t, ino_t, std::string>, ObjectFile*> mapped_;
 };
 

@@ -81,9 +81,13 @@ ProcessChange FromWire(const abi::LifecycleEvent& event) {
       {abi::kEventExec, event.other ? Kind::kExecFromThread : Kind::kExec},
       {abi::kEventAnchorExit, Kind::kAnchorExit},
       {abi::kEventExit, Kind::kExit}};
-  ProcessChange change = {kinds.at(event.header.kind),     static_cast<pid_t>(event.pid),
-                          static_cast<pid_t>(event.other), event.serial,
-                          event.out_of_memory != 0,        event.name};
+  ProcessChange change = {kinds.at(event.header.kind),
+                          static_cast<pid_t>(event.pid),
+                          static_cast<pid_t>(event.other),
+                          event.serial,
+                          event.out_of_memory != 0,
+                          event.name,
+                          event.time_ns};
   if (event.slot != abi::kNoSlot) change.slot = {event.slot, event.epoch, event.time_ns};
   const absl::string_view names(As<abi::ProgramEvent>(&event).path, event.path_size);
   for (absl::string_view name : absl::StrSplit(names, '\0', absl::SkipEmpty())) {

@@ -160,10 +160,11 @@ struct ProcessChange {
   enum class Kind { kFork, kVfork, kExec, kExecFromThread, kAnchorExit, kExit };
   Kind kind{};
   pid_t pid = 0;
-  pid_t other = 0;             // The parent of a fork, or the thread that left.
+  pid_t other = 0;             // The parent of a fork, the thread that left, or a fatal signal.
   uint64_t serial = 0;         // 0 if the process is not followed.
   bool out_of_memory = false;  // Why it exited.
   std::string name;
+  uint64_t time_ns = 0;
 
   // Where files are probed for everyone: the slot that the new program is already recording in.
   struct Slot {

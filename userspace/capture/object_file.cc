@@ -1,6 +1,5 @@
 #include "capture/object_file.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,27 +7,37 @@
 
 namespace mlbpf {
 
-ObjectFile::ObjectFile(ModuleId id, Fd fd, std::string path, std::shared_ptr<const Fd> root,
-                       ElfReader& reader, const SymbolQuery& query)
-    : id_(id), fd_(std::move(fd)), path_(std::move(path)), root_(std::move(root)), reader_(reader) {
-  opened_ = Identify(fd_.get());
-  absl::StatusOr<ElfSummary> summary = reader_.Summarize(fd_.get(), query);
-  status_ = summary.status();
-  if (!summary.ok()) return;
-  summary_ = *std::move(summary);
-  unwind_table_ = reader_.ReadUnwindTable(fd_.get()).value_or(UnwindTable());
+// An earlier summary stays, because symbols may have been added to it since.
+void ObjectFile::SetContents(FileContents contents) {
+  has_contents_ = true;
+  status_ = std::move(contents.status);
+  if (summary_.segments.empty()) summary_ = std::move(contents.summary);
+  unwind_table_ = std::move(contents.unwind_table);
+  imports_ = std::move(contents.imports);
 }
 
-bool ObjectFile::Changed() const { return Identify(fd_.get()) != opened_; }
+void ObjectFile::Close() {
+  module_.fd = module_.root = nullptr;
+  has_contents_ = false;
+  unwind_table_ = UnwindTable();
+  imports_.reset();
+}
+
+bool ObjectFile::Changed() const { return Identify(fd()) != identity_; }
+
+bool ObjectFile::IsDeleted() const {
+  struct stat file {};
+  return fstat(fd(), &file) == 0 && file.st_nlink == 0;
+}
 
 bool ObjectFile::IsCalled(const std::string& name) const {
   if (name.find('/') != std::string::npos) {
     struct stat named {};
-    return name == path_ || (stat(name.c_str(), &named) == 0 && named.st_dev == opened_.device &&
-                             named.st_ino == opened_.inode);
+    return name == path() || (stat(name.c_str(), &named) == 0 && named.st_dev == identity_.device &&
+                              named.st_ino == identity_.inode);
   }
   for (const std::string& own :
-       {std::filesystem::path(path_).filename().string(), summary_.soname}) {
+       {std::filesystem::path(path()).filename().string(), summary_.soname}) {
     for (const std::string& stem : {name, "lib" + name}) {
       if (own == stem || own.starts_with(stem + ".")) return true;
     }
@@ -45,13 +54,13 @@ const ElfSymbol* ObjectFile::Symbol(const std::string& name) const {
 }
 
 void ObjectFile::LookUpMore(const SymbolQuery& query) {
-  const absl::StatusOr<ElfSummary> more = reader_.Summarize(fd_.get(), query);
+  const absl::StatusOr<ElfSummary> more = reader_.Summarize(fd(), query);
   if (!more.ok()) return;
   summary_.symbols.insert(summary_.symbols.end(), more->symbols.begin(), more->symbols.end());
 }
 
 const std::vector<ImportSlot>& ObjectFile::imports() {
-  if (!imports_) imports_ = reader_.ReadImports(fd_.get()).value_or(std::vector<ImportSlot>());
+  if (!imports_) imports_ = reader_.ReadImports(fd()).value_or(std::vector<ImportSlot>());
   return *imports_;
 }
 
@@ -73,11 +82,20 @@ std::optional<uint64_t> ObjectFile::FileOffset(uint64_t address) const {
   return std::nullopt;
 }
 
+std::optional<uint64_t> ObjectFile::AddressAt(uint64_t file_offset) const {
+  for (const LoadSegment& segment : summary_.segments) {
+    if (segment.executable && file_offset - segment.file_offset < segment.file_size) {
+      return segment.range.start + (file_offset - segment.file_offset);
+    }
+  }
+  return std::nullopt;
+}
+
 std::string ObjectFile::Bytes(AddressRange range) const {
   const std::optional<uint64_t> offset = FileOffset(range.start);
   if (!offset) return "";
   std::string bytes(range.size(), '\0');
-  const ssize_t size = pread(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(*offset));
+  const ssize_t size = pread(fd(), bytes.data(), bytes.size(), static_cast<off_t>(*offset));
   bytes.resize(std::max<ssize_t>(size, 0));
   return bytes;
 }
@@ -91,25 +109,6 @@ std::optional<AddressRange> ObjectFile::FunctionAt(uint64_t address) const {
     if (symbol.function && range.Contains(address)) return range;
   }
   return std::nullopt;
-}
-
-ObjectFile& FileCatalog::Add(Fd fd, const std::string& path, std::shared_ptr<const Fd> root) {
-  ObjectFile*& known = by_identity_[Identify(fd.get())];
-  if (known == nullptr) {
-    const auto id = static_cast<ModuleId>(files_.size() + 1);
-    files_.push_back(
-        std::make_unique<ObjectFile>(id, std::move(fd), path, std::move(root), reader_, query_));
-    known = files_.back().get();
-  }
-  return *known;
-}
-
-absl::StatusOr<ObjectFile*> FileCatalog::AddImage(const std::string& bytes,
-                                                  const std::string& name) {
-  if (const auto known = by_image_.find(bytes); known != by_image_.end()) return known->second;
-  Fd copy(memfd_create("image", MFD_CLOEXEC));
-  RETURN_IF_ERROR(WriteAll(copy.get(), bytes));
-  return by_image_[bytes] = &Add(std::move(copy), name, nullptr);
 }
 
 }  // namespace mlbpf

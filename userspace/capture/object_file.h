@@ -1,8 +1,7 @@
-// The executables and libraries of traced processes. Each is read once and kept open, so that its
-// frames can be named after the process has gone or the file has been deleted.
+// An executable or library of traced processes. It is kept open while one of them has it mapped, so
+// that its frames can be named even if it has been deleted.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,27 +11,64 @@
 #include "base/file_identity.h"
 #include "capture/events.h"
 #include "capture/placement.h"
+#include "model/namer.h"
+#include "proc/maps.h"
 #include "symbolizer/elf/elf_reader.h"
 
 namespace mlbpf {
 
+// Keeps a file open for work on another thread.
+struct OpenModule {
+  std::shared_ptr<const Fd> fd;
+  std::shared_ptr<const Fd> root;  // Of the process that knows the file by `path`. May be null.
+  std::string path;
+
+  ModuleFile Borrow() const { return {fd ? fd->get() : -1, root ? root->get() : -1, path}; }
+};
+
+// A file that cannot be parsed has no segments, symbols or unwind rows.
+struct FileContents {
+  absl::Status status;
+  ElfSummary summary;
+  UnwindTable unwind_table;
+  std::optional<std::vector<ImportSlot>> imports;  // Otherwise they are read when first needed.
+};
+
 class ObjectFile : public Code {
  public:
-  // A file that cannot be parsed has no segments, symbols or unwind rows.
-  ObjectFile(ModuleId id, Fd fd, std::string path, std::shared_ptr<const Fd> root,
-             ElfReader& reader, const SymbolQuery& query);
+  ObjectFile(ModuleId id, FileIdentity identity, ElfReader& reader)
+      : id_(id), identity_(identity), reader_(reader) {}
+
+  // FileCatalog calls these, in this order, and again if the file is mapped once more.
+  void Open(OpenModule module) { module_ = std::move(module); }
+  void SetContents(FileContents contents);
+  // It keeps its path and summary.
+  void Close();
+
+  bool is_open() const { return module_.fd != nullptr; }
+  bool has_contents() const { return has_contents_; }
 
   ModuleId id() const { return id_; }
-  int fd() const { return fd_.get(); }
-  const std::string& path() const { return path_; }
-  int root_fd() const { return root_ ? root_->get() : -1; }
+  const FileIdentity& identity() const { return identity_; }
+  const OpenModule& module() const { return module_; }
+  int fd() const { return is_open() ? module_.fd->get() : -1; }
+  const std::string& path() const { return module_.path; }
   const ElfSummary& summary() const { return summary_; }
   const UnwindTable& unwind_table() const { return unwind_table_; }
   // Why it could not be parsed.
   const absl::Status& status() const { return status_; }
 
+  // Each link on the file holds this until the kernel has closed it.
+  std::shared_ptr<void> LinkToken() const { return link_token_; }
+  bool HasLinks() const { return link_token_.use_count() > 1; }
+
+  // On overlayfs, a mapping's inode number need not be the one that stat gives.
+  bool Backs(const Mapping& mapping) const {
+    return mapping.inode == identity_.inode || mapping.path == path();
+  }
   // It has been rewritten in place, so it no longer tells about the code that ran.
   bool Changed() const;
+  bool IsDeleted() const;
   // "libfoo", "libfoo.so.1", "foo", or a path.
   bool IsCalled(const std::string& name) const;
 
@@ -44,6 +80,7 @@ class ObjectFile : public Code {
   }
   bool Imports(const std::string& name);
   std::optional<uint64_t> FileOffset(uint64_t address) const;
+  std::optional<uint64_t> AddressAt(uint64_t file_offset) const;
 
   int word_size() const override { return summary_.word_size; }
   std::string Bytes(AddressRange range) const override;
@@ -53,37 +90,16 @@ class ObjectFile : public Code {
  private:
   const std::vector<ImportSlot>& imports();
 
-  ModuleId id_;
-  Fd fd_;
-  std::string path_;
-  std::shared_ptr<const Fd> root_;
+  const ModuleId id_;
+  const FileIdentity identity_;
   ElfReader& reader_;
-  FileIdentity opened_;
+  const std::shared_ptr<void> link_token_ = std::make_shared<char>();
+  OpenModule module_;
+  bool has_contents_ = false;
   absl::Status status_;
   ElfSummary summary_;
   UnwindTable unwind_table_;
   std::optional<std::vector<ImportSlot>> imports_;
-};
-
-class FileCatalog {
- public:
-  FileCatalog(ElfReader& reader, SymbolQuery query) : reader_(reader), query_(std::move(query)) {}
-
-  // `root` is the root directory of the process that knows the file by `path`.
-  ObjectFile& Add(Fd fd, const std::string& path, std::shared_ptr<const Fd> root);
-  // Code that exists only in memory: the vdso.
-  absl::StatusOr<ObjectFile*> AddImage(const std::string& bytes, const std::string& name);
-
-  ObjectFile& Get(ModuleId id) const { return *files_.at(static_cast<size_t>(id) - 1); }
-  const std::vector<std::unique_ptr<ObjectFile>>& all() const { return files_; }
-  ElfReader& reader() const { return reader_; }
-
- private:
-  ElfReader& reader_;
-  SymbolQuery query_;
-  std::vector<std::unique_ptr<ObjectFile>> files_;
-  std::map<FileIdentity, ObjectFile*> by_identity_;
-  std::map<std::string, ObjectFile*> by_image_;
 };
 
 }  // namespace mlbpf

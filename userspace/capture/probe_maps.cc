@@ -112,7 +112,8 @@ absl::StatusOr<std::unique_ptr<ProbeMaps>> ProbeMaps::Load(const CaptureOptions&
   }
   RETURN_IF_ERROR(maps->processes_.Map(maps->skeleton_->maps.processes));
   RETURN_IF_ERROR(maps->groups_.Map(maps->skeleton_->maps.groups));
-  RETURN_IF_ERROR(maps->probes_.Map(maps->skeleton_->maps.probes));
+  RETURN_IF_ERROR(maps->probe_entries_.Map(maps->skeleton_->maps.probes));
+  maps->probes_ = ProbeTable({maps->probe_entries_.begin(), maps->probe_entries_.end()});
   if (kOnMips) maps->CountTraps();  // They tell whether its libraries may have changed.
   return maps;
 }
@@ -166,56 +167,64 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
   return skeleton;
 }
 
-absl::StatusOr<std::vector<Fd>> ProbeMaps::Link(const ObjectFile& file, const ProbePlan& plan,
-                                                PlanPart part, uint32_t group, pid_t anchor,
-                                                LinkMethod method) {
+absl::StatusOr<ProbeMaps::Links> ProbeMaps::Link(const ObjectFile& file, const Lane& lane,
+                                                 PlanPart part, uint32_t group, pid_t anchor,
+                                                 LinkMethod method) {
+  const ProbePlan& plan = *lane.plan;
   std::vector<abi::Probe> entries;
   for (const PlannedProbe& planned : plan.probes)
     entries.push_back(planned.probe.value_or(abi::Probe()));
-  // Copies of a file, as in containers, share their entries.
-  const std::string key(reinterpret_cast<const char*>(entries.data()),
-                        entries.size() * sizeof(abi::Probe));
-  if (!first_probe_.contains(key)) {
-    if (probe_count_ + entries.size() > options_.sizes.probes) {
-      return absl::ResourceExhaustedError("there are too many places to probe");
-    }
-    first_probe_[key] = probe_count_;
-    for (const abi::Probe& entry : entries) probes_[probe_count_++] = entry;
-  }
+  ASSIGN_OR_RETURN(const std::shared_ptr<const uint32_t> first, probes_.Store(entries));
   if (method != *options_.link_method && !perf_skeleton_) {
     ASSIGN_OR_RETURN(perf_skeleton_, LoadPrograms(method));
   }
   const auto& programs = (method == *options_.link_method ? skeleton_ : perf_skeleton_)->progs;
   LinkRequest request = {method, anchor, file.fd(), bpf_program__fd(programs.on_probe),
                          bpf_program__fd(programs.on_return)};
-  uint64_t cookie = uint64_t{group} << 32 | first_probe_[key];
+  uint64_t cookie = uint64_t{group} << 32 | *first;
   for (const PlannedProbe& planned : plan.probes) {
     if (part == PlanPart::kWhole || planned.SeesReleases() == (part == PlanPart::kReleases)) {
       request.points.push_back({planned.file_offset, cookie, !planned.probe.has_value()});
     }
     ++cookie;
   }
-  request.for_everyone = options_.for_everyone && groups_[group].slot == abi::kEverySlot;
-  return MakeLinks(request);
+  request.for_everyone =
+      options_.for_everyone && group != kNoGroup && groups_[group].slot == abi::kEverySlot;
+  ASSIGN_OR_RETURN(std::vector<Fd> fds, MakeLinks(request));
+  auto held = std::tuple(first, lane.claim, file.LinkToken());
+  return Links{std::move(fds), std::make_shared<decltype(held)>(std::move(held))};
 }
 
 void ProbeMaps::CountTraps() { skeleton_->bss->counts_traps = true; }
 
 void ProbeMaps::SetSteppedWeight(uint32_t weight) { skeleton_->bss->stepped_weight = weight; }
 
-uint32_t ProbeMaps::LoadRows(const ObjectFile& file) {
-  if (options_.unwind != Unwind::kDwarf) return 0;
-  const auto [count, is_new] = row_counts_.try_emplace(file.id(), 0);
+absl::StatusOr<uint32_t> ProbeMaps::LoadRows(const ObjectFile& file) {
   const std::vector<UnwindRow>& rows = file.unwind_table().rows;
-  if (!is_new || rows.empty() || rows.back().address > UINT32_MAX) return count->second;
+  if (options_.unwind != Unwind::kDwarf || rows.empty() || rows.back().address > UINT32_MAX) {
+    return 0;
+  }
+  if (!loaded_rows_.insert(file.id()).second) return rows.size();
   abi::RowPageKey key = {static_cast<uint32_t>(file.id()), 0};
   for (size_t first = 0; first < rows.size(); first += abi::kRowsPerPage, ++key.page) {
     abi::RowPage page = {};
     const size_t end = std::min<size_t>(first + abi::kRowsPerPage, rows.size());
     std::transform(rows.data() + first, rows.data() + end, page.rows, Pack);
-    if (!Store(skeleton_->maps.row_pages, &key, &page)) return 0;
+    if (!Store(skeleton_->maps.row_pages, &key, &page)) {
+      UnloadRows(file);
+      return absl::ResourceExhaustedError("there is no room for more unwind tables");
+    }
   }
-  return count->second = rows.size();
+  return rows.size();
+}
+
+void ProbeMaps::UnloadRows(const ObjectFile& file) {
+  if (loaded_rows_.erase(file.id()) == 0) return;
+  std::vector<abi::RowPageKey> keys;
+  for (size_t first = 0; first < file.unwind_table().rows.size(); first += abi::kRowsPerPage) {
+    keys.push_back({static_cast<uint32_t>(file.id()), static_cast<uint32_t>(keys.size())});
+  }
+  DeleteKeys(bpf_map__fd(skeleton_->maps.row_pages), keys);
 }
 
 // A walk that misses a range, because it is going or was never stored, hands its stack to user

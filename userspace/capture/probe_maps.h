@@ -1,15 +1,17 @@
 // The loaded probe programs, and the tables that user space writes for them.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "capture/bpf_support.h"
+#include "capture/lanes.h"
 #include "capture/object_file.h"
 #include "capture/options.h"
 #include "capture/probe_plan.h"
+#include "capture/probe_table.h"
 
 struct probes_bpf;
 
@@ -48,15 +50,22 @@ class ProbeMaps {
   IndexPool& free_slots() { return free_slots_; }
   IndexPool& free_groups() { return free_groups_; }
 
+  struct Links {
+    std::vector<Fd> fds;
+    std::shared_ptr<void> held;  // It must outlive them.
+  };
+  // Probes of this group do nothing.
+  static constexpr uint32_t kNoGroup = UINT32_MAX;
   // Attaches the plan's probes, which report to `group`.
-  absl::StatusOr<std::vector<Fd>> Link(const ObjectFile& file, const ProbePlan& plan, PlanPart part,
-                                       uint32_t group, pid_t anchor, LinkMethod method);
+  absl::StatusOr<Links> Link(const ObjectFile& file, const Lane& lane, PlanPart part,
+                             uint32_t group, pid_t anchor, LinkMethod method);
 
   void SetSteppedWeight(uint32_t weight);
   void CountTraps();
 
-  // Loads the file's unwind table, once. How many rows the programs may use.
-  uint32_t LoadRows(const ObjectFile& file);
+  // Loads the file's unwind table, unless it is loaded. How many rows the programs may use.
+  absl::StatusOr<uint32_t> LoadRows(const ObjectFile& file);
+  void UnloadRows(const ObjectFile& file);
   // Replaces the process's ranges, which must be sorted. Walks see either all old or all new ones.
   void PublishCode(abi::Process& process, const std::vector<abi::CodeRange>& ranges);
 
@@ -74,12 +83,11 @@ class ProbeMaps {
   Skeleton<probes_bpf> perf_skeleton_;
   MappedArray<abi::Process> processes_;
   MappedArray<abi::Group> groups_;
-  MappedArray<abi::Probe> probes_;
+  MappedArray<abi::Probe> probe_entries_;
+  ProbeTable probes_;
   IndexPool free_slots_{options_.sizes.processes};
   IndexPool free_groups_{4 * options_.sizes.processes};
-  std::map<std::string, uint32_t> first_probe_;
-  uint32_t probe_count_ = 0;
-  std::map<ModuleId, uint32_t> row_counts_;
+  std::set<ModuleId> loaded_rows_;
   uint32_t code_version_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -183,9 +184,18 @@ const ProbePlan& ProbePlanner::Plan(ObjectFile& file, int lane) {
     AddMarks(file, builder, plan);
   }
   builder.Finish();
+  for (const Heap& heap : options_.heaps) {
+    if (heap.built_in || !(heap.library.empty() || file.IsCalled(heap.library))) continue;
+    for (const std::string& function : plan.functions) found_.emplace(heap.name, function);
+  }
   escaping_.insert(plan.escaping.begin(), plan.escaping.end());
   plan.tail_imports.insert(plan.escaping.begin(), plan.escaping.end());
   return plan;
+}
+
+void ProbePlanner::Forget(const ObjectFile& file) {
+  plans_.erase(plans_.lower_bound({file.id(), 0, ""}),
+               plans_.lower_bound({file.id(), INT_MAX, ""}));
 }
 
 void ProbePlanner::AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) const {

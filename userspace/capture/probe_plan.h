@@ -63,6 +63,13 @@ class ProbePlanner {
   // What this file must carry for the returns of one of a plan's tail_imports to be seen.
   const ProbePlan& PlanReturns(ObjectFile& file, const std::string& function);
 
+  // Drops the file's plans.
+  void Forget(const ObjectFile& file);
+  // Whether any file so far has had this function of a resource.
+  bool HasFound(const Heap& heap, const TracedFunction& function) const {
+    return found_.contains({heap.name, function.name});
+  }
+
   const std::string& HeapName(HeapId id) const { return heap_names_.at(static_cast<size_t>(id)); }
   std::optional<HeapId> FindHeap(const std::string& name) const;
 
@@ -72,6 +79,7 @@ class ProbePlanner {
 
   const CaptureOptions& options_;
   std::vector<std::string> heap_names_;
+  std::set<std::pair<std::string, std::string>> found_;
   std::set<std::string> escaping_;  // Of all plans.
   std::map<std::tuple<ModuleId, int, std::string>, ProbePlan> plans_;
 };

@@ -1,5 +1,7 @@
 #include "capture/probe_set.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace mlbpf {
@@ -27,12 +29,12 @@ absl::Status ProbeSet::Link(const ObjectFile& file, const Lane& lane, PlanPart p
   const std::optional<uint32_t> index = maps.free_groups().Take();
   if (!index) return absl::ResourceExhaustedError("too many files are being probed");
   maps.group(*index) = {slot_, epoch, rank_, /*armed=*/false};
-  absl::StatusOr<std::vector<Fd>> links =
-      maps.Link(file, *lane.plan, part, *index, anchor_, method_);
-  tracer_.links().Put(*index, links.ok() ? std::move(*links) : std::vector<Fd>(), lane.claim);
+  absl::StatusOr<ProbeMaps::Links> links = maps.Link(file, lane, part, *index, anchor_, method_);
   if (links.ok()) {
+    tracer_.links().Put(*index, std::move(links->fds), std::move(links->held));
     groups_.push_back({&file, lane, *index, part});
   } else {
+    tracer_.links().Put(*index, {});
     tracer_.links().Release(*index);
   }
   return links.status();
@@ -54,6 +56,32 @@ void ProbeSet::KeepOnlySystemFiles() {
   KeepOnly([](const Group& group) {
     return group.file->Symbol(kLoaderHook) || group.file->Symbol(kLibcStart);
   });
+}
+
+void ProbeSet::KeepOnlyEpoch(uint32_t epoch) {
+  KeepOnly([&](const Group& group) { return tracer_.maps().group(group.index).epoch == epoch; });
+}
+
+bool ProbeSet::Remove(const ObjectFile* file) {
+  const size_t before = groups_.size();
+  KeepOnly([&](const Group& group) { return file != nullptr && group.file != file; });
+  return groups_.size() != before;
+}
+
+// Whenever a probe comes off, the kernel removes its breakpoint from all processes that no other
+// link wants it in. So the same probes are put on mlbpf itself, and taken off again.
+absl::Status ProbeSet::ClearInherited() {
+  for (const Group& group : groups_) {
+    ASSIGN_OR_RETURN(ProbeMaps::Links links,
+                     tracer_.maps().Link(*group.file, group.lane, group.part, ProbeMaps::kNoGroup,
+                                         getpid(), *tracer_.options().link_method));
+    tracer_.closer().Close(std::move(links.fds), std::move(links.held));
+  }
+  return absl::OkStatus();
+}
+
+void ProbeSet::AddFilesTo(std::set<ModuleId>& files) const {
+  for (const Group& group : groups_) files.insert(group.file->id());
 }
 
 void ProbeSet::KeepOnlyReleases() {

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "capture/tracer.h"
@@ -37,6 +38,14 @@ class ProbeSet {
   // Closes the links on all files but the C library and the loader, which the next program is
   // likely to have too.
   void KeepOnlySystemFiles();
+  void KeepOnlyEpoch(uint32_t epoch);
+  // Closes the links on the file, or with null on all files. True if there were any.
+  bool Remove(const ObjectFile* file);
+
+  // Has the kernel take these probes' breakpoints out of every process that only inherited them.
+  absl::Status ClearInherited();
+
+  void AddFilesTo(std::set<ModuleId>& files) const;
 
  private:
   struct Group {

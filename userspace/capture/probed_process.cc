@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "capture/processor.h"
+#include "proc/process_stat.h"
 
 namespace mlbpf {
 
@@ -17,6 +18,12 @@ pid_t OldestLiveThread(pid_t pid, pid_t except) {
     if (thread != except && ProcessDir(thread).ReadLink("exe").ok()) return thread;
   }
   return 0;
+}
+
+void Epoch::End() const {
+  uint32_t expected = number_;
+  Shared(tracer_.maps().process(slot_).epoch).compare_exchange_strong(expected, number_ + 1);
+  tracer_.links().Cut(slot_, number_);
 }
 
 absl::StatusOr<std::unique_ptr<ProbedProcess>> ProbedProcess::Create(Tracer& tracer, pid_t pid) {
@@ -50,6 +57,7 @@ std::unique_ptr<ProbedProcess> ProbedProcess::Claim(Tracer& tracer, SharedProbes
   process->RelyOn(shared);
   process->epoch_ = start.slot->epoch;
   process->started_ns_ = start.slot->since_ns;
+  process->program_start_ = parent ? parent->program_start_ : MonotonicSeconds();
   process->sight_.every_block = process->from_first_instruction_ = !start.exe.empty();
   process->code_ = parent ? std::make_unique<CodeMap>(*parent->code_)
                           : std::make_unique<CodeMap>(tracer.files(), ProcessDir(start.pid));
@@ -69,6 +77,8 @@ ProbedProcess::ProbedProcess(Tracer& tracer, pid_t pid, Fd pidfd, uint32_t slot)
       pidfd_(std::move(pidfd)),
       slot_(slot),
       shared_(tracer.maps().process(slot)) {
+  const absl::StatusOr<ProcessStat> stat = ReadProcessStat(ProcessDir(pid));
+  program_start_ = MonotonicSeconds() - (stat.ok() ? stat->AgeSeconds() : 0);
   ResetAnchor();
 }
 
@@ -86,7 +96,8 @@ bool ProbedProcess::HasExited() const {
 }
 
 bool ProbedProcess::HasProbes() const {
-  return std::ranges::any_of(probed_, [](const ProbePlan* plan) { return !plan->probes.empty(); });
+  return std::ranges::any_of(probed_,
+                             [](const auto& entry) { return !entry.first->probes.empty(); });
 }
 
 void ProbedProcess::ResetAnchor() {
@@ -144,17 +155,31 @@ void ProbedProcess::BeginProgram(bool from_first_instruction) {
   unloads_ = unloads_at_recovery_ = 0;
   from_first_instruction_ = from_first_instruction;
   code_ = std::make_unique<CodeMap>(tracer_.files(), ProcessDir(anchor()));
+  has_started_up_ = has_plugins_ = false;
+  knows_pairings_ = true;
   probed_.clear();
-  tail_imports_.clear();
+  kept_off_.clear();
+  unloaded_allocators_.clear();
+  copies_ = {};
   unmapped_.clear();
   sight_ = {.every_block = from_first_instruction};
+}
+
+void ProbedProcess::InheritFrom(const ProbedProcess& parent) {
+  program_start_ = parent.program_start_;
+  has_plugins_ = parent.has_plugins_;
+  has_started_up_ = parent.has_started_up_;
+  copies_ = parent.copies_;
+  if (!parent.sight_.refusal.ok()) Refuse(parent.sight_.refusal);
 }
 
 // What /proc shows is of use only if nothing has been unloaded since the event being handled.
 bool ProbedProcess::Discover(bool held) {
   if (Shared(shared_.unloads) != unloads_) return false;
   std::vector<LoadedCode> code = code_->ReadFromProc(ProcessDir(anchor()));
-  if (code.empty() || Shared(shared_.unloads) != unloads_ || ProgramIsOver() || HasExited()) {
+  if (Shared(shared_.unloads) != unloads_ || ProgramIsOver() || HasExited()) return false;
+  if (code.empty()) {
+    if (!code_->unread().ok()) ProbeNewFiles(held);
     return false;
   }
   Adopt(std::move(code), held);
@@ -164,11 +189,25 @@ bool ProbedProcess::Discover(bool held) {
 void ProbedProcess::NoteLibraries(const LoadedLibraries& list) {
   if (list.unloads < unloads_) return;
   const bool missed_an_unload = list.unloads > unloads_ + 1;
-  unloads_ = list.unloads;
+  std::set<ObjectFile*> unloaded;
+  if (std::exchange(unloads_, list.unloads) != list.unloads) {
+    for (const auto& [plan, file] : probed_) unloaded.insert(file);
+  }
   if (!Discover(/*held=*/false)) Adopt(code_->ReadFromList(list, missed_an_unload), /*held=*/false);
+  has_started_up_ = true;
+  // A library whose code has been moved is gone from the maps too, but its copy is still in use.
+  for (const auto& [plan, file] : probed_) unloaded.erase(file);
+  for (const ObjectFile* file : unloaded) copies_.Remove(*file);
 }
 
 void ProbedProcess::RecoverCode() {
+  // The links that were kept through an exec have not been needed.
+  if (!ProgramIsOver()) probes_->KeepOnlyEpoch(epoch_);
+  const bool has_moved = std::ranges::any_of(code_->code(), [&](const LoadedCode& loaded) {
+    return loaded.executable && IsProbed(*loaded.file) && !tracer_.options().holds_execs &&
+           tracer_.executables().HasMoved(*loaded.file);
+  });
+  if (!sight_.waiting.empty() || has_moved) Discover(/*held=*/false);
   const uint32_t unloads = Shared(shared_.unloads);
   // On MIPS nothing tells of an unload, so the code is read anew whenever it has been at work.
   const bool has_run = kOnMips && std::exchange(traps_at_recovery_, traps().all) != traps().all;
@@ -184,6 +223,7 @@ void ProbedProcess::Adopt(std::vector<LoadedCode> code, bool held) {
     code_->Set(std::move(code));
     unmapped_.clear();
     Publish();
+    RemoveUnmappedFiles();
   }
   Shared(shared_.code_unloads) = unloads_;
   // Libraries that came before the loader's hook was probed have not been announced.
@@ -202,7 +242,9 @@ void ProbedProcess::Publish() {
         abi::CodeRange{loaded.range.start, loaded.range.end, loaded.bias, 0, 0, loaded.permanent});
     if (loaded.file != nullptr) {
       range.module = static_cast<uint32_t>(loaded.file->id());
-      range.rows = tracer_.maps().LoadRows(*loaded.file);
+      const absl::StatusOr<uint32_t> rows = tracer_.maps().LoadRows(*loaded.file);
+      tracer_.shortages().Note(rows.status());
+      range.rows = rows.value_or(0);
       // Without room for its table, the stacks that pass through it are copied.
       if (range.rows == 0 && !loaded.file->unwind_table().rows.empty()) ranges.pop_back();
     }
@@ -219,78 +261,11 @@ void ProbedProcess::Publish() {
   tracer_.maps().PublishCode(shared_, ranges);
 }
 
-bool ProbedProcess::ProbeNewFiles(bool held) {
-  ProbePlanner& planner = tracer_.planner();
-  const size_t probed_at_first = probed_.size();
-  for (const std::string& path : code_->refused()) {
-    const std::string limit = path + " cannot be read, so an allocator in it would go unseen";
-    if (std::ranges::count(sight_.limits, limit) != 0) continue;
-    Shared(shared_.complete_heaps) = 0;
-    sight_.every_block = false;
-    sight_.limits.push_back(limit);
-  }
-  bool found_loader = false;
-  for (const LoadedCode& loaded : code_->code()) {
-    if (loaded.file == nullptr || probed_.contains(&planner.Plan(*loaded.file))) continue;
-    found_loader |= planner.Plan(*loaded.file).is_loader;
-    if (loaded.file->summary().written_in_go) {
-      sight_.limits.push_back(loaded.file->path() + " is written in Go, whose heap is not traced");
-    }
-    Probe(*loaded.file, planner.Plan(*loaded.file), held);
-  }
-  // A function that a traced one jumps to may itself jump on, into any file.
-  for (size_t before = probed_at_first; before != probed_.size();) {
-    before = probed_.size();
-    for (const std::string& function : std::set(tail_imports_)) {
-      for (const LoadedCode& loaded : code_->code()) {
-        if (loaded.file) Probe(*loaded.file, planner.PlanReturns(*loaded.file, function), held);
-      }
-    }
-  }
-  // Had the process gone, its pid might have been another's by the time of the links.
-  if (probed_.size() != probed_at_first && !HasExited()) probes_->Arm();
-  return found_loader;
-}
-
-void ProbedProcess::Probe(ObjectFile& file, const ProbePlan& plan, bool held) {
-  if (!probed_.insert(&plan).second) return;
-  if (plan.replaces_new) Shared(shared_.judge_pairing) = false;
-  if (shared_probes_ != nullptr && !plan.probes.empty()) {
-    held = shared_probes_->Require(file, plan).value_or(UINT64_MAX) < started_ns_;
-  }
-  if (!held && plan.heaps != 0 && from_first_instruction_) {
-    Shared(shared_.complete_heaps) &= ~plan.heaps;
-    sight_.every_block &= plan.allocators.empty();
-    sight_.limits.push_back(file.path() + " was loaded late, so its first calls went unseen");
-  }
-  tail_imports_.insert(plan.tail_imports.begin(), plan.tail_imports.end());
-
-  absl::Status status = plan.status;
-  if (status.ok() && !plan.probes.empty()) status = Attach(file, plan);
-  if (!status.ok()) {
-    Shared(shared_.complete_heaps) = 0;
-    sight_.every_block = false;
-    if (OldestLiveThread(pid_) != 0) {
-      sight_.failures.push_back(absl::StrCat("cannot probe ", file.path(), ": ", status.message()));
-    }
-    return;
-  }
-  for (const std::string& name : plan.allocators) {
-    sight_.allocators.push_back(name);
-    sight_.armed_ns = MonotonicNanos();
-  }
-}
-
-absl::Status ProbedProcess::Attach(ObjectFile& file, const ProbePlan& plan) {
-  if (shared_probes_ != nullptr) return shared_probes_->Require(file, plan).status();
-  if (!kOnMips) return probes_->Add(file, {&plan}, epoch_);
-  std::set<uint64_t> biases;
-  for (const LoadedCode& loaded : code_->code()) {
-    if (loaded.file == &file) biases.insert(loaded.bias);
-  }
-  if (biases.size() != 1) return absl::FailedPreconditionError("it is loaded more than once");
-  ASSIGN_OR_RETURN(const Lane lane, tracer_.lanes().Take(file, *biases.begin()));
-  return probes_->Add(file, lane, epoch_);
+void ProbedProcess::AddFilesTo(std::set<ModuleId>& in_use, std::set<ModuleId>& known) const {
+  if (code_ != nullptr) code_->AddFilesTo(in_use, known);
+  probes_->AddFilesTo(in_use);
+  for (const auto& [child, lent] : lent_) lent->AddFilesTo(in_use);
+  copies_.AddFilesTo(in_use);
 }
 
 void ProbedProcess::LendTo(pid_t child) {

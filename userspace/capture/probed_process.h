@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <set>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "capture/code_map.h"
+#include "capture/copied_breakpoints.h"
 #include "capture/probe_set.h"
 #include "capture/shared_probes.h"
 #include "capture/tracer.h"
@@ -28,6 +30,25 @@ struct Sight {
   std::vector<std::string> limits;
   std::vector<std::string> failures;
   uint64_t armed_ns = 0;
+  bool lacked_resources = false;  // One of the failures may pass.
+  std::string waiting;            // Why some probes are not on yet.
+  absl::Status refusal;           // Why it is not traced at all, and its records say nothing.
+};
+
+// The time for which one program's probes record. Any thread may use it while the tracer lives.
+class Epoch {
+ public:
+  Epoch(Tracer& tracer, uint32_t slot, uint32_t number)
+      : tracer_(tracer), slot_(slot), number_(number) {}
+
+  bool IsOver() const { return Shared(tracer_.maps().process(slot_).epoch) != number_; }
+  // Silences the probes and closes their links.
+  void End() const;
+
+ private:
+  Tracer& tracer_;
+  uint32_t slot_;
+  uint32_t number_;
 };
 
 struct Traps {
@@ -67,6 +88,14 @@ class ProbedProcess {
 
   // Starts new records, and stops recording until Discover has found the allocator.
   void BeginProgram(bool from_first_instruction);
+  // For an exec that is later than the start of the process. It is on the monotonic clock.
+  void SetProgramStart(double seconds) { program_start_ = std::max(program_start_, seconds); }
+  // For a forked child, before Discover. It has its parent's breakpoints, so waiting would not keep
+  // them from it.
+  void InheritFrom(const ProbedProcess& parent);
+  // How much longer the executable's own code must be left alone.
+  double SecondsUntilOwnCode() const;
+  Epoch epoch() const { return {tracer_, slot_, epoch_}; }
   // The kernel has silenced the probes since then, at an exec or a vital anchor's exit.
   bool ProgramIsOver() const;
   void Silence();
@@ -87,8 +116,27 @@ class ProbedProcess {
   // could not tell.
   bool Discover(bool held);
   void NoteLibraries(const LoadedLibraries& list);
-  // Catches up if the news of an unload was dropped. Call it about once a second, after the events.
+  // Puts on the probes that had to wait, and catches up if the news of an unload was dropped. Call
+  // it about once a second, after the events.
   void RecoverCode();
+  // Adds the files that must stay open, and those that its stacks may pass through.
+  void AddFilesTo(std::set<ModuleId>& in_use, std::set<ModuleId>& known) const;
+
+  // Whether it has had probes on a library that it may unload, overwrite and load again.
+  bool HasPlugins() const { return has_plugins_; }
+  bool HasUnloadedSince() const { return Shared(shared_.unloads) != unloads_; }
+  // Waits until the probes of files that it has unmapped are off.
+  void AwaitRemovedProbes();
+
+  // Only where the process is held. These put the original code back in a copy that it has made,
+  // and stop tracing what lies in that code.
+  void RestoreMovedCode(pid_t thread);
+  // True if the trap was a copied breakpoint's, so that the thread can go on at `address`.
+  bool RestoreCodeAt(pid_t thread, uint64_t address);
+  // It has died of SIGTRAP. The result is its executable if that carried probes, or null.
+  const ObjectFile* NoteFatalTrap();
+  // Takes its breakpoints out of the children that it has forked.
+  absl::Status ClearChildren() { return probes_->ClearInherited(); }
 
   // A vfork child works on this process's heap until it execs or exits.
   void LendTo(pid_t child);
@@ -110,11 +158,24 @@ class ProbedProcess {
 
   void Adopt(std::vector<LoadedCode> code, bool held);
   void Publish();
+  bool LearnAddress(uint64_t pc);
+
+  // In probed_files.cc.
+  using FilePlans = std::vector<std::pair<const LoadedCode*, const ProbePlan*>>;
   // True if the loader is among them.
   bool ProbeNewFiles(bool held);
-  void Probe(ObjectFile& file, const ProbePlan& plan, bool held);
+  FilePlans NewPlans() const;
+  void GuardExecutable(bool held, FilePlans& plans);
+  void Probe(const LoadedCode& loaded, const ProbePlan& plan, bool held);
   absl::Status Attach(ObjectFile& file, const ProbePlan& plan);
-  bool LearnAddress(uint64_t pc);
+  void RemoveUnmappedFiles();
+  bool RemoveProbes(const ObjectFile* file);
+  bool IsProbed(const ObjectFile& file) const;
+  void KeepOff(ObjectFile& file, const std::string& why);
+  void Refuse(absl::Status why);
+  void Wait(std::string why);
+  void AddLimit(const std::string& limit);
+  void MissCalls();
 
   Tracer& tracer_;
   const pid_t pid_;
@@ -133,8 +194,15 @@ class ProbedProcess {
   uint64_t traps_at_recovery_ = 0;
   bool from_first_instruction_ = false;
   std::unique_ptr<CodeMap> code_;
-  std::set<const ProbePlan*> probed_;
-  std::set<std::string> tail_imports_;
+  double program_start_ = 0;
+  bool has_started_up_ = false;  // The loader has listed the libraries that it needs.
+  bool has_plugins_ = false;
+  bool knows_pairings_ = true;  // Every operator new and delete is probed.
+  bool has_removed_probes_ = false;
+  std::map<const ProbePlan*, ObjectFile*> probed_;
+  std::set<ModuleId> kept_off_;
+  std::set<std::string> unloaded_allocators_;
+  CopiedBreakpoints copies_;
   std::set<uint64_t> unmapped_;
   Sight sight_;
 };

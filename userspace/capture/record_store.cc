@@ -131,10 +131,23 @@ void RecordStore::ShareOneReading(bool share) {
 }
 
 absl::StatusOr<std::vector<RawSite>> RecordStore::Sites(ProgramId program) {
-  if (reading_) return (*reading_)[program];
-  std::map<ProgramId, std::vector<RawSite>> sites;
+  if (!share_reading_) return ReadSites(program);
+  if (!reading_) {
+    ASSIGN_OR_RETURN(reading_, CollectSites(std::nullopt));
+  }
+  return (*reading_)[program];
+}
+
+absl::StatusOr<std::vector<RawSite>> RecordStore::ReadSites(ProgramId program) const {
+  ASSIGN_OR_RETURN(SitesByProgram sites, CollectSites(program));
+  return std::move(sites[program]);
+}
+
+absl::StatusOr<RecordStore::SitesByProgram> RecordStore::CollectSites(
+    std::optional<ProgramId> only) const {
+  SitesByProgram sites;
   const auto collect = [&](const abi::SiteKey& key, const abi::Site& site) {
-    if (!share_reading_ && ProgramId{key.process} != program) return;
+    if (only && ProgramId{key.process} != *only) return;
     sites[ProgramId{key.process}].push_back(
         {HeapId{key.heap}, StackId{key.stack}, static_cast<int64_t>(site.allocs),
          static_cast<int64_t>(site.frees), static_cast<int64_t>(site.allocated_bytes),
@@ -142,9 +155,7 @@ absl::StatusOr<std::vector<RawSite>> RecordStore::Sites(ProgramId program) {
   };
   const int map = bpf_map__fd(maps_.skeleton().maps.sites);
   RETURN_IF_ERROR((ForEachEntry<abi::SiteKey, abi::Site>(map, collect)));
-  std::vector<RawSite> found = sites[program];
-  if (share_reading_) reading_ = std::move(sites);
-  return found;
+  return sites;
 }
 
 std::vector<RawFreedBlock> RecordStore::FreedBlocks(ProgramId program) const {

@@ -44,6 +44,8 @@ class RecordStore {
   absl::Status ForEachGuard(ProgramId program, const GuardVisitor& visit);
   std::optional<abi::GuardedBlock> Find(const abi::BlockKey& key);
   absl::StatusOr<std::vector<RawSite>> Sites(ProgramId program);
+  // The same, but never from a shared reading. Any thread may call it, and those above Sites.
+  absl::StatusOr<std::vector<RawSite>> ReadSites(ProgramId program) const;
   // While set, Sites answers from one reading of the map. That serves programs that had ended.
   void ShareOneReading(bool share);
   std::vector<RawFreedBlock> FreedBlocks(ProgramId program) const;
@@ -53,6 +55,8 @@ class RecordStore {
  private:
   RecordStore(ProbeMaps& maps, uint32_t max_blocks) : maps_(maps), room_left_(max_blocks) {}
 
+  using SitesByProgram = std::map<ProgramId, std::vector<RawSite>>;
+  absl::StatusOr<SitesByProgram> CollectSites(std::optional<ProgramId> only) const;
   // Keeps one empty shard behind the one that is filling.
   absl::Status AddShards(size_t count);
   std::vector<int> UsedShards();
@@ -64,7 +68,7 @@ class RecordStore {
   std::vector<Fd> shards_;
   uint32_t room_left_;
   bool share_reading_ = false;
-  std::optional<std::map<ProgramId, std::vector<RawSite>>> reading_;
+  std::optional<SitesByProgram> reading_;
   // On its own thread, so that a long scan or a large debug file costs no block.
   std::jthread grower_;
 };

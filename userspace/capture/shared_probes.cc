@@ -16,11 +16,24 @@ absl::StatusOr<std::unique_ptr<SharedProbes>> SharedProbes::Create(Tracer& trace
 }
 
 absl::StatusOr<uint64_t> SharedProbes::Require(const ObjectFile& file, const ProbePlan& plan) {
-  const auto [entry, is_new] = armed_ns_.try_emplace(&plan);
+  const auto [entry, is_new] = armed_ns_[&file].try_emplace(&plan);
   if (!is_new) return entry->second;
   const absl::Status status = probes_.Add(file, {&plan}, /*epoch=*/0);
   probes_.Arm();
   return entry->second = status.ok() ? absl::StatusOr<uint64_t>(MonotonicNanos()) : status;
+}
+
+void SharedProbes::RemoveFromReplacedFiles(const std::set<ModuleId>& mapped) {
+  std::erase_if(armed_ns_, [&](const auto& entry) {
+    const ObjectFile& file = *entry.first;
+    const bool replaced = file.Changed() || (file.IsDeleted() && !mapped.contains(file.id()));
+    if (replaced) probes_.Remove(&file);
+    return replaced;
+  });
+}
+
+void SharedProbes::AddFilesTo(std::set<ModuleId>& files) const {
+  for (const auto& [file, plans] : armed_ns_) files.insert(file->id());
 }
 
 }  // namespace mlbpf

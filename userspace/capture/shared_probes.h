@@ -1,4 +1,5 @@
-// Probes on whole files, for every process on the machine. Once on, they stay on.
+// Probes on whole files, for every process on the machine. They stay on until their file is
+// deleted or overwritten.
 #pragma once
 
 #include <map>
@@ -14,13 +15,16 @@ class SharedProbes {
 
   // Since when the plan's probes have been recording. It attaches them if need be.
   absl::StatusOr<uint64_t> Require(const ObjectFile& file, const ProbePlan& plan);
+  // A deleted file keeps its probes while it is among the `mapped`.
+  void RemoveFromReplacedFiles(const std::set<ModuleId>& mapped);
+  void AddFilesTo(std::set<ModuleId>& files) const;
 
  private:
   explicit SharedProbes(Tracer& tracer)
       : probes_(tracer, abi::kEverySlot, /*anchor=*/0, *tracer.options().link_method, /*rank=*/0) {}
 
   ProbeSet probes_;
-  std::map<const ProbePlan*, absl::StatusOr<uint64_t>> armed_ns_;
+  std::map<const ObjectFile*, std::map<const ProbePlan*, absl::StatusOr<uint64_t>>> armed_ns_;
 };
 
 }  // namespace mlbpf

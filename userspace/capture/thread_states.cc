@@ -111,6 +111,7 @@ absl::StatusOr<std::unique_ptr<ThreadReader>> ThreadReader::Create() {
 absl::StatusOr<std::vector<ThreadState>> ThreadReader::Read(pid_t pid, pid_t only_thread,
                                                             Freshen freshen) {
   if (!skeleton_) return ListThreads(pid, only_thread);
+  const std::lock_guard lock(mutex_);
   ASSIGN_OR_RETURN(Records records, Iterate(skeleton_->progs.read_thread, pid, only_thread));
   std::set<uint32_t> busy;
   std::set<uint32_t> to_visit;

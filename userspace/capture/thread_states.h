@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "base/status.h"
@@ -18,7 +19,7 @@ namespace mlbpf {
 // registers only when it leaves the CPU.
 enum class Freshen { kNothing, kGeneralRegisters, kAllRegisters };
 
-// For one thread of mlbpf at a time.
+// Any thread may use it. Calls take turns.
 class ThreadReader {
  public:
   static absl::StatusOr<std::unique_ptr<ThreadReader>> Create();
@@ -30,6 +31,7 @@ class ThreadReader {
  private:
   ThreadReader();
 
+  std::mutex mutex_;
   std::unique_ptr<threads_bpf, void (*)(threads_bpf*)> skeleton_;
 };
 

@@ -4,13 +4,15 @@
 #include <memory>
 
 #include "capture/event_queue.h"
+#include "capture/executable_guard.h"
+#include "capture/file_catalog.h"
 #include "capture/lanes.h"
 #include "capture/link_table.h"
-#include "capture/object_file.h"
 #include "capture/options.h"
 #include "capture/probe_maps.h"
 #include "capture/probe_plan.h"
 #include "capture/record_store.h"
+#include "capture/shortages.h"
 
 namespace mlbpf {
 
@@ -23,6 +25,8 @@ class Tracer {
   ProbePlanner& planner() { return planner_; }
   Lanes& lanes() { return lanes_; }
   FileCatalog& files() { return files_; }
+  ExecutableGuard& executables() { return executables_; }
+  Shortages& shortages() { return shortages_; }
   ProbeMaps& maps() { return *maps_; }
   RecordStore& records() { return *records_; }
   EventQueue& events() { return *events_; }
@@ -39,6 +43,8 @@ class Tracer {
   ProbePlanner planner_;
   Lanes lanes_{planner_, options_.holds_execs};
   FileCatalog files_;
+  ExecutableGuard executables_;
+  Shortages shortages_;
   std::unique_ptr<ProbeMaps> maps_;
   LinkCloser closer_;  // It gives groups back to the maps, so it must go before them.
   std::unique_ptr<LinkTable> links_;

@@ -38,6 +38,7 @@ absl::StatusOr<std::unique_ptr<Capture>> Capture::Start(CaptureFlags flags, int 
   }
   ASSIGN_OR_RETURN(SessionOptions options, SessionOptionsOf(flags));
   options.on_scan_progress = ShowScanProgress(STDERR_FILENO);
+  options.on_warning = [](const std::string& message) { PrintNote(message); };
   options.on_finding = [](const Process& process, const Finding& finding) {
     WriteAll(STDERR_FILENO, RenderFinding(process, finding)).IgnoreError();
   };

@@ -57,12 +57,13 @@ absl::Status Service::StartCapture() {
   ASSIGN_OR_RETURN(SessionOptions options, SessionOptionsOf(config_.capture));
   // A thousand heaps of ended programs, block by block, would be most of the service's memory.
   options.keep_blocks_of_ended = config_.capture.recorder.report.needs_blocks();
-  options.on_scan_progress = [this](uint64_t, uint64_t) { supervisor_.Alive(); };
+  options.is_service = true;
+  options.on_warning = [](const std::string& message) { Log(Priority::kWarning, {message}); };
   options.on_finding = [this](const Process& process, const Finding& error) {
     if (const std::optional<NewsItem> item = news_.Of(process, error)) Log(*item);
   };
   ASSIGN_OR_RETURN(session_, StartSession(std::move(options), config_.capture.symbols));
-  ASSIGN_OR_RETURN(watch_, Watch::Start(*session_, config_.policy));
+  ASSIGN_OR_RETURN(watch_, Watch::Start(*session_, config_.policy, published_.history_path));
   Wrap(*session_, *watch_);
   PublishWatch();
   return absl::OkStatus();

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/file_identity.h"
 #include "base/status.h"
 #include "model/stack.h"
 
@@ -36,6 +37,10 @@ class Namer {
   virtual absl::StatusOr<std::optional<DataSymbol>> NameData(const ModuleFile&, uint64_t) {
     return std::nullopt;
   }
+  // Lets go of the file and of its debug files.
+  virtual void Forget(const FileIdentity&) {}
+  // Makes the calls that are under way on other threads fail at once, and all later ones.
+  virtual void Cancel() {}
 };
 
 }  // namespace mlbpf

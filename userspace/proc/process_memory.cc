@@ -75,6 +75,7 @@ absl::Status ProcessMemory::ForEachPiece(AddressRange range, Visitor visit) {
     const AddressRange part = {std::max(range.start, area->range.start),
                                std::min(range.end, area->range.end)};
     if (!area->may_hold_pointers || part.start >= part.end) continue;
+    RETURN_IF_ERROR(scan_.may_go_on());
     if (!area->shared) {
       RETURN_IF_ERROR(ReadPrivate(*area, part, visit));
       continue;
@@ -132,6 +133,7 @@ absl::Status ProcessMemory::ReadWritten(const Area& area, AddressRange range, Vi
   constexpr int kTries = 16;
   int failures = 0;
   for (uint64_t address = range.start; address < range.end;) {
+    RETURN_IF_ERROR(scan_.may_go_on());
     const uint64_t end = std::min(range.end, (address & -PageSize()) + buffer_.size());
     const ssize_t size = pread(memory_.get(), buffer_.data(), end - address, address);
     if (size == 0) return ProcessEnded();

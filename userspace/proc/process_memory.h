@@ -3,6 +3,7 @@
 // process_vm_readv, which breaks copy-on-write.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -20,6 +21,7 @@ struct ScanMemory {
   bool read_swap = false;
   SearchBudget budget;
   SparseSearch sparse;
+  std::function<absl::Status()> may_go_on = absl::OkStatus;  // An error ends the scan.
 };
 
 // Serves one pass.

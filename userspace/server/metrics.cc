@@ -138,6 +138,9 @@ std::string RenderMetrics(const ServiceStatus& status) {
            absl::ToDoubleSeconds(status.interval));
   AddGauge(text, "history_failing", "1 if the last snapshot was not saved.",
            !status.history_error.empty());
+  AddGauge(text, "short_of_resources",
+           "1 while mlbpf lacks descriptors, memory or room in a table.",
+           !status.watch.shortages.empty());
   if (!status.watch.exact) {
     AddGauge(text, "budget_ratio", "The slowdown that is allowed.", status.watch.budget);
     AddGauge(text, "budget_used_ratio", "The share of the machine that probes take.",

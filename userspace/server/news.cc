@@ -87,7 +87,7 @@ bool Begins(bool now, bool& before) { return !std::exchange(before, now) && now;
 }  // namespace
 
 std::optional<NewsItem> News::Of(const Process& process, const Finding& error) {
-  std::string key = StrCat(NameOf(error.kind), " ", error.heap);
+  std::string key = StrCat(NameOf(error.kind), " ", error.heap, " ", Headline(error.lead()));
   for (const StackRef& stack : {error.stack, error.alloc_stack, error.free_stack}) {
     StrAppend(&key, " ", stack ? ExactKey(stack) : "");
   }
@@ -105,7 +105,10 @@ void News::AddNewsOf(const Process& process, std::vector<NewsItem>& items) {
   for (const Site* site : Foremost(process.sites, SIZE_MAX, [](const Site& one) {
          return LostAt(one).blocks + LostAt(one).bytes;
        })) {
-    if (told.leaks.insert(ExactKey(site->stack)).second) items.push_back(LeakItem(process, *site));
+    // It is told again if its name comes later.
+    if (told.leaks.insert(ExactKey(site->stack) + Headline(*site->stack)).second) {
+      items.push_back(LeakItem(process, *site));
+    }
   }
   if (Begins(process.growth.growing(), told.growing)) {
     items.push_back(

@@ -110,13 +110,16 @@ std::string WatchText(const ApiJson& processes, const ApiJson& budget) {
                                           figure("trap_seconds") * 1e6));
 }
 
-std::string LatestText(const ApiJson& latest) {
+std::string LatestText(const ApiJson& latest, bool is_short) {
   std::string text;
   if (latest.at("dropped_events") != 0) {
     text += StatusRow("WARNING", FormatCount(latest.at("dropped_events"), "event") +
                                      " dropped, so findings may be missing");
   }
   const ApiJson& troubled = latest.at("troubled");
+  if (troubled.empty() && is_short) {
+    return text + "\nProcesses are going untraced, so the lack of findings proves nothing.\n";
+  }
   if (troubled.empty()) return text + "\nNo findings so far, as far as the coverage goes.\n";
   text += "\n" + FormatCount(std::ssize(troubled), "process") + " with findings:\n";
   for (size_t i = 0; i < std::min(troubled.size(), kTroubledShown); ++i) {
@@ -133,6 +136,10 @@ std::string WholeStatusText(const ApiJson& json) {
       absl::StrCat("mlbpf ", Printable(TextOrEmpty(json.at("version"))), " has been running for ",
                    SinceText(json.at("started")), ", as pid ", json.at("pid").get<int64_t>(), "\n");
   text += WatchText(json.at("processes"), json.at("budget"));
+  const std::vector<std::string> shortages = json.value("shortages", std::vector<std::string>());
+  for (const std::string& cause : shortages) {
+    text += StatusRow("WARNING", "mlbpf is short of resources: " + cause);
+  }
   const ApiJson& config = json.at("config");
   text += StatusRow("config", config.at("path").is_null() ? "none" : TextOrEmpty(config["path"]));
   if (!config.at("error").is_null()) {
@@ -150,7 +157,7 @@ std::string WholeStatusText(const ApiJson& json) {
   if (latest.is_null()) return text + StatusRow("snapshots", every + "; none yet");
   text += StatusRow("snapshots", absl::StrCat(every, "; the last was taken ",
                                               SinceText(latest.at("time")), " ago"));
-  return text + LatestText(latest);
+  return text + LatestText(latest, !shortages.empty());
 }
 
 }  // namespace
@@ -175,6 +182,7 @@ std::string StatusJson(const ServiceStatus& status) {
          {"sampled", status.watch.sampled},
          {"counters", status.watch.counters}}},
        {"budget", BudgetJson(status.watch)},
+       {"shortages", status.watch.shortages},
        {"latest", status.latest ? LatestJson(*status.latest) : ApiJson()}});
 }
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "session/follower.h"
+#include "session/fork_guard.h"
 #include "session/low_memory.h"
 #include "session/rationer.h"
 
@@ -17,9 +18,6 @@ namespace {
 
 constexpr int kEndedKeptWithFindings = 200;
 constexpr int kEndedKeptWithSites = 32;
-constexpr absl::Duration kWindowPatience = absl::Milliseconds(2);
-// A forked child traps on its parent's breakpoints until it execs, and nothing counts that.
-constexpr double kTrapsPerFork = 500;
 // A process that has long been asleep has its pulse taken at every so many ticks.
 constexpr int kTicksBetweenIdlePulses = 8;
 constexpr double kIdleSeconds = 10;
@@ -28,14 +26,16 @@ constexpr int kSnapshotsBetweenIdleFigures = 30;
 
 class BudgetedWatch : public Watch {
  public:
-  BudgetedWatch(Session& session, Policy policy, std::unique_ptr<Lifecycle> lifecycle,
-                TrapCost cost)
+  BudgetedWatch(Session& session, Policy policy, RemovedProcesses removed,
+                std::unique_ptr<Lifecycle> lifecycle, TrapCost cost)
       : session_(session),
         lifecycle_(std::move(lifecycle)),
         policy_(std::move(policy)),
+        removed_(std::move(removed)),
         stints_(session, *lifecycle_, cost),
-        rationer_(stints_, subjects_, policy_,
-                  *session.instruments().tracer.options().link_method) {
+        rationer_(stints_, subjects_, policy_, link_method()),
+        forks_(stints_, rationer_, subjects_, link_method()) {
+    session.ReadFilesInBackground();
     session.ListProcessesWith([this](bool with_blocks) { return List(with_blocks); });
     lifecycle_->AnnounceAll(policy_.pin.IsOpen());
     Discover(/*min_age=*/0);
@@ -44,6 +44,7 @@ class BudgetedWatch : public Watch {
 
   bool Advance() override {
     for (const ProcessChange& change : session_.TakeChanges()) Handle(change);
+    forks_.Advance();
     return rationer_.Advance();
   }
 
@@ -56,7 +57,7 @@ class BudgetedWatch : public Watch {
 
   bool WantsSnapshot() override { return std::exchange(urgent_, false) || stints_.TakeNews(); }
   absl::Duration Patience() const override {
-    return rationer_.HasWindow() ? kWindowPatience : absl::InfiniteDuration();
+    return std::min(rationer_.Patience(), forks_.Patience());
   }
 
   void SetPolicy(Policy policy) override {
@@ -74,9 +75,11 @@ class BudgetedWatch : public Watch {
         .trap_seconds = cost.seconds,
         .stepped_trap_seconds = cost.seconds * (1 + cost.stepped_weight),
         .share_used = stints_.spent() / (MonotonicSeconds() - started_) / get_nprocs(),
-        .max_probed = rationer_.max_probed()};
+        .max_probed = rationer_.max_probed(),
+        .shortages = session_.instruments().tracer.shortages().Current()};
     for (const auto& [pid, subject] : subjects_) {
-      ++(IsTraced(subject) ? status.traced : IsSampled(subject) ? status.sampled : status.counters);
+      const bool has_probes = IsTraced(subject) && subject.stint->process->HasProbes();
+      ++(has_probes ? status.traced : IsSampled(subject) ? status.sampled : status.counters);
     }
     return status;
   }
@@ -86,8 +89,9 @@ class BudgetedWatch : public Watch {
   struct Stranger {
     double first_seen = 0;
     bool ignored = false;
-    bool has_breakpoints = false;
   };
+
+  LinkMethod link_method() const { return *session_.instruments().tracer.options().link_method; }
 
   static bool IsTraced(const Subject& subject) {
     return subject.IsProbed() && !subject.stint->is_window;
@@ -108,7 +112,9 @@ class BudgetedWatch : public Watch {
       return subjects_.contains(entry.first) || !ReadCpuTime(entry.first);
     });
     for (auto& [pid, stranger] : strangers_) {
-      if (!stranger.ignored && now - stranger.first_seen >= min_age) stranger.ignored = !Adopt(pid);
+      if (stranger.ignored || now - stranger.first_seen < min_age) continue;
+      // Without descriptors, /proc shows nothing of any process.
+      stranger.ignored = !Adopt(pid) && CheckSpareDescriptors().ok();
     }
   }
 
@@ -126,10 +132,12 @@ class BudgetedWatch : public Watch {
     subject.known.key = session_.NewKey(pid);
     subject.known.overhead.since_ns = MonotonicNanos();
     subject.peak = ReadFootprint(ProcessDir(thread)).value_or(Footprint());
-    subject.treatment = policy_.TreatmentOf(ProcessDir(thread));
+    subject.treated_by_hand = removed_.Contains(pid);
+    subject.treatment =
+        subject.treated_by_hand ? Treatment::kExcluded : policy_.TreatmentOf(ProcessDir(thread));
     // One that was there before the service may have slept for months.
     if (tick_ > 1) subject.last_ran = MonotonicSeconds();
-    subject.has_breakpoints = strangers_.contains(pid) && strangers_[pid].has_breakpoints;
+    if (tick_ > 1 && strangers_.contains(pid)) subject.program_start = strangers_[pid].first_seen;
     return &(subjects_[pid] = std::move(subject));
   }
 
@@ -169,12 +177,9 @@ class BudgetedWatch : public Watch {
   void Handle(const ProcessChange& change) {
     using Kind = ProcessChange::Kind;
     const pid_t pid = change.pid;
+    forks_.Note(change);
     if (change.kind == Kind::kFork || change.kind == Kind::kVfork) {
-      if (const auto parent = subjects_.find(change.other);
-          change.serial != 0 && parent != subjects_.end()) {
-        stints_.Charge(parent->second, kTrapsPerFork * stints_.cost().seconds);
-        strangers_[pid] = {MonotonicSeconds(), false, change.kind == Kind::kFork};
-      }
+      if (change.serial != 0) strangers_[pid] = {MonotonicSeconds()};
       return;
     }
     if (change.kind == Kind::kAnchorExit) return;
@@ -191,7 +196,8 @@ class BudgetedWatch : public Watch {
       if (by_hand) {
         TreatByHand(pid, *by_hand).IgnoreError();
       } else if (!subjects_.contains(pid) && policy_.pin.Matches(ProcessDir(pid))) {
-        if (Subject* pinned = Adopt(pid)) rationer_.Begin(*pinned);
+        Subject* pinned = Adopt(pid);
+        if (pinned != nullptr && pinned->treatment == Treatment::kPinned) rationer_.Begin(*pinned);
       }
     } else if (is_subject) {
       Retire(pid, {.state = Moment::State::kGone, .out_of_memory = change.out_of_memory});
@@ -259,19 +265,24 @@ class BudgetedWatch : public Watch {
       return absl::NotFoundError(absl::StrCat("pid ", pid, " cannot be watched"));
     subject->treated_by_hand = true;
     Treat(*subject, treatment);
-    if (treatment != Treatment::kPinned || subject->untraceable.empty()) return absl::OkStatus();
-    return absl::FailedPreconditionError(absl::StrCat("pid ", pid, ": ", subject->untraceable));
+    RETURN_IF_ERROR(removed_.Set(pid, treatment == Treatment::kExcluded));
+    if (treatment != Treatment::kPinned || subject->untraceable.ok()) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        absl::StrCat("pid ", pid, ": ", subject->untraceable.message()));
   }
 
   std::string WhyNotTraced(const Subject& subject) const {
     if (subject.treatment == Treatment::kExcluded) {
       return subject.treated_by_hand ? "removed with mlbpf ctl" : "excluded by a rule";
     }
-    if (!subject.untraceable.empty()) return subject.untraceable;
+    if (!subject.untraceable.ok()) return std::string(subject.untraceable.message());
     if (subject.busy) {
-      return absl::StrCat("too busy to trace all the time; ",
+      return absl::StrCat(subject.slows_children
+                              ? "its probes would slow the children that it forks; "
+                              : "too busy to trace all the time; ",
                           FormatCount(subject.known.overhead.windows, "window"), " so far");
     }
+    if (rationer_.IsShort()) return "waiting for its turn: mlbpf is short of resources";
     if (rationer_.FreePlaces() > 0) {
       return "waiting for its turn: probes go on as the budget allows";
     }
@@ -289,7 +300,9 @@ class BudgetedWatch : public Watch {
   }
 
   std::vector<Process> List(bool with_blocks) {
-    rationer_.CloseWindow();
+    rationer_.StartScans(with_blocks);
+    session_.instruments().stacks.StartNaming();
+    rationer_.AwaitScans();
     stints_.TakeNews();
     ++snapshots_;
     std::vector<Process> processes(ended_.begin(), ended_.end());
@@ -313,9 +326,11 @@ class BudgetedWatch : public Watch {
   Session& session_;
   const std::unique_ptr<Lifecycle> lifecycle_;
   Policy policy_;
+  RemovedProcesses removed_;
   Subjects subjects_;
   Stints stints_;
   Rationer rationer_;
+  ForkGuard forks_;
   NewcomerFinder newcomers_;
   LowMemoryAlarm low_memory_;
   absl::flat_hash_map<pid_t, Stranger> strangers_;
@@ -328,12 +343,14 @@ class BudgetedWatch : public Watch {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Watch>> StartBudgetedWatch(Session& session, Policy policy) {
+absl::StatusOr<std::unique_ptr<Watch>> StartBudgetedWatch(Session& session, Policy policy,
+                                                          RemovedProcesses removed) {
   Tracer& tracer = session.instruments().tracer;
   ASSIGN_OR_RETURN(const TrapCost cost, MeasureTrapCost(tracer));
   ASSIGN_OR_RETURN(std::unique_ptr<Lifecycle> lifecycle,
                    Lifecycle::Start(tracer.maps(), Lifecycle::Scope::kMachine));
-  return std::make_unique<BudgetedWatch>(session, std::move(policy), std::move(lifecycle), cost);
+  return std::make_unique<BudgetedWatch>(session, std::move(policy), std::move(removed),
+                                         std::move(lifecycle), cost);
 }
 
 }  // namespace mlbpf

@@ -34,9 +34,11 @@ Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
       return session.Finish();
     }
 
-    const bool wanted = driver.WantsSnapshot() || signals.contains(SIGUSR1);
+    const bool wanted =
+        driver.WantsSnapshot() || session.TakeNewLoss() || signals.contains(SIGUSR1);
     if (const absl::Duration start = Uptime(); start >= next_snapshot || wanted) {
-      on_snapshot(session.TakeSnapshot());
+      on_snapshot(session.TakeSnapshot(/*with_blocks=*/false,
+                                       wanted ? absl::InfiniteDuration() : interval));
       if (start >= next_snapshot) next_snapshot += interval;
       // Snapshots that take longer than their interval must leave time for the processes.
       next_snapshot = std::max(next_snapshot, Uptime() + std::min(interval, Uptime() - start));

@@ -7,16 +7,18 @@
 
 namespace mlbpf {
 
-size_t Census::TallyOf(HeapId heap, StackId stack) {
-  const auto [entry, is_new] = positions_.try_emplace({heap, stack}, tallies_.size());
-  if (is_new) tallies_.push_back({{heap, stack}});
-  return entry->second;
+std::optional<size_t> Census::TallyOf(HeapId heap, StackId stack) {
+  if (const auto known = positions_.find({heap, stack}); known != positions_.end()) {
+    return known->second;
+  }
+  if (has_sites_) return std::nullopt;
+  tallies_.push_back({{heap, stack}});
+  return positions_[{heap, stack}] = tallies_.size() - 1;
 }
 
 void Census::AddCounts(const std::vector<RawSite>& sites) {
   for (const RawSite& site : sites) {
-    const size_t tally = TallyOf(site.heap, site.stack);
-    tallies_[tally].counts = site;
+    if (const auto tally = TallyOf(site.heap, site.stack)) tallies_[*tally].counts = site;
   }
 }
 
@@ -28,24 +30,48 @@ void Census::ExpectBlocks() {
 }
 
 Block Census::ToBlock(const RawBlock& block) {
-  const CaptureOptions& options = tracer_.options();
-  const bool hidden = block.heap == kMallocHeapId &&
-                      (block.size < options.min_size || block.size > options.max_size);
+  const bool is_filtered = block.heap == kMallocHeapId &&
+                           (block.size < options_.min_size || block.size > options_.max_size);
+  const std::optional<size_t> tally = is_filtered ? std::nullopt : TallyOf(block.heap, block.stack);
   return {block.address, block.size, block.born_ns,
-          hidden ? kHiddenSite : static_cast<SiteId>(TallyOf(block.heap, block.stack)),
-          block.thread};
+          tally ? static_cast<SiteId>(*tally) : kHiddenSite, block.thread};
 }
 
 void Census::AddBlock(const RawBlock& raw) {
   const Block block = ToBlock(raw);
-  (raw.heap == kMallocHeapId ? result_.malloc_blocks : result_.other_blocks).push_back(block);
+  if (raw.heap == kMallocHeapId) result_.malloc_blocks.push_back(block);
   if (block.site == kHiddenSite) return;
+  if (raw.heap != kMallocHeapId) result_.other_blocks.push_back(block);
   tallies_[static_cast<size_t>(block.site)].blocks += {1, static_cast<int64_t>(block.size)};
 }
 
 void Census::AddFreed(const RawFreedBlock& freed) {
   const Block block = ToBlock(freed.block);
   if (block.site != kHiddenSite) freed_.push_back({{block, freed.freed_ns}, freed.free_stack});
+}
+
+std::vector<StackId> Census::ListSites(const ProbePlanner& planner, StackBook& stacks,
+                                       Process& process) {
+  has_sites_ = true;
+  std::vector<StackId> ids;
+  absl::flat_hash_map<std::pair<HeapId, StackRef>, SiteId> sites;
+  for (Tally& tally : tallies_) {
+    const RawSite& counts = tally.counts;
+    const StackRef stack = stacks.Get(counts.stack);
+    const auto [entry, is_new] =
+        sites.try_emplace({counts.heap, stack}, static_cast<SiteId>(process.sites.size()));
+    if (is_new) {
+      process.sites.push_back({.heap = planner.HeapName(counts.heap), .stack = stack});
+      ids.push_back(counts.stack);
+    }
+    tally.site = entry->second;
+  }
+  for (auto& [freed, free_stack] : std::exchange(freed_, {})) {
+    freed.block.site = tallies_[static_cast<size_t>(freed.block.site)].site;
+    freed.free_stack = stacks.Get(free_stack);
+    process.freed_blocks.push_back(freed);
+  }
+  return ids;
 }
 
 Census::Result Census::Finish(Process& process) && {
@@ -55,25 +81,14 @@ Census::Result Census::Finish(Process& process) && {
     tallies_[static_cast<size_t>(gone.site)].blocks += {-1, -static_cast<int64_t>(gone.size)};
   }
 
-  absl::flat_hash_map<std::pair<HeapId, StackRef>, SiteId> sites;
-  std::vector<SiteId> site_of_tally;
-  for (const auto& [counts, blocks] : tallies_) {
-    const StackRef stack = stacks_.Get(counts.stack);
-    const auto [entry, is_new] =
-        sites.try_emplace({counts.heap, stack}, static_cast<SiteId>(process.sites.size()));
-    if (is_new) {
-      process.sites.push_back({.heap = tracer_.planner().HeapName(counts.heap), .stack = stack});
-      result_.stacks.push_back(counts.stack);
-    }
-    site_of_tally.push_back(entry->second);
-
+  for (const auto& [counts, blocks, id] : tallies_) {
     // A running process moves on while it is read. Its figures are made to agree with each other.
     const Amount live =
         has_blocks_ ? blocks
                     : Amount{std::max<int64_t>(counts.allocs - counts.frees, 0),
                              std::max<int64_t>(counts.allocated_bytes - counts.freed_bytes, 0)};
     const int64_t allocs = std::max(counts.allocs, live.blocks);
-    Site& site = process.site(entry->second);
+    Site& site = process.site(id);
     site.allocs += allocs;
     site.frees += allocs - live.blocks;
     site.allocated_bytes += std::max(counts.allocated_bytes, live.bytes);
@@ -81,15 +96,10 @@ Census::Result Census::Finish(Process& process) && {
   }
 
   const auto place = [&](Block& block) {
-    if (block.site != kHiddenSite) block.site = site_of_tally[static_cast<size_t>(block.site)];
+    if (block.site != kHiddenSite) block.site = tallies_[static_cast<size_t>(block.site)].site;
   };
   std::ranges::for_each(result_.malloc_blocks, place);
   std::ranges::for_each(result_.other_blocks, place);
-  for (auto& [freed, free_stack] : freed_) {
-    place(freed.block);
-    freed.free_stack = stacks_.Get(free_stack);
-    process.freed_blocks.push_back(freed);
-  }
 
   for (const Site& site : process.sites) {
     if (site.heap != kMallocHeap) continue;

@@ -1,7 +1,7 @@
 // Gathers one program's raw blocks and site counts into the model's sites, blocks and totals.
 //
-// The counts and blocks go in first. Their stacks are looked up only by Finish, because a stack may
-// still be on its way when its first block is read.
+// The counts go in first, and then their stacks are looked up. From there on it uses nothing that
+// is shared, so the blocks can be added on another thread.
 #pragma once
 
 #include <utility>
@@ -20,32 +20,36 @@ class Census {
   struct Result {
     std::vector<Block> malloc_blocks;  // By address, with those that the size filter hides.
     std::vector<Block> other_blocks;
-    std::vector<StackId> stacks;  // One of each site's ids.
   };
 
-  Census(Tracer& tracer, StackBook& stacks) : tracer_(tracer), stacks_(stacks) {}
+  explicit Census(const CaptureOptions& options) : options_(options) {}
 
   // A later reading of a site's counts replaces an earlier one.
   void AddCounts(const std::vector<RawSite>& sites);
+  void AddFreed(const RawFreedBlock& freed);
+  // Gives the process its sites, without their counts. The result has one of each site's ids. A
+  // site that is first met after this is left out, and its blocks are hidden.
+  std::vector<StackId> ListSites(const ProbePlanner& planner, StackBook& stacks, Process& process);
+
   // From here on a site's live amount is that of its blocks, and not what its counts leave.
   void ExpectBlocks();
   void AddBlock(const RawBlock& block);
-  void AddFreed(const RawFreedBlock& freed);
 
-  // Sets the process's sites, freed blocks and totals, all but the peak.
+  // Sets the counts of the process's sites, and its totals, all but the peak.
   Result Finish(Process& process) &&;
 
  private:
   struct Tally {
     RawSite counts;
     Amount blocks;
+    SiteId site{};
   };
 
-  size_t TallyOf(HeapId heap, StackId stack);
+  std::optional<size_t> TallyOf(HeapId heap, StackId stack);
   Block ToBlock(const RawBlock& block);
 
-  Tracer& tracer_;
-  StackBook& stacks_;
+  const CaptureOptions& options_;
+  bool has_sites_ = false;
   bool has_blocks_ = false;
   std::vector<Tally> tallies_;
   absl::flat_hash_map<std::pair<HeapId, StackId>, size_t> positions_;

@@ -116,22 +116,30 @@ bool CodeFacts::MayUseSpareBytes() const {
   return false;
 }
 
-std::string CodeFacts::NameGlobal(uint64_t address, Namer& namer) const {
+std::function<std::string(uint64_t)> CodeFacts::GlobalNamer(Namer& namer) const {
+  struct Segment {
+    AddressRange range;
+    uint64_t bias;
+    OpenModule module;
+  };
+  std::vector<Segment> segments;
   for (const LoadedCode& loaded : process_.code().code()) {
-    const ObjectFile* file = loaded.file;
-    if (!file || std::ranges::none_of(file->summary().segments, [&](const LoadSegment& segment) {
-          return InMemory(segment, loaded).Contains(address);
-        })) {
-      continue;
+    if (loaded.file == nullptr) continue;
+    for (const LoadSegment& segment : loaded.file->summary().segments) {
+      segments.push_back({InMemory(segment, loaded), loaded.bias, loaded.file->module()});
     }
-    const std::optional<DataSymbol> symbol =
-        namer.NameData({file->fd(), file->root_fd(), file->path()}, address - loaded.bias)
-            .value_or(std::nullopt);
-    if (!symbol) return absl::StrCat(FormatAddress(address - loaded.bias), " in ", file->path());
-    return absl::StrCat(symbol->name, symbol->offset ? absl::StrCat("+", symbol->offset) : "",
-                        " in ", file->path());
   }
-  return "";
+  return [segments, &namer](uint64_t address) -> std::string {
+    const auto segment = std::ranges::find_if(
+        segments, [&](const Segment& each) { return each.range.Contains(address); });
+    if (segment == segments.end()) return "";
+    const std::string& path = segment->module.path;
+    const std::optional<DataSymbol> symbol =
+        namer.NameData(segment->module.Borrow(), address - segment->bias).value_or(std::nullopt);
+    if (!symbol) return absl::StrCat(FormatAddress(address - segment->bias), " in ", path);
+    return absl::StrCat(symbol->name, symbol->offset ? absl::StrCat("+", symbol->offset) : "",
+                        " in ", path);
+  };
 }
 
 }  // namespace mlbpf

@@ -1,6 +1,7 @@
 // What the files that a program has loaded say about its calls and its memory.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,8 +27,8 @@ class CodeFacts {
   // musl's loader gives its allocator the rest of the pages that hold each file's data.
   std::vector<AddressRange> DonatedMemory() const;
   bool MayUseSpareBytes() const;
-  // "g_cache+8 in /usr/bin/billing", or empty.
-  std::string NameGlobal(uint64_t address, Namer& namer) const;
+  // It gives "g_cache+8 in /usr/bin/billing", or "". Any thread may call it, at any later time.
+  std::function<std::string(uint64_t address)> GlobalNamer(Namer& namer) const;
 
  private:
   bool IsExecutable(ModuleId module) const;

@@ -21,6 +21,7 @@ class ExactWatch : public Watch {
         probes_(std::move(probes)),
         lifecycle_(std::move(lifecycle)) {
     session.HoldEventsAtChanges();
+    session.UseSharedProbes(probes_.get());
     RefillSlots();
     ProbeOwnFiles();
     AdoptStrangers();
@@ -44,7 +45,9 @@ class ExactWatch : public Watch {
     return absl::FailedPreconditionError("under --exact every process carries the probes");
   }
   WatchStatus Status() const override {
-    return {.exact = true, .traced = static_cast<int>(traced_.size())};
+    return {.exact = true,
+            .traced = static_cast<int>(traced_.size()),
+            .shortages = tracer_.shortages().Current()};
   }
 
  private:
@@ -77,7 +80,10 @@ class ExactWatch : public Watch {
         continue;
       }
       const absl::StatusOr<ProbedProcess*> process = session_.Add(pid);
-      if (!process.ok()) continue;
+      if (!process.ok()) {
+        tracer_.shortages().Note(process.status());
+        continue;
+      }
       (*process)->RelyOn(*probes_);
       session_.BeginProgram(pid, /*from_first_instruction=*/false);
       if (!lifecycle_->GiveSlot(pid, (*process)->slot())) {

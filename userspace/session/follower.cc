@@ -6,6 +6,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/clock.h"
 
 namespace mlbpf {
 namespace {
@@ -54,6 +56,7 @@ absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(Session& session, Sele
   }
   follower->AdoptMatches();
   follower->AdoptDescendants();
+  follower->AwaitOwnCode();
   if (!follower->has_matched_ && !selection.wait && !selection.all) {
     return WithHint(absl::NotFoundError("no process has " + selection.Describe()),
                     "To wait for one, add --wait");
@@ -63,29 +66,45 @@ absl::StatusOr<std::unique_ptr<Follower>> Follower::Start(Session& session, Sele
 
 bool IsMlbpfs(pid_t pid) { return pid == getpid() || ParentOf(pid) == getpid(); }
 
-absl::Status Follower::Adopt(pid_t pid) {
+void Follower::AwaitOwnCode() {
+  for (const auto& [pid, serial] : serials_) {
+    ProbedProcess& process = *session_.Find(pid);
+    if (process.sight().waiting.empty()) continue;
+    absl::SleepFor(absl::Seconds(process.SecondsUntilOwnCode()));
+    session_.HandleEvents();
+    process.Discover(/*held=*/false);
+  }
+}
+
+absl::Status Follower::Adopt(pid_t pid, const ProcessChange* start) {
   ASSIGN_OR_RETURN(ProbedProcess * process, session_.Add(pid));
-  const absl::Status status = Restart(*process);
+  const absl::Status status = Restart(*process, start);
   if (!status.ok()) Drop(pid);
   return status;
 }
 
 // The kernel is told first, so that an exec from here on silences the probes.
-absl::Status Follower::Restart(ProbedProcess& process) {
+absl::Status Follower::Restart(ProbedProcess& process, const ProcessChange* start) {
   const pid_t pid = process.pid();
   ASSIGN_OR_RETURN(serials_[pid], lifecycle_->Follow(pid, process.slot(), process.anchor(),
                                                      process.anchor_is_vital()));
   session_.BeginProgram(pid, /*from_first_instruction=*/false);
+  if (start != nullptr && start->kind == ProcessChange::Kind::kFork) {
+    const ProbedProcess* parent = session_.Find(start->other);
+    if (parent != nullptr && !parent->ProgramIsOver()) process.InheritFrom(*parent);
+  } else if (start != nullptr) {
+    process.SetProgramStart(static_cast<double>(start->time_ns) / 1e9);
+  }
   process.Discover(/*held=*/false);
   return absl::OkStatus();
 }
 
-void Follower::TryToAdopt(pid_t pid, bool matched) {
+void Follower::TryToAdopt(pid_t pid, bool matched, const ProcessChange* start) {
   if (serials_.contains(pid) || refused_.contains(pid) || borrowing_.contains(pid)) return;
   if (IsMlbpfs(pid) || OldestLiveThread(pid) == 0) {
     return lifecycle_->Unfollow(pid, lifecycle_->SerialOf(pid));
   }
-  if (const absl::Status status = Adopt(pid); !status.ok()) {
+  if (const absl::Status status = Adopt(pid, start); !status.ok()) {
     refused_.insert(pid);
     return session_.AddUntraced(pid, status);
   }
@@ -135,9 +154,9 @@ void Follower::Handle(const ProcessChange& change) {
     if (change.kind == Kind::kVfork) {
       borrowing_.insert(pid);
     } else if (change.serial != 0) {
-      if (change.serial == lifecycle_->SerialOf(pid)) TryToAdopt(pid, false);
+      if (change.serial == lifecycle_->SerialOf(pid)) TryToAdopt(pid, false, &change);
     } else if (selection_.Matches(ProcessDir(pid))) {
-      TryToAdopt(pid, true);
+      TryToAdopt(pid, true, &change);
     }
     return;
   }
@@ -152,7 +171,7 @@ void Follower::Handle(const ProcessChange& change) {
     const bool exec = change.kind != Kind::kAnchorExit;
     session_.EndProgram(pid, {exec ? Moment::State::kReplaced : Moment::State::kGone});
     if (change.kind != Kind::kExec || process->anchor_is_vital()) process->ResetAnchor();
-    if (!Restart(*process).ok()) Drop(pid);
+    if (!Restart(*process, exec ? &change : nullptr).ok()) Drop(pid);
   } else if (change.kind == Kind::kAnchorExit && change.other == process->anchor()) {
     const pid_t survivor = OldestLiveThread(pid, change.other);
     if (survivor == 0) return;
@@ -170,7 +189,10 @@ void Follower::Tend() {
     if (process.HasExited()) {
       Drop(pid);
     } else if (process.ProgramIsOver()) {
-      Handle({ProcessChange::Kind::kExecFromThread, pid, 0, serial});
+      Handle({.kind = ProcessChange::Kind::kExecFromThread,
+              .pid = pid,
+              .serial = serial,
+              .time_ns = MonotonicNanos()});
     } else if (process.sight().allocators.empty()) {
       process.Discover(/*held=*/false);
     }
@@ -190,8 +212,10 @@ bool Follower::Done() const {
 }
 
 bool Follower::SeesNothing() const {
-  return std::ranges::none_of(
-      serials_, [&](const auto& entry) { return session_.Find(entry.first)->HasProbes(); });
+  return std::ranges::none_of(serials_, [&](const auto& entry) {
+    const ProbedProcess& process = *session_.Find(entry.first);
+    return process.HasProbes() || !process.sight().waiting.empty();
+  });
 }
 
 }  // namespace mlbpf

@@ -37,11 +37,13 @@ class Follower : public Driver {
   Follower(Session& session, Selection selection, std::unique_ptr<Lifecycle> lifecycle)
       : session_(session), selection_(std::move(selection)), lifecycle_(std::move(lifecycle)) {}
 
-  absl::Status Adopt(pid_t pid);
-  void TryToAdopt(pid_t pid, bool matched);
+  // `start` is the fork or exec with which its program began, if that was seen.
+  absl::Status Adopt(pid_t pid, const ProcessChange* start = nullptr);
+  void TryToAdopt(pid_t pid, bool matched, const ProcessChange* start = nullptr);
+  void AwaitOwnCode();
   void AdoptMatches();
   void AdoptDescendants();
-  absl::Status Restart(ProbedProcess& process);
+  absl::Status Restart(ProbedProcess& process, const ProcessChange* start);
   void Drop(pid_t pid);
   void Handle(const ProcessChange& change);
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,6 +31,8 @@ constexpr int kSystemCallStop = SIGTRAP | 0x80;
 // Their numbers in a 32-bit x86 process.
 constexpr int64_t kExit32 = 1;
 constexpr uint64_t kMmap32 = 192;
+constexpr uint64_t kMremap32 = 163;
+constexpr uint64_t kMprotect32 = 125;
 
 // Ctrl-Z reaches both mlbpf and its command. The command's handler cannot run while mlbpf is
 // stopped, so mlbpf stops only when the command has.
@@ -68,6 +71,17 @@ bool IsMmap(const __ptrace_syscall_info& call) {
   if (call.entry.nr == SYS_mmap2) return true;
 #endif
   return call.entry.nr == (call.arch == AUDIT_ARCH_I386 ? kMmap32 : SYS_mmap);
+}
+
+// Whether the call may put a copy of code in the place of the original.
+bool MayMoveCode(const __ptrace_syscall_info& call) {
+  const bool is_32_bit = call.arch == AUDIT_ARCH_I386;
+  if (call.entry.nr == (is_32_bit ? kMremap32 : SYS_mremap)) {
+    return call.entry.args[3] & MREMAP_FIXED;
+  }
+  return (call.entry.args[2] & PROT_EXEC) &&
+         (call.entry.nr == (is_32_bit ? kMprotect32 : SYS_mprotect) ||
+          (IsMmap(call) && (call.entry.args[3] & MAP_FIXED)));
 }
 
 }  // namespace
@@ -142,7 +156,7 @@ bool Launcher::HandleOne() {
     return false;
   }
   if (news.si_code == CLD_TRAPPED && news.si_status < NSIG) {
-    Resume(task, news.si_status);
+    Resume(task, news.si_status == SIGTRAP && SkipsCopiedBreakpoint(task) ? 0 : news.si_status);
     return true;
   }
   int status = 0;
@@ -155,9 +169,46 @@ bool Launcher::HandleOne() {
   return true;
 }
 
+// The kernel handles a probe's own breakpoint, and sends SIGTRAP for a copy of one.
+bool Launcher::SkipsCopiedBreakpoint(pid_t task) {
+  const auto known = tasks_.find(task);
+  if (known == tasks_.end()) return false;
+  const pid_t lender = processes_[known->second.process].lender;
+  ProbedProcess* process = session_.Find(lender != 0 ? lender : known->second.process);
+  siginfo_t signal{};
+  __ptrace_syscall_info place{};
+  if (process == nullptr || ptrace(PTRACE_GETSIGINFO, task, 0, &signal) != 0 ||
+      (signal.si_code != SI_KERNEL && (kOnX86 || signal.si_code != TRAP_BRKPT)) ||
+      ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof place, &place) <= 0) {
+    return false;
+  }
+  // Only x86 has gone past the instruction.
+  const uint64_t address = place.instruction_pointer - (kOnX86 ? 1 : 0);
+  if (!process->RestoreCodeAt(task, address)) return false;
+#ifdef ABI_X86
+  ptrace(PTRACE_POKEUSER, task, offsetof(user_regs_struct, rip), address);
+#endif
+  return true;
+}
+
+// Once mlbpf has gone, nobody could repair a copy.
+void Launcher::Stopping() {
+  for (const auto& [pid, family] : processes_) {
+    if (ProbedProcess* process = session_.Find(pid))
+      process->RestoreMovedCode(OldestLiveThread(pid));
+  }
+  Advance();
+}
+
+// A plugin's probes must be off before the program can overwrite its file, or load it again.
+bool Launcher::WatchesCalls(pid_t pid) {
+  const ProbedProcess* process = session_.Find(pid);
+  return processes_[pid].calls_to_watch > 0 || (process != nullptr && process->HasPlugins());
+}
+
 void Launcher::Resume(pid_t task, int signal) {
   const auto known = tasks_.find(task);
-  const bool watch = known != tasks_.end() && processes_[known->second.process].calls_to_watch > 0;
+  const bool watch = known != tasks_.end() && WatchesCalls(known->second.process);
   // MIPS saves all registers, which the scan at exit needs, only in a call that is being watched.
   ptrace(watch || kOnMips ? PTRACE_SYSCALL : PTRACE_CONT, task, 0, signal);
 }
@@ -221,7 +272,7 @@ void Launcher::OnSpawn(pid_t parent, pid_t child, bool shares_memory) {
   tasks_[child] = {child};
   processes_[child] = {};
   if (!shares_memory) {
-    StartTracing(child, /*from_first_instruction=*/false);
+    StartTracing(child, /*from_first_instruction=*/false, session_.Find(parent));
   } else if (ProbedProcess* lender = session_.Find(parent)) {
     lender->LendTo(child);
     processes_[child].lender = parent;
@@ -229,7 +280,7 @@ void Launcher::OnSpawn(pid_t parent, pid_t child, bool shares_memory) {
   if (unclaimed_.erase(child) != 0) Resume(child);
 }
 
-void Launcher::StartTracing(pid_t pid, bool from_first_instruction) {
+void Launcher::StartTracing(pid_t pid, bool from_first_instruction, const ProbedProcess* parent) {
   if (session_.Find(pid) == nullptr) {
     if (const absl::Status added = session_.Add(pid).status(); !added.ok()) {
       return session_.AddUntraced(pid, added);
@@ -237,7 +288,9 @@ void Launcher::StartTracing(pid_t pid, bool from_first_instruction) {
     if (pid == command_ && !command_status_) session_.MarkAsked(pid);
   }
   session_.BeginProgram(pid, from_first_instruction);
-  session_.Find(pid)->Discover(/*held=*/true);
+  ProbedProcess& process = *session_.Find(pid);
+  if (parent != nullptr) process.InheritFrom(*parent);
+  process.Discover(/*held=*/true);
 }
 
 void Launcher::ReturnMemory(pid_t pid) {
@@ -250,15 +303,20 @@ void Launcher::OnSystemCall(pid_t task) {
   ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof call, &call);
   Task& state = tasks_[task];
   int& calls_to_watch = processes_[state.process].calls_to_watch;
+  ProbedProcess* process = session_.Find(state.process);
   if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
     state.mapping_code =
         IsMmap(call) && (call.entry.args[2] & PROT_EXEC) && !(call.entry.args[3] & MAP_ANONYMOUS);
+    state.moving_code = MayMoveCode(call);
     if (state.mapping_code) calls_to_watch = kCallsToWatch;
-    return;
+    if (process == nullptr) return;
+    if (process->HasUnloadedSince()) session_.HandleEvents();
+    return process->AwaitRemovedProbes();
   }
   calls_to_watch = std::max(calls_to_watch - 1, 0);
-  ProbedProcess* process = session_.Find(state.process);
-  if (std::exchange(state.mapping_code, false) && process != nullptr) {
+  if (process == nullptr) return;
+  if (std::exchange(state.moving_code, false)) process->RestoreMovedCode(task);
+  if (std::exchange(state.mapping_code, false)) {
     session_.HandleEvents();
     process->Discover(/*held=*/true);
   }

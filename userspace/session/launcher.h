@@ -24,6 +24,7 @@ class Launcher : public Driver {
 
   bool Advance() override;
   bool Done() const override { return tasks_.empty() && unclaimed_.empty(); }
+  void Stopping() override;
   absl::Duration Grace() const override { return absl::Milliseconds(300); }
 
   // As a shell gives it. None while the command runs.
@@ -34,7 +35,9 @@ class Launcher : public Driver {
  private:
   struct Task {
     pid_t process = 0;
-    bool mapping_code = false;  // It is in a system call that may do so.
+    // It is in a system call that may do so.
+    bool mapping_code = false;
+    bool moving_code = false;
     bool exiting = false;
   };
   struct Family {
@@ -48,14 +51,17 @@ class Launcher : public Driver {
   bool HandleOne();
   void OnStop(pid_t task, int signal, int event);
   void OnDeath(pid_t task, int status);
+  bool SkipsCopiedBreakpoint(pid_t task);
   void OnFirstStop(pid_t task);
   void ClaimOrphans();
   void OnSpawn(pid_t parent, pid_t child, bool shares_memory);
   void OnSystemCall(pid_t task);
   void OnExec(pid_t pid, pid_t former_id);
   void OnExit(pid_t task);
-  void StartTracing(pid_t pid, bool from_first_instruction);
+  // `parent` is that of a fork, or null.
+  void StartTracing(pid_t pid, bool from_first_instruction, const ProbedProcess* parent = nullptr);
   void ReturnMemory(pid_t pid);
+  bool WatchesCalls(pid_t pid);
   void Resume(pid_t task, int signal = 0);
 
   Session& session_;

@@ -26,6 +26,7 @@ class LinuxProcess : public ScanTarget {
   LinuxProcess(const ScanRequest& request, ThreadReader& reader, absl::Span<const Block> blocks)
       : request_(request), reader_(reader), directory_(request.thread) {
     scan_.read_swap = request.read_swap || request.exiting;
+    scan_.may_go_on = request.may_go_on;
     if (request.allocator_sites.empty()) return;
     for (const Block& block : blocks) {
       if (std::ranges::count(request.allocator_sites, block.site) != 0) {

@@ -42,6 +42,8 @@ struct ScanRequest {
   // address and born_ns are the same. Those that the first pass found reachable may be left out.
   // Not called under `exiting`.
   std::function<absl::StatusOr<std::vector<Block>>()> drain;
+  // Asked often. An error ends the scan.
+  std::function<absl::Status()> may_go_on = absl::OkStatus;
   // Called before the fifth pass, if there is one. May be null.
   std::function<void()> after_watched_passes;
   // "g_cache+8 in /usr/bin/billing", or empty. May be null.

@@ -25,6 +25,11 @@ struct SessionOptions {
   // Of the programs that have ended. Those with nothing to report are forgotten first.
   size_t max_ended = SIZE_MAX;
 
+  // Nothing may hold up its snapshots, so scans and names are waited for only briefly.
+  bool is_service = false;
+
+  // Told what is slow, has failed or has run out, where that is no reason to stop.
+  std::function<void(const std::string& message)> on_warning = [](const std::string&) {};
   // Called once for each distinct error, as soon as it is known.
   std::function<void(const Process&, const Finding&)> on_finding;
   std::function<void(uint64_t done, uint64_t total)> on_scan_progress;

@@ -5,12 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "analysis/carry.h"
-#include "base/clock.h"
-#include "capture/guards.h"
 #include "proc/figures.h"
 #include "session/resource_check.h"
-#include "session/surroundings.h"
 
 namespace mlbpf {
 namespace {
@@ -58,6 +54,10 @@ Program::Program(Instruments& instruments, ProbedProcess& process, ProcessKey ke
   }
 }
 
+Program::~Program() {
+  if (scan_) scan_->reading->is_cancelled = true;
+}
+
 void Program::Refresh(const ProcessDir& thread) {
   const auto is_over = [&] { return process_.ProgramIsOver() || process_.HasExited(); };
   Process now = known_;
@@ -99,7 +99,7 @@ void Program::Note(const BadRelease& release) {
 
 void Program::Announce(const Finding* finding) {
   if (finding == nullptr || !instruments_.options.on_finding) return;
-  instruments_.stacks.Name();
+  instruments_.stacks.Name(instruments_.timeouts.finding);
   Process process = known_;
   SetCoverage(process);
   instruments_.options.on_finding(process, *finding);
@@ -124,17 +124,6 @@ void Program::Note(const WatchRequest& request) {
       watched_ends_.Answer(request, site.Owns(instruments_.stacks.Frames(request.stack))));
 }
 
-void Program::CheckGuards(const ProcessDir& thread, Process& process) {
-  if (!process_.SeesEveryCall()) return;
-  const absl::StatusOr<std::vector<Overflow>> overflows =
-      FindOverflows(instruments_.tracer.records(), id_, thread, process_.word_size(),
-                    instruments_.options.read_swap || process.ended);
-  if (!process_.SeesEveryCall() || process_.HasExited()) return;
-  process.dropped_events += !overflows.ok() && OldestLiveThread(process_.pid()) == thread.id();
-  instruments_.handle_events();
-  for (const Overflow& overflow : overflows.value_or(std::vector<Overflow>())) Note(overflow);
-}
-
 void Program::Note(const FinishedCall& call) {
   if (call.call == SystemCall::kMap || call.call == SystemCall::kUnmap ||
       call.call == SystemCall::kRemap || call.call == SystemCall::kMoveBreak) {
@@ -156,11 +145,13 @@ void Program::Settle(uint64_t now_ns) {
 
 absl::Status Program::Trouble() const {
   const Sight& sight = process_.sight();
+  RETURN_IF_ERROR(sight.refusal);
   if (!sight.failures.empty()) {
     return WithHint(absl::FailedPreconditionError(absl::StrJoin(sight.failures, "; ")),
                     "See what this kernel lacks with: mlbpf doctor");
   }
   if (!sight.allocators.empty()) return absl::OkStatus();
+  if (!sight.waiting.empty()) return absl::UnavailableError(sight.waiting);
   return WithHint(absl::NotFoundError(WhyNoAllocator(instruments_.tracer.options())),
                   "Go programs and stripped static ones cannot be traced. Otherwise name the "
                   "allocator with --obj or --symbols-prefix");
@@ -173,6 +164,7 @@ void Program::SetCoverage(Process& process) const {
                      : sight.every_block      ? Coverage::kExact
                                               : Coverage::kSinceAttach;
   std::vector<std::string> reasons = sight.limits;
+  if (!sight.waiting.empty() && !sight.allocators.empty()) reasons.push_back(sight.waiting);
   for (const std::string& allocator : sight.allocators) {
     if (instruments_.options.capture.checks_overflows && allocator != "glibc") {
       reasons.push_back("overflows are not checked in " + allocator +
@@ -184,166 +176,6 @@ void Program::SetCoverage(Process& process) const {
   }
   process.coverage_reason = absl::StrJoin(reasons, "; ");
   process.dropped_events += process_.dropped_events() + errors_.left_out();
-}
-
-// A map that cannot be read counts as a dropped event, so that the report does not read as clean.
-Census::Result Program::Count(Process& process, bool with_blocks, bool running) {
-  RecordStore& records = instruments_.tracer.records();
-  Census census(instruments_.tracer, instruments_.stacks);
-  const auto add_counts = [&] {
-    const absl::StatusOr<std::vector<RawSite>> sites = records.Sites(id_);
-    if (sites.ok()) census.AddCounts(*sites);
-    process.dropped_events += !sites.ok();
-  };
-  add_counts();
-  if (with_blocks) {
-    census.ExpectBlocks();
-    process.dropped_events +=
-        !records.ForEachBlock(id_, [&](const RawBlock& block) { census.AddBlock(block); }).ok();
-    if (instruments_.options.keep_freed) {
-      for (const RawFreedBlock& freed : records.FreedBlocks(id_)) census.AddFreed(freed);
-    }
-    if (running) add_counts();
-  }
-  instruments_.handle_events();
-
-  const auto add_ledger = [&](const auto& ledger) {
-    census.AddCounts(ledger.Sites());
-    for (const RawBlock& block : ledger.Blocks()) census.AddBlock(block);
-  };
-  if (mappings_ && instruments_.options.report_mappings) add_ledger(*mappings_);
-  if (descriptors_) add_ledger(*descriptors_);
-  return std::move(census).Finish(process);
-}
-
-// What lies now at the address of each block that is not known to be reachable.
-absl::StatusOr<std::vector<Block>> Program::LookUp(const std::vector<Block>& judged) const {
-  std::vector<Block> blocks;
-  for (const Block& then : judged) {
-    if (then.verdict == Verdict::kReachable) continue;
-    if (const auto now = instruments_.tracer.records().Find(id_, kMallocHeapId, then.address)) {
-      blocks.push_back({now->address, now->size, now->born_ns, kHiddenSite});
-    }
-  }
-  if (process_.ProgramIsOver() || process_.HasExited()) {
-    return absl::AbortedError("it ended, or lost its probes, during the scan");
-  }
-  return blocks;
-}
-
-void Program::Scan(const Moment& moment, pid_t thread, Scanning scanning, Census::Result& census,
-                   Process& process) {
-  if (!instruments_.scanner.ok()) {
-    process.scan_note = std::string(instruments_.scanner.status().message());
-    return;
-  }
-  ScanRequest request = {
-      .pid = process_.pid(),
-      .thread = thread,
-      .word_size = process_.word_size(),
-      .every_block_known = process_.sight().every_block && process.dropped_events == 0,
-      .exiting = moment.state == Moment::State::kExiting,
-      .killed_threads = moment.killed_threads,
-      .allocator_memory = mappings_ ? mappings_->AllocatorMemory() : std::vector<AddressRange>(),
-      .glibc_data = code_.GlibcData(),
-      .explain = instruments_.options.explain,
-      .progress = instruments_.options.on_scan_progress,
-      .uses_spare_bytes = code_.MayUseSpareBytes(),
-      .read_swap = instruments_.options.read_swap,
-  };
-  std::ranges::copy(code_.DonatedMemory(), std::back_inserter(request.allocator_memory));
-  for (size_t site = 0; site < census.stacks.size(); ++site) {
-    if (code_.IsAllocator(instruments_.stacks.Caller(census.stacks[site]))) {
-      request.allocator_sites.push_back(static_cast<SiteId>(site));
-    }
-  }
-  request.name_global = [&](uint64_t address) {
-    return code_.NameGlobal(address, instruments_.namer);
-  };
-  std::optional<absl::StatusOr<std::vector<Block>>> at_detach;
-  request.drain = [&] { return at_detach ? *at_detach : LookUp(census.malloc_blocks); };
-  if (scanning == Scanning::kThenDetach) {
-    request.after_watched_passes = [&] {
-      at_detach = LookUp(census.malloc_blocks);
-      process_.Detach();
-    };
-  }
-  (*instruments_.scanner)->Judge(request, census.malloc_blocks, process);
-  if (!process.scanned) return;
-  lost_.clear();
-  std::ranges::copy_if(census.malloc_blocks, std::back_inserter(lost_), IsLost);
-  losing_sites_ = lost_.empty() ? std::vector<Site>() : process.sites;
-}
-
-// Nothing can come to point to a lost block, so the proof holds for as long as it stays allocated.
-void Program::RecallLosses(std::vector<Block>& blocks, Process& process) const {
-  for (const Block& lost : lost_) {
-    const auto block = std::ranges::lower_bound(blocks, lost.address, {}, &Block::address);
-    if (block == blocks.end() || block->address != lost.address || block->born_ns != lost.born_ns ||
-        block->site == kHiddenSite) {
-      continue;
-    }
-    block->verdict = lost.verdict;
-    std::optional<Verdicts>& verdicts = process.site(block->site).verdicts;
-    if (!verdicts) verdicts.emplace();
-    (*verdicts)[lost.verdict] += {1, static_cast<int64_t>(block->size)};
-    process.scanned = true;
-  }
-  CarryLossNotes(losing_sites_, process);
-  if (process.scanned) process.scan_note += "; the losses are those that an earlier scan proved";
-}
-
-Process Program::Describe(const Moment& moment, bool with_blocks, Scanning scanning) {
-  using State = Moment::State;
-  const SessionOptions& options = instruments_.options;
-  const bool running = moment.state == State::kRunning;
-  const pid_t thread = running ? OldestLiveThread(process_.pid()) : moment.last_thread;
-  instruments_.handle_events();
-  // Every moment of a window costs its target.
-  const bool in_haste = scanning == Scanning::kThenDetach;
-  if (thread != 0 && !in_haste) Refresh(ProcessDir(thread));
-
-  Process process = known_;
-  process.ended = !running;
-  process.out_of_memory = moment.out_of_memory;
-  if (descriptors_) process.descriptor_targets = descriptors_->Reconcile(ProcessDir(thread));
-  const bool could_scan = options.scan && !process_.sight().allocators.empty();
-  const bool scan = could_scan && thread != 0 && scanning != Scanning::kNotNow;
-  Census::Result census =
-      Count(process, with_blocks || scan || !lost_.empty(), running && !in_haste);
-  process.totals.peak_bytes = std::max(process_.peak_bytes(), process.totals.live.bytes);
-  if (options.capture.checks_overflows && thread != 0 && !in_haste) {
-    CheckGuards(ProcessDir(thread), process);
-  }
-  Settle(running ? MonotonicNanos() : UINT64_MAX);
-  process.errors = errors_.findings();
-  SetCoverage(process);
-  for (Site& site : process.sites) {
-    site.uncertain = process.dropped_events > 0 && site.live.blocks > 0;
-  }
-
-  if ((with_blocks || scan) && thread != 0 && !in_haste) {
-    AddLayouts(ProcessDir(thread), census.malloc_blocks, census.other_blocks, process);
-  }
-  if (scan) {
-    Scan(moment, thread, scanning, census, process);
-  } else if (could_scan && running && scanning == Scanning::kNotNow) {
-    process.scan_note = "the budget had no room for a scan";
-  } else if (could_scan) {
-    process.scan_note = moment.state == State::kReplaced ? "it went on to run another program"
-                                                         : "it ended before it could be scanned";
-  }
-  if (!process.scanned) RecallLosses(census.malloc_blocks, process);
-
-  if (with_blocks) {
-    std::vector<Block>& blocks = process.blocks.emplace(std::move(census.malloc_blocks));
-    std::erase_if(blocks, [](const Block& block) { return block.site == kHiddenSite; });
-    blocks.insert(blocks.end(), census.other_blocks.begin(), census.other_blocks.end());
-    if (!census.other_blocks.empty()) std::ranges::stable_sort(blocks, {}, &Block::address);
-  } else {
-    process.freed_blocks.clear();
-  }
-  return process;
 }
 
 }  // namespace mlbpf

@@ -8,27 +8,15 @@
 
 #include "capture/probed_process.h"
 #include "capture/watched_ends.h"
-#include "session/census.h"
 #include "session/code_facts.h"
 #include "session/descriptor_ledger.h"
 #include "session/error_log.h"
-#include "session/leak_scanner.h"
+#include "session/heap_reading.h"
+#include "session/instruments.h"
 #include "session/mapping_ledger.h"
-#include "session/options.h"
-#include "session/watched_site.h"
+#include "session/past_verdicts.h"
 
 namespace mlbpf {
-
-// What all programs of a session share.
-struct Instruments {
-  const SessionOptions& options;
-  Namer& namer;
-  Tracer& tracer;
-  StackBook stacks;
-  absl::StatusOr<std::unique_ptr<LeakScanner>> scanner;
-  std::function<void()> handle_events;
-  WatchedSite watched_site{tracer, namer};
-};
 
 // In what state a program is when it is described.
 struct Moment {
@@ -58,6 +46,7 @@ class Program {
  public:
   // The process must have begun this program, and must outlive it.
   Program(Instruments& instruments, ProbedProcess& process, ProcessKey key);
+  ~Program();
 
   ProgramId id() const { return id_; }
 
@@ -76,19 +65,36 @@ class Program {
 
   // Its frames get their names from the next StackBook::Name.
   Process Describe(const Moment& moment, bool with_blocks, Scanning scanning = Scanning::kIfAsked);
+
+  // Starts describing the running program on another thread, unless that is under way already.
+  void StartScan(bool with_blocks, Scanning scanning = Scanning::kIfAsked);
+  bool HasScan() const { return scan_.has_value(); }
+  bool IsScanning() const { return scan_ && !IsReady(scan_->done); }
+  // Waits for as long as a snapshot may, unless the last scan took longer than that.
+  void AwaitScan() const;
+  // The description that StartScan began, if it is ready. Otherwise one with earlier verdicts.
+  Process TakeScan(bool with_blocks);
+  // Keeps the verdicts of a scan that has ended since TakeScan gave it up.
+  void CollectLateScan();
+  // Of the last scan that has ended.
+  double ScanCpuSeconds() const {
+    return scan_ && !IsScanning() ? scan_->reading->cpu_seconds : scan_cpu_seconds_;
+  }
+
   // Why it is not traced as asked.
   absl::Status Trouble() const;
 
  private:
   void Refresh(const ProcessDir& thread);
   void Announce(const Finding* finding);
-  void CheckGuards(const ProcessDir& thread, Process& process);
   void SetCoverage(Process& process) const;
-  Census::Result Count(Process& process, bool with_blocks, bool running);
-  absl::StatusOr<std::vector<Block>> LookUp(const std::vector<Block>& judged) const;
-  void Scan(const Moment& moment, pid_t thread, Scanning scanning, Census::Result& census,
-            Process& process);
-  void RecallLosses(std::vector<Block>& blocks, Process& process) const;
+
+  // In program_description.cc.
+  std::shared_ptr<HeapReading> Prepare(const Moment& moment, bool with_blocks, Scanning scanning);
+  std::vector<StackId> Count(HeapReading& reading);
+  void PrepareScan(const Moment& moment, const std::vector<StackId>& stacks, HeapReading& reading);
+  void NoteOverflows(HeapReading& reading);
+  Process Conclude(HeapReading& reading, bool with_blocks);
 
   Instruments& instruments_;
   ProbedProcess& process_;
@@ -100,8 +106,17 @@ class Program {
   bool wants_certainty_ = false;
   std::optional<MappingLedger> mappings_;
   std::optional<DescriptorLedger> descriptors_;
-  std::vector<Block> lost_;         // What the last scan proved, by address.
-  std::vector<Site> losing_sites_;  // As that scan left them, with an entry for each of its sites.
+  PastVerdicts past_;
+
+  struct BackgroundScan {
+    std::shared_ptr<HeapReading> reading;
+    std::future<void> done;
+    absl::Duration started;
+    bool is_late = false;
+  };
+  std::optional<BackgroundScan> scan_;
+  absl::Duration scan_elapsed_;
+  double scan_cpu_seconds_ = 0;
 };
 
 }  // namespace mlbpf

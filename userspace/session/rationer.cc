@@ -1,7 +1,6 @@
 #include "session/rationer.h"
 
 #include <bit>
-#include <set>
 #include <thread>
 
 #include "base/clock.h"
@@ -24,6 +23,8 @@ constexpr int kMaxProbedWithPerf = kOnMips ? 6 : 8;
 constexpr double kFirstPause = 60;  // Before a busy process is tried again. It doubles each time.
 constexpr double kLongestPause = 3600;
 constexpr double kSlowestDetach = 30;
+// After mlbpf has run out of something, it tries one more process this often.
+constexpr double kShortagePause = 3;
 
 // In all stints, at about 100 bytes of the kernel's memory each.
 constexpr int64_t kMostBlocks = 2'000'000;
@@ -78,7 +79,23 @@ int Rationer::max_probed() const {
 
 int Rationer::FreePlaces() const {
   const auto pinned = std::ranges::count(probed_, Treatment::kPinned, &Subject::treatment);
-  return max_probed() - (std::ssize(probed_) - pinned);
+  return std::min(max_probed(), affordable_) - (std::ssize(probed_) - pinned);
+}
+
+absl::Duration Rationer::Patience() const {
+  if (window_ != nullptr) return absl::Milliseconds(2);
+  return scanned_windows_.empty() ? absl::InfiniteDuration() : absl::Milliseconds(20);
+}
+
+// Saving snapshots and answering clients come before probes.
+void Rationer::FitToResources() {
+  if (stints_.shortages().Note(CheckSpareDescriptors())) {
+    affordable_ = std::max(std::min(max_probed(), affordable_) - FreePlaces() - 1, 0);
+    next_raise_ = now_ + kShortagePause;
+  } else if (IsShort() && now_ >= next_raise_) {
+    affordable_ = stints_.shortages().Current().empty() ? INT_MAX : affordable_ + 1;
+    next_raise_ = now_ + kShortagePause;
+  }
 }
 
 double Rationer::Rate() const { return policy_.budget * kSpentShare; }
@@ -96,17 +113,9 @@ void Rationer::Tend() {
   const double before = std::exchange(now_, MonotonicSeconds());
   const double elapsed = now_ - before;
   std::vector<Subject*> waiting;
-  std::set<std::string> swept;
+  FitToResources();
   for (auto& [pid, subject] : subjects_) {
     Settle(subject, elapsed);
-    // When a probe comes off, the kernel clears its breakpoint in all processes that only inherited
-    // it.
-    if (!subject.stint && std::exchange(subject.has_breakpoints, false) &&
-        swept.insert(subject.known.exe).second) {
-      stints_.Begin(subject, /*is_window=*/false, 0);
-      Stop(subject);
-      subject.past.reset();
-    }
     if (subject.stint || now_ < subject.next_try) continue;
     if (subject.treatment == Treatment::kPinned ||
         (subject.treatment == Treatment::kBudgeted && subject.allowance.credit >= Rate())) {
@@ -151,7 +160,12 @@ void Rationer::Settle(Subject& subject, double elapsed) {
   const double cost_before = subject.stint->cost;
   stints_.Account(subject);
   if (subject.IsProbed()) {
-    if (&subject == window_) return;
+    if (subject.stint->is_window) return;
+    if (!subject.stint->process->sight().refusal.ok()) {
+      subject.untraceable = subject.stint->process->sight().refusal;
+      Postpone(subject);
+      return Stop(subject);
+    }
     // Its forks can overdraw it without a trap.
     if (Limit(subject).value_or(0) < 0) return MakeBusy(subject);
     stints_.Allow(subject, Limit(subject));
@@ -198,10 +212,18 @@ void Rationer::Begin(Subject& subject) {
   stints_.Begin(subject, /*is_window=*/false, Limit(subject));
   attaching_.credit -= ThreadCpuSeconds() - start;
   if (subject.IsProbed()) {
-    subject.busy = false;
+    subject.busy = subject.slows_children = false;
     probed_.push_back(&subject);
-    return;
+  } else if (absl::IsResourceExhausted(subject.untraceable)) {
+    affordable_ = std::min(max_probed(), affordable_) - std::max(FreePlaces(), 0);
+    next_raise_ = subject.next_try = now_ + kShortagePause;
+    starting_.clear();
+  } else {
+    Postpone(subject);
   }
+}
+
+void Rationer::Postpone(Subject& subject) {
   subject.try_pause = std::clamp(2 * subject.try_pause, kFirstPause, kLongestPause);
   subject.next_try = now_ + subject.try_pause;
 }
@@ -239,14 +261,23 @@ void Rationer::CloseWindow() {
   if (seconds >= kLongestRecording && subject.stint->cost < seconds * Rate() / 2) {
     subject.next_try = 0;
   }
-  const double start = ThreadCpuSeconds();
-  stints_.End(subject);
-  scanning_.credit -= ThreadCpuSeconds() - start;
-  subject.peak_at_window = subject.peak;
-  subject.last_window = subject.stint->began;
+  stints_.ScanWindow(subject);
+  scanned_windows_.push_back(&subject);
+}
+
+void Rationer::EndScannedWindows() {
+  for (Subject* subject : std::vector(scanned_windows_)) {
+    const Program& program = *subject->stint->program;
+    if (program.IsScanning()) continue;
+    scanning_.credit -= program.ScanCpuSeconds();
+    Stop(*subject);
+    subject->peak_at_window = subject->peak;
+    subject->last_window = subject->stint->began;
+  }
 }
 
 bool Rationer::Advance() {
+  EndScannedWindows();
   for (Subject* subject : std::vector(probed_)) {
     if (!subject->stint->process->ProgramIsOver()) continue;
     if (subject->stint->process->PassedLimit()) {
@@ -287,20 +318,35 @@ void Rationer::MakeBusy(Subject& subject) {
 
 void Rationer::Stop(Subject& subject, const Moment& moment) {
   std::erase(probed_, &subject);
+  std::erase(scanned_windows_, &subject);
   if (window_ == &subject) window_ = nullptr;
   if (subject.IsProbed()) stints_.End(subject, moment);
 }
 
+void Rationer::StartScans(bool with_blocks) {
+  CloseWindow();
+  for (Subject* subject : probed_) {
+    const Stint& stint = *subject->stint;
+    // Only a scan that is long by any measure is spaced out.
+    constexpr double kFreeScanTraps = 2e5;
+    const double seconds =
+        stint.program->ScanCpuSeconds() - kFreeScanTraps * stints_.cost().seconds;
+    if (with_blocks || !Limit(*subject) ||
+        MonotonicSeconds() >= stint.scan_began + seconds / policy_.budget) {
+      stints_.StartScan(*subject, with_blocks);
+    }
+  }
+}
+
+void Rationer::AwaitScans() {
+  for (const Subject* subject : probed_) subject->stint->program->AwaitScan();
+  for (const Subject* subject : scanned_windows_) subject->stint->program->AwaitScan();
+  EndScannedWindows();
+}
+
 Process Rationer::Describe(Subject& subject, bool with_blocks) {
   Stint& stint = *subject.stint;
-  const bool scan = with_blocks || MonotonicSeconds() >= stint.next_scan;
-  const double start = ThreadCpuSeconds();
-  Process process =
-      stints_.Describe(subject, with_blocks, scan ? Scanning::kIfAsked : Scanning::kNotNow);
-  // Only a scan that is long by any measure is spaced out.
-  constexpr double kFreeScanTraps = 2e5;
-  const double seconds = ThreadCpuSeconds() - start - kFreeScanTraps * stints_.cost().seconds;
-  if (scan && Limit(subject)) stint.next_scan = MonotonicSeconds() + seconds / policy_.budget;
+  Process process = stints_.Describe(subject, with_blocks);
   stint.blocks = Limit(subject) ? process.totals.live.blocks : 0;
   int64_t blocks = 0;
   for (const Subject* other : probed_) blocks += other->stint->blocks;

@@ -5,6 +5,8 @@
 // while it grows it gets a window whenever it has saved enough for one.
 #pragma once
 
+#include <climits>
+
 #include "session/stints.h"
 
 namespace mlbpf {
@@ -16,19 +18,26 @@ class Rationer {
   int max_probed() const;
   // Pinned subjects take none. Negative while more are probed than max_probed allows.
   int FreePlaces() const;
-  bool HasWindow() const { return window_ != nullptr; }
+  // Fewer processes are probed than max_probed allows, because mlbpf has run out of something.
+  bool IsShort() const { return affordable_ < max_probed(); }
+  // How soon Advance must be called again.
+  absl::Duration Patience() const;
 
   // Call it about once a second, after the subjects' pulses were read.
   void Tend();
   // Ends what has been cut off or has recorded enough, and starts one stint. True if more can
   // start.
   bool Advance();
-  void CloseWindow();
   // Traces a subject that has no stint from now on, whether or not there is a place.
   void Begin(Subject& subject);
   // Before the subject goes, or when its treatment has changed.
   void Stop(Subject& subject, const Moment& moment = {});
-  // For a snapshot. It is scanned if the time for that can be spared.
+  // It loses its probes, and is not traced all the time for a while.
+  void MakeBusy(Subject& subject);
+  // For a snapshot: closes the window, and starts the scans for which the time can be spared.
+  void StartScans(bool with_blocks);
+  // Waits for them as long as a snapshot may.
+  void AwaitScans();
   Process Describe(Subject& subject, bool with_blocks);
 
  private:
@@ -36,9 +45,12 @@ class Rationer {
   double WindowCost(const Subject& subject) const;
   std::optional<double> Limit(const Subject& subject) const;
   void Settle(Subject& subject, double elapsed);
-  void MakeBusy(Subject& subject);
+  void Postpone(Subject& subject);
+  void FitToResources();
   void Rotate(const std::vector<Subject*>& waiting);
   void OpenWindow();
+  void CloseWindow();
+  void EndScannedWindows();
 
   Stints& stints_;
   Subjects& subjects_;
@@ -52,6 +64,10 @@ class Rationer {
   std::vector<pid_t> starting_;   // The next comes last.
   Subject* window_ = nullptr;
   double recording_plan_ = 0;
+  std::vector<Subject*> scanned_windows_;
+
+  int affordable_ = INT_MAX;
+  double next_raise_ = 0;
 
   double machine_spent_ = 0;
   Allowance machine_;    // For all subjects' traps.

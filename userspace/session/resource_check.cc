@@ -19,32 +19,26 @@ absl::Status Refusal(const Heap& heap, const std::string& missing,
                       : "The nearest names are: " + nearest);
 }
 
-bool IsFound(Tracer& tracer, const Heap& heap, const TracedFunction& function) {
-  return std::ranges::any_of(tracer.files().all(), [&](const std::unique_ptr<ObjectFile>& file) {
-    return (heap.library.empty() || file->IsCalled(heap.library)) &&
-           tracer.planner().Plan(*file).functions.contains(function.name);
-  });
-}
-
 absl::Status CheckResource(Tracer& tracer, const Heap& heap) {
-  std::vector<ObjectFile*> files;
+  const auto missing = std::ranges::find_if(heap.functions, [&](const TracedFunction& function) {
+    return !tracer.planner().HasFound(heap, function);
+  });
+  if (missing == heap.functions.end()) return absl::OkStatus();
+  std::vector<const ObjectFile*> files;
   std::vector<std::string> file_names;
-  for (const std::unique_ptr<ObjectFile>& file : tracer.files().all()) {
-    if (heap.library.empty() || file->IsCalled(heap.library)) files.push_back(file.get());
+  for (const ObjectFile* file : tracer.files().All()) {
+    if (heap.library.empty() || file->IsCalled(heap.library)) files.push_back(file);
     file_names.push_back(std::filesystem::path(file->path()).filename());
   }
-  if (files.empty()) return Refusal(heap, heap.library, file_names);
+  if (files.empty() && !heap.library.empty()) return Refusal(heap, heap.library, file_names);
 
-  for (const TracedFunction& function : heap.functions) {
-    if (IsFound(tracer, heap, function)) continue;
-    std::vector<std::string> names;
-    for (const ObjectFile* file : files) {
-      const auto more = tracer.files().reader().ListFunctions(file->fd());
-      if (more.ok()) names.insert(names.end(), more->begin(), more->end());
-    }
-    return Refusal(heap, function.name, names);
+  std::vector<std::string> names;
+  for (const ObjectFile* file : files) {
+    if (!file->is_open()) continue;
+    const auto more = tracer.files().reader().ListFunctions(file->fd());
+    if (more.ok()) names.insert(names.end(), more->begin(), more->end());
   }
-  return absl::OkStatus();
+  return Refusal(heap, missing->name, names);
 }
 
 }  // namespace
@@ -54,7 +48,7 @@ bool LacksAnOpenFunction(Tracer& tracer, const std::string& heap_name) {
   const auto heap = std::ranges::find(heaps, heap_name, &Heap::name);
   if (heap == heaps.end() || heap->built_in) return false;
   return std::ranges::any_of(heap->functions, [&](const TracedFunction& function) {
-    return function.role == abi::kAllocate && !IsFound(tracer, *heap, function);
+    return function.role == abi::kAllocate && !tracer.planner().HasFound(*heap, function);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "session/session.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -10,6 +11,19 @@
 
 namespace mlbpf {
 namespace {
+
+// A file that one short program has needed is likely to be needed by the next.
+constexpr absl::Duration kFilesLinger = absl::Seconds(30);
+
+// How long a service waits for other threads. On a slow machine each is longer in proportion.
+constexpr absl::Duration kShortestSnapshotTimeout = absl::Milliseconds(300);
+constexpr absl::Duration kSnapshotTimeout = absl::Milliseconds(1500);
+constexpr absl::Duration kWholeSnapshotTimeout = absl::Seconds(10);  // A named or final one.
+constexpr absl::Duration kFindingTimeout = absl::Seconds(1);
+constexpr absl::Duration kFileTimeout = absl::Milliseconds(500);
+constexpr absl::Duration kScanTimeLimit = absl::Minutes(5);
+// What loading the BPF programs takes a server at most.
+constexpr double kUsualLoadSeconds = 0.5;
 
 std::vector<Process> InOrder(std::map<uint64_t, Process> processes) {
   std::vector<Process> list;
@@ -31,18 +45,33 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options,
                                                          std::shared_ptr<Namer> namer) {
   std::unique_ptr<Session> session(
       new Session(std::move(options), std::move(reader), std::move(namer)));
+  const double cpu_at_start = ThreadCpuSeconds();
   ASSIGN_OR_RETURN(session->tracer_, Tracer::Create(session->options_.capture, *session->reader_));
+  session->slowness_ = std::max((ThreadCpuSeconds() - cpu_at_start) / kUsualLoadSeconds, 1.0);
   session->instruments_.reset(
       new Instruments{session->options_, *session->namer_, *session->tracer_,
-                      StackBook(session->tracer_->files(), *session->namer_,
-                                session->options_.capture.sizes.stacks),
                       session->options_.scan ? LeakScanner::Create()
                                              : absl::CancelledError("no scan was asked for"),
                       [self = session.get()] { self->HandleEvents(); }});
+  Instruments& instruments = *session->instruments_;
+  session->releaser_.emplace(instruments.tracer, instruments.stacks, instruments.frame_namer);
+  if (session->options_.is_service) {
+    instruments.timeouts = {kSnapshotTimeout * session->slowness_,
+                            kFindingTimeout * session->slowness_,
+                            kScanTimeLimit * session->slowness_};
+  }
   if (session->options_.capture.traces_kernel) {
     ASSIGN_OR_RETURN(session->kernel_, KernelProcess::Start(session->options_.capture));
   }
   return session;
+}
+
+Session::~Session() {
+  if (options_.is_service) namer_->Cancel();
+}
+
+void Session::ReadFilesInBackground() {
+  tracer_->files().ReadInBackground(kFileTimeout * slowness_);
 }
 
 absl::StatusOr<ProbedProcess*> Session::Add(pid_t pid) {
@@ -184,13 +213,19 @@ void Session::HandleChanges(const std::function<void(const ProcessChange&)>& han
 void Session::Handle(const Event& event) {
   StackBook& stacks = instruments_->stacks;
   if (const auto* change = std::get_if<ProcessChange>(&event.what)) {
+    if (change->kind == ProcessChange::Kind::kExit && change->other == SIGTRAP) {
+      NoteFatalTrap(change->pid);
+    }
     return changes_.push_back(*change);
   }
-  // Such a stack is sent once for all processes.
+  const auto entry = by_program_.find(event.program);
+  // Such a stack is sent once for all processes, unless it passes through generated code.
   if (const auto* walked = std::get_if<WalkedStack>(&event.what)) {
+    const bool is_own = std::ranges::count(walked->stack.frames, kNoModule, &RawFrame::module) > 0;
+    if (is_own && entry == by_program_.end()) return;
+    if (is_own) entry->second->own_stacks.push_back(walked->id);
     return stacks.Add(walked->id, walked->stack);
   }
-  const auto entry = by_program_.find(event.program);
   if (entry == by_program_.end()) return;
   ProbedProcess& process = *entry->second->process;
   Program& program = *entry->second->program;
@@ -215,47 +250,109 @@ void Session::Handle(const Event& event) {
   }
 }
 
+void Session::NoteFatalTrap(pid_t pid) {
+  ProbedProcess* process = Find(pid);
+  if (const ObjectFile* file = process ? process->NoteFatalTrap() : nullptr) {
+    options_.on_warning(absl::StrCat("pid ", pid,
+                                     " died of SIGTRAP, perhaps in a copy of its code. ",
+                                     file->path(), " gets no more probes"));
+  }
+}
+
 void Session::Tend() {
   HandleEvents();
   for (const auto& [id, traced] : by_program_) {
     traced->process->RecoverCode();
     traced->program->Settle(MonotonicNanos());
+    traced->program->CollectLateScan();
   }
   tracer_->records().Forget(std::exchange(to_forget_, {}));
+  instruments_->frame_namer.Collect(absl::ZeroDuration());
+  const bool is_short = tracer_->shortages().Note(CheckSpareDescriptors());
+  ReleaseFiles(is_short || !shortages_.empty() ? absl::ZeroDuration() : kFilesLinger);
+  LogShortages();
 }
 
-Snapshot Session::TakeSnapshot(bool with_blocks) {
-  if (lister_) return Assemble(lister_(with_blocks));
-  std::map<uint64_t, Process> processes;
-  for (auto& [order, ended] : ended_) {
-    std::optional<std::vector<Block>> blocks = std::exchange(ended.blocks, std::nullopt);
-    processes.emplace(order, ended).first->second.freed_blocks.clear();
-    ended.blocks = std::move(blocks);
+void Session::LogShortages() {
+  const std::set<std::string> before = std::exchange(shortages_, tracer_->shortages().Current());
+  for (const std::string& cause : shortages_) {
+    if (!before.contains(cause)) {
+      options_.on_warning("mlbpf is short of resources, so findings may be missing: " + cause);
+    }
+  }
+  if (shortages_.empty() && !before.empty())
+    options_.on_warning("mlbpf has enough resources again");
+}
+
+void Session::ReleaseFiles(absl::Duration unused_for) {
+  // No event that is still to be handled may name a file that has been forgotten.
+  HandleEvents();
+  if (!held_back_.empty()) return;
+  std::set<ModuleId> in_use;
+  std::set<ModuleId> known;
+  for (const auto& [pid, traced] : traced_) traced.process->AddFilesTo(in_use, known);
+  if (shared_probes_ != nullptr) {
+    shared_probes_->RemoveFromReplacedFiles(in_use);
+    shared_probes_->AddFilesTo(in_use);
+  }
+  releaser_->CloseUnused(in_use, known, unused_for);
+  releaser_->ForgetClosed(known);
+}
+
+void Session::SetSnapshotTimeout(absl::Duration timeout) {
+  if (options_.is_service) instruments_->timeouts.snapshot = timeout * slowness_;
+}
+
+void Session::DescribeRunning(bool with_blocks, std::map<uint64_t, Process>& processes) {
+  if (options_.is_service) {
+    for (const auto& [id, traced] : by_program_) traced->program->StartScan(with_blocks);
+    instruments_->stacks.StartNaming();
+    for (const auto& [id, traced] : by_program_) traced->program->AwaitScan();
   }
   for (const auto& [id, traced] : by_program_) {
-    processes.emplace(traced->order, traced->program->Describe({}, with_blocks));
+    Program& program = *traced->program;
+    processes.emplace(traced->order, options_.is_service ? program.TakeScan(with_blocks)
+                                                         : program.Describe({}, with_blocks));
   }
-  return Assemble(InOrder(std::move(processes)));
+}
+
+Snapshot Session::TakeSnapshot(bool with_blocks, absl::Duration interval) {
+  SetSnapshotTimeout(with_blocks
+                         ? kWholeSnapshotTimeout
+                         : std::clamp(interval * 0.4, kShortestSnapshotTimeout, kSnapshotTimeout));
+  std::map<uint64_t, Process> processes;
+  if (!lister_) {
+    for (auto& [order, ended] : ended_) {
+      std::optional<std::vector<Block>> blocks = std::exchange(ended.blocks, std::nullopt);
+      processes.emplace(order, ended).first->second.freed_blocks.clear();
+      ended.blocks = std::move(blocks);
+    }
+    DescribeRunning(with_blocks, processes);
+  }
+  Snapshot snapshot = Assemble(lister_ ? lister_(with_blocks) : InOrder(std::move(processes)));
+  instruments_->has_new_loss = false;
+  ReleaseFiles(absl::ZeroDuration());
+  return snapshot;
 }
 
 Snapshot Session::Finish() {
+  SetSnapshotTimeout(kWholeSnapshotTimeout);
+  std::vector<Process> listed;
   if (lister_) {
-    std::vector<Process> listed = lister_(options_.keep_blocks);
-    by_program_.clear();
-    traced_.clear();
-    return Assemble(std::move(listed));
-  }
-  std::map<uint64_t, Process> processes = std::exchange(ended_, {});
-  HandleEvents();
-  for (const auto& [id, traced] : by_program_) {
-    traced->program->Settle(UINT64_MAX);
-    Process process = traced->program->Describe({}, options_.keep_blocks);
-    NoteTrouble(process, traced->program->Trouble());
-    processes.emplace(traced->order, std::move(process));
+    listed = lister_(options_.keep_blocks);
+  } else {
+    std::map<uint64_t, Process> processes = std::exchange(ended_, {});
+    HandleEvents();
+    for (const auto& [id, traced] : by_program_) traced->program->Settle(UINT64_MAX);
+    DescribeRunning(options_.keep_blocks, processes);
+    for (const auto& [id, traced] : by_program_) {
+      NoteTrouble(processes.at(traced->order), traced->program->Trouble());
+    }
+    listed = InOrder(std::move(processes));
   }
   by_program_.clear();
   traced_.clear();
-  return Assemble(InOrder(std::move(processes)));
+  return Assemble(std::move(listed));
 }
 
 Snapshot Session::Assemble(std::vector<Process> processes) {
@@ -265,8 +362,16 @@ Snapshot Session::Assemble(std::vector<Process> processes) {
   AddSurroundings(snapshot);
   if (kernel_) snapshot.processes.push_back(kernel_->Describe());
   growth_.Observe(snapshot);
-  instruments_->stacks.Name();
-  for (Process& process : snapshot.processes) options_.suppressions.Apply(process);
+  instruments_->stacks.Name(instruments_->timeouts.snapshot);
+  for (Process& process : snapshot.processes) {
+    // A rule may yet match a name that is missing.
+    for (Site& site : process.sites) {
+      site.uncertain |= !options_.suppressions.empty() && Losses(site).blocks > 0 &&
+                        instruments_->frame_namer.IsUnfinished(*site.stack);
+    }
+    instruments_->frame_namer.CopyUnfinishedStacks(process);
+    options_.suppressions.Apply(process);
+  }
   return snapshot;
 }
 

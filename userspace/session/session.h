@@ -16,6 +16,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/growth.h"
+#include "session/file_releaser.h"
 #include "session/kernel_process.h"
 #include "session/program.h"
 
@@ -29,11 +30,14 @@ class Session {
   static absl::StatusOr<std::unique_ptr<Session>> Create(SessionOptions options,
                                                          std::shared_ptr<ElfReader> reader,
                                                          std::shared_ptr<Namer> namer);
+  ~Session();
 
   Instruments& instruments() { return *instruments_; }
 
   absl::StatusOr<ProbedProcess*> Add(pid_t pid);
   ProbedProcess* Find(pid_t pid);
+  // Files that carry these stay open.
+  void UseSharedProbes(SharedProbes* probes) { shared_probes_ = probes; }
   // For a program that shared probes have been recording since it started.
   void Claim(SharedProbes& probes, const ProcessChange& start);
   ProcessKey NewKey(pid_t pid);
@@ -63,6 +67,12 @@ class Session {
   void HandleChanges(const std::function<void(const ProcessChange&)>& handle);
   // Call it about once a second.
   void Tend();
+  // Closes the files that no process has used for that long.
+  void ReleaseFiles(absl::Duration unused_for);
+  // From now on a process whose files are slow to read waits for its probes, and nothing else does.
+  void ReadFilesInBackground();
+  // Whether a scan that no snapshot waited for has found a new loss since the last call.
+  bool TakeNewLoss() { return std::exchange(instruments_->has_new_loss, false); }
 
   // From now on snapshots hold what `list` gives, and not the programs that are being traced.
   using ProcessLister = std::function<std::vector<Process>(bool with_blocks)>;
@@ -73,7 +83,9 @@ class Session {
   // From the next snapshot on.
   void SetSuppressions(Suppressions rules) { options_.suppressions = std::move(rules); }
 
-  Snapshot TakeSnapshot(bool with_blocks = false);
+  // A service keeps its wait for scans and names well within `interval`.
+  Snapshot TakeSnapshot(bool with_blocks = false,
+                        absl::Duration interval = absl::InfiniteDuration());
   // The final snapshot. The probes are off when it returns.
   Snapshot Finish();
 
@@ -82,7 +94,7 @@ class Session {
     std::unique_ptr<ProbedProcess> process;
     std::unique_ptr<Program> program;  // Null between two programs, and after the exit.
     uint64_t order = 0;
-    std::vector<StackId> own_stacks;  // Ids of copies and traces hold only for its program.
+    std::vector<StackId> own_stacks;  // Ids that hold only for its program.
   };
 
   Session(SessionOptions options, std::shared_ptr<ElfReader> reader, std::shared_ptr<Namer> namer)
@@ -90,15 +102,23 @@ class Session {
 
   Program& StartProgram(Traced& traced, ProcessKey key);
   void Handle(const Event& event);
+  void NoteFatalTrap(pid_t pid);
   void NoteTrouble(const Process& process, const absl::Status& trouble);
   void Keep(uint64_t order, Process ended);
+  void SetSnapshotTimeout(absl::Duration timeout);
+  void DescribeRunning(bool with_blocks, std::map<uint64_t, Process>& processes);
   Snapshot Assemble(std::vector<Process> processes);
+  void LogShortages();
 
   SessionOptions options_;
   const std::shared_ptr<ElfReader> reader_;
   const std::shared_ptr<Namer> namer_;
   std::unique_ptr<Tracer> tracer_;
   std::unique_ptr<Instruments> instruments_;
+  std::optional<FileReleaser> releaser_;
+  SharedProbes* shared_probes_ = nullptr;
+  double slowness_ = 1;  // How many times as long as on a server all work takes on this machine.
+  std::set<std::string> shortages_;
   std::unique_ptr<KernelProcess> kernel_;  // Only with --heap kernel.
   std::function<void(const RawWrite&)> on_write_;
 

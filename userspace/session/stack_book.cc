@@ -1,8 +1,16 @@
 #include "session/stack_book.h"
 
+#include <algorithm>
+
 namespace mlbpf {
 
 void StackBook::Add(StackId id, const RawStack& stack) {
+  // A probe that was preempted may send a stack after its process and its files have gone.
+  if (std::ranges::any_of(stack.frames, [&](const RawFrame& frame) {
+        return frame.module != kNoModule && !files_.Has(frame.module);
+      })) {
+    return;
+  }
   if (stacks_.size() >= limit_ && !stacks_.contains(std::pair(stack.frames, stack.truncated)))
     return;
   std::unique_ptr<KnownStack>& known = stacks_[std::pair(stack.frames, stack.truncated)];
@@ -12,7 +20,11 @@ void StackBook::Add(StackId id, const RawStack& stack) {
     known = std::make_unique<KnownStack>(
         KnownStack{stack.frames, std::make_shared<Stack>(std::move(whole))});
   }
-  by_id_.try_emplace(id, known.get());
+  known->ids += by_id_.try_emplace(id, known.get()).second;
+}
+
+void StackBook::Forget(StackId id) {
+  if (const auto entry = by_id_.extract(id)) has_unused_stacks_ |= --entry.mapped()->ids == 0;
 }
 
 StackBook::KnownFrame& StackBook::Intern(const RawFrame& frame) {
@@ -32,13 +44,14 @@ StackRef StackBook::Get(StackId id) {
   if (entry == by_id_.end()) return missing_;
   KnownStack& known = *entry->second;
   if (std::exchange(known.given_out, true)) return known.stack;
-  for (const RawFrame& raw : known.frames) {
-    KnownFrame& frame = frames_.at(raw);
-    if (!std::exchange(frame.given_out, true) && raw.module != kNoModule) {
-      unnamed_[raw.module].push_back(frame.frame.get());
-    }
-  }
+  for (const RawFrame& raw : known.frames) WantName(raw, frames_.at(raw));
   return known.stack;
+}
+
+void StackBook::WantName(const RawFrame& raw, KnownFrame& frame) {
+  if (!std::exchange(frame.given_out, true) && raw.module != kNoModule) {
+    unnamed_[raw.module].push_back(frame.frame);
+  }
 }
 
 RawFrame StackBook::Caller(StackId id) const {
@@ -52,18 +65,50 @@ std::vector<RawFrame> StackBook::Frames(StackId id) const {
   return entry == by_id_.end() ? std::vector<RawFrame>() : entry->second->frames;
 }
 
-void StackBook::Name() {
-  for (const auto& [module, frames] : std::exchange(unnamed_, {})) {
+void StackBook::StartNaming() {
+  for (auto& [module, frames] : std::exchange(unnamed_, {})) {
     const ObjectFile& file = files_.Get(module);
-    if (file.Changed()) continue;
-    // A return address may already belong to the line or function after the call.
-    std::vector<uint64_t> calls;
-    for (const Frame* frame : frames) calls.push_back(frame->offset - 1);
-    absl::StatusOr<std::vector<std::vector<Location>>> names =
-        namer_.NameCode({file.fd(), file.root_fd(), file.path()}, calls);
-    if (!names.ok()) continue;
-    for (size_t i = 0; i < frames.size(); ++i) frames[i]->locations = std::move((*names)[i]);
+    if (!file.Changed()) namer_.Start(file, std::move(frames));
   }
+}
+
+void StackBook::Name(absl::Duration timeout) {
+  StartNaming();
+  namer_.Collect(timeout);
+}
+
+void StackBook::StartNamingAllIn(const std::set<ModuleId>& modules) {
+  for (auto& [raw, frame] : frames_) {
+    if (modules.contains(raw.module)) WantName(raw, frame);
+  }
+  StartNaming();
+}
+
+// The kernel sends a walked stack only once. So a module's stacks go all together, when its id
+// goes.
+std::set<ModuleId> StackBook::DropUnused(std::set<ModuleId> unused) {
+  if (unused.empty() && !has_unused_stacks_) return unused;
+  const auto is_held = [](const KnownStack& known) { return known.stack.use_count() > 1; };
+  has_unused_stacks_ = false;
+  for (const auto& [key, known] : stacks_) {
+    if (!is_held(*known)) continue;
+    has_unused_stacks_ |= known->ids == 0;
+    for (const RawFrame& frame : known->frames) unused.erase(frame.module);
+  }
+  const auto is_unused = [&](const RawFrame& frame) { return unused.contains(frame.module); };
+  const auto goes = [&](const KnownStack& known) {
+    return !is_held(known) && (known.ids == 0 || std::ranges::any_of(known.frames, is_unused));
+  };
+  absl::erase_if(by_id_, [&](const auto& entry) { return goes(*entry.second); });
+  absl::erase_if(stacks_, [&](const auto& entry) { return goes(*entry.second); });
+  absl::erase_if(frames_, [&](const auto& entry) {
+    return is_unused(entry.first) || entry.second.frame.use_count() == 1;
+  });
+  for (const ModuleId module : unused) {
+    modules_.erase(module);
+    unnamed_.erase(module);
+  }
+  return unused;
 }
 
 }  // namespace mlbpf

@@ -4,34 +4,42 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "capture/events.h"
-#include "capture/object_file.h"
-#include "model/namer.h"
-#include "model/stack.h"
+#include "capture/file_catalog.h"
+#include "session/frame_namer.h"
 
 namespace mlbpf {
 
 class StackBook {
  public:
   // Past `limit` stacks, a new one is as one whose frames never arrived.
-  StackBook(FileCatalog& files, Namer& namer, size_t limit)
+  StackBook(FileCatalog& files, FrameNamer& namer, size_t limit)
       : files_(files), namer_(namer), limit_(limit) {}
 
   void Add(StackId id, const RawStack& stack);
   // For an id that can no longer occur.
-  void Forget(StackId id) { by_id_.erase(id); }
+  void Forget(StackId id);
   // Empty and marked as cut if its frames never arrived. Its frames have no names before Name().
   StackRef Get(StackId id);
   // Where the traced function was called from.
   RawFrame Caller(StackId id) const;
   std::vector<RawFrame> Frames(StackId id) const;
 
-  // Names the frames of all stacks that Get has given out. A frame never changes after that.
-  void Name();
+  // Starts naming the frames of all stacks that Get has given out.
+  void StartNaming();
+  // The same, and waits as FrameNamer::Collect does. A frame never changes once it is named.
+  void Name(absl::Duration timeout = absl::InfiniteDuration());
+  // For files that are about to be closed, while their stacks may still be asked for.
+  void StartNamingAllIn(const std::set<ModuleId>& modules);
+
+  // Drops what can no longer occur and is not held elsewhere. No process can make another stack in
+  // the `unused` modules. The result is those of them that no stack passes through any more.
+  std::set<ModuleId> DropUnused(std::set<ModuleId> unused);
 
  private:
   struct KnownFrame {
@@ -42,18 +50,21 @@ class StackBook {
     std::vector<RawFrame> frames;
     StackRef stack;
     bool given_out = false;
+    int ids = 0;
   };
 
   KnownFrame& Intern(const RawFrame& frame);
+  void WantName(const RawFrame& raw, KnownFrame& frame);
 
   FileCatalog& files_;
-  Namer& namer_;
+  FrameNamer& namer_;
   const size_t limit_;
   std::map<ModuleId, std::shared_ptr<const Module>> modules_;
   absl::flat_hash_map<RawFrame, KnownFrame> frames_;
   absl::flat_hash_map<std::pair<std::vector<RawFrame>, bool>, std::unique_ptr<KnownStack>> stacks_;
   absl::flat_hash_map<StackId, KnownStack*> by_id_;
-  std::map<ModuleId, std::vector<Frame*>> unnamed_;
+  std::map<ModuleId, std::vector<std::shared_ptr<Frame>>> unnamed_;
+  bool has_unused_stacks_ = false;
   const StackRef missing_ = std::make_shared<Stack>(Stack{.truncated = true});
 };
 

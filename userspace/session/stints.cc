@@ -17,13 +17,14 @@ void Stints::Begin(Subject& subject, bool is_window, std::optional<double> secon
   subject.last_probed = MonotonicSeconds();
   const absl::StatusOr<ProbedProcess*> added = session_.Add(pid);
   if (!added.ok()) {
-    subject.untraceable = std::string(added.status().message());
+    shortages().Note(subject.untraceable = added.status());
     return;
   }
   ProbedProcess& process = **added;
   Program& program = session_.BeginProgram(pid, false, subject.known.key);
   subject.stint = {.process = &process, .program = &program, .is_window = is_window};
   ++count_;
+  process.SetProgramStart(subject.program_start);
   if (is_window) process.ExpectWindow();
   if (seconds) program.WantCertainty();
   Allow(subject, seconds);
@@ -33,13 +34,23 @@ void Stints::Begin(Subject& subject, bool is_window, std::optional<double> secon
     process.Discover(/*held=*/false);
   }
   subject.stint->began = MonotonicSeconds();
-  subject.has_breakpoints = false;
   // The allocator may be still to come through the loader, or the limit may have passed already.
-  const bool hopeful =
-      process.ProgramIsOver() || (process.HasProbes() && process.sight().failures.empty());
-  const absl::Status trouble = hopeful ? absl::OkStatus() : program.Trouble();
-  subject.untraceable = std::string(trouble.message());
-  if (!trouble.ok()) End(subject);
+  const Sight& sight = process.sight();
+  const bool is_hopeful =
+      process.ProgramIsOver() ||
+      ((process.HasProbes() || !sight.waiting.empty()) && sight.failures.empty());
+  subject.untraceable = is_hopeful ? absl::OkStatus() : program.Trouble();
+  if (sight.lacked_resources) {
+    subject.untraceable = absl::ResourceExhaustedError(program.Trouble().message());
+  }
+  if (const absl::Status spare = CheckSpareDescriptors(); shortages().Note(spare)) {
+    subject.untraceable = spare;
+  }
+  if (subject.untraceable.ok()) return;
+  End(subject);
+  if (!absl::IsResourceExhausted(subject.untraceable)) return;
+  Release(subject);
+  session_.ReleaseFiles(absl::ZeroDuration());
 }
 
 void Stints::Allow(Subject& subject, std::optional<double> seconds) {
@@ -65,21 +76,22 @@ void Stints::Charge(Subject& subject, double seconds) {
   spent_ += seconds;
 }
 
+void Stints::ScanWindow(Subject& subject) {
+  Stint& stint = *subject.stint;
+  stint.process->StopRecording();
+  Account(subject);
+  stint.recording_cost = stint.cost;
+  stint.recorded_seconds = MonotonicSeconds() - stint.began;
+  if (!stint.process->ProgramIsOver()) stint.program->StartScan(false, Scanning::kThenDetach);
+}
+
 void Stints::End(Subject& subject, const Moment& moment) {
   Stint& stint = *subject.stint;
-  const bool scan =
-      stint.is_window && moment.state == Moment::State::kRunning && !stint.process->ProgramIsOver();
-  if (scan) {
-    stint.process->StopRecording();
-  } else {
-    stint.process->Detach();
-  }
-  Account(subject);
-  const double recording_cost = stint.cost;
-  const double recorded = MonotonicSeconds() - stint.began;
-  Process sample = stint.program->Describe(moment, /*with_blocks=*/false,
-                                           scan ? Scanning::kThenDetach : Scanning::kNotNow);
+  Program& program = *stint.program;
   stint.process->Detach();
+  const bool was_scanned = stint.is_window && program.HasScan() && !program.IsScanning();
+  Process sample = was_scanned ? program.TakeScan(/*with_blocks=*/false)
+                               : program.Describe(moment, /*with_blocks=*/false, Scanning::kNotNow);
   session_.AbandonProgram(subject.pid());
   stint.program = nullptr;
   stint.description.reset();
@@ -90,12 +102,13 @@ void Stints::End(Subject& subject, const Moment& moment) {
   Account(subject);
 
   for (Site& site : sample.sites) site.estimated = true;
-  if (stint.is_window) {
-    ++subject.known.overhead.windows;
+  subject.known.overhead.windows += stint.is_window;
+  if (stint.recorded_seconds > 0) {
     // Without probes the same calls would have taken only the time that the traps left over.
-    EstimateRates(subject, std::max(recorded - recording_cost, recorded / 20), sample);
+    const double recorded = stint.recorded_seconds;
+    EstimateRates(subject, std::max(recorded - stint.recording_cost, recorded / 20), sample);
     subject.scan_cost_per_byte =
-        (stint.cost - recording_cost) / std::max<int64_t>(subject.peak.anon_bytes, 1);
+        (stint.cost - stint.recording_cost) / std::max<int64_t>(subject.peak.anon_bytes, 1);
   }
   const bool found = CarryFindings(subject.past.value_or(Process()), sample);
   news_ |= found && stint.is_window;
@@ -122,16 +135,34 @@ void Stints::Release(Subject& subject) {
   session_.Remove(subject.pid());
 }
 
-Process Stints::Describe(Subject& subject, bool with_blocks, Scanning scanning) {
+void Stints::StartScan(Subject& subject, bool with_blocks) {
   Stint& stint = *subject.stint;
   const uint64_t cpu_ns = ReadCpuTime(subject.pid()).value_or(0);
-  const bool is_current = stint.description && stint.described_cpu_ns == cpu_ns &&
-                          (stint.description->scanned || scanning == Scanning::kNotNow);
-  Process process = is_current && !with_blocks ? *stint.description
-                                               : stint.program->Describe({}, with_blocks, scanning);
-  if (!with_blocks) {
+  stint.program->CollectLateScan();
+  if (stint.program->HasScan() || (!with_blocks && stint.scanned_cpu_ns == cpu_ns)) return;
+  stint.scanned_cpu_ns = cpu_ns;
+  stint.scan_began = MonotonicSeconds();
+  stint.program->StartScan(with_blocks);
+}
+
+Process Stints::Describe(Subject& subject, bool with_blocks) {
+  Stint& stint = *subject.stint;
+  Program& program = *stint.program;
+  const uint64_t cpu_ns =
+      program.HasScan() ? stint.scanned_cpu_ns.value_or(0) : ReadCpuTime(subject.pid()).value_or(0);
+  const bool is_current =
+      stint.description && stint.described_cpu_ns == cpu_ns && !program.HasScan() && !with_blocks;
+  Process process = is_current ? *stint.description : program.TakeScan(with_blocks);
+  if (!process.scanned && !program.HasScan()) stint.scanned_cpu_ns.reset();
+  // A scan that is under way, or probes that have yet to go on, change it while the process sleeps.
+  if (program.HasScan() || !stint.process->sight().waiting.empty()) {
+    stint.description.reset();
+  } else if (!is_current) {
+    auto blocks = std::exchange(process.blocks, std::nullopt);
     stint.description = process;
+    stint.description->freed_blocks.clear();
     stint.described_cpu_ns = cpu_ns;
+    process.blocks = std::move(blocks);
   }
   if (subject.past) CarryFindings(*subject.past, process);
   return process;

@@ -26,13 +26,19 @@ class Stints {
   void Account(Subject& subject);
   void Charge(Subject& subject, double seconds);
 
-  // A window is scanned first, unless it has lost its probes.
+  // A window stops recording, and is scanned on another thread.
+  void ScanWindow(Subject& subject);
+  // Keeps what a window's scan has found, if that has ended.
   void End(Subject& subject, const Moment& moment = {});
   // Lets go of a stint that has ended.
   void Release(Subject& subject);
 
-  // With what earlier stints proved. The subject must be probed.
-  Process Describe(Subject& subject, bool with_blocks, Scanning scanning);
+  // These two need a subject that is probed. No scan is started if it has not run since the last.
+  void StartScan(Subject& subject, bool with_blocks);
+  // With what earlier stints proved.
+  Process Describe(Subject& subject, bool with_blocks);
+
+  Shortages& shortages() { return session_.instruments().tracer.shortages(); }
 
  private:
   double SecondsPerTrap() const;

@@ -28,7 +28,11 @@ struct Stint {
   double ended = 0;
   Traps counted;
   double cost = 0;
-  double next_scan = 0;
+  double scan_began = 0;
+  std::optional<uint64_t> scanned_cpu_ns;  // The process's, when its last good scan began.
+  // Of a window that is being scanned.
+  double recorded_seconds = 0;
+  double recording_cost = 0;
   int64_t blocks = 0;
   // What it showed last. That holds for as long as the process does not run.
   std::optional<Process> description;
@@ -43,7 +47,7 @@ struct Subject {
   uint64_t serial = 0;
   Treatment treatment = Treatment::kBudgeted;
   bool treated_by_hand = false;
-  bool has_breakpoints = false;  // From the parent that forked it.
+  double program_start = 0;  // Where that is known to be later than the start of the process.
 
   uint64_t cpu_ns = 0;
   uint64_t figures_cpu_ns = 0;
@@ -55,12 +59,13 @@ struct Subject {
   bool has_earned = false;
   std::optional<Stint> stint;
   double last_probed = 0;
-  std::string untraceable;  // Why the last stint saw nothing.
+  absl::Status untraceable;  // Why the last stint saw nothing.
   // It is too busy, or untraceable, to be traced all the time before then.
   double next_try = 0;
   double try_pause = 0;
 
   bool busy = false;
+  bool slows_children = false;  // That is why it is busy.
   Footprint peak_at_window;
   double last_window = 0;
   double scan_cost_per_byte = 0;  // Of the traps during its last window's scan.

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <set>
+#include <string>
 
 #include "session/capture_loop.h"
 #include "session/policy.h"
@@ -9,7 +11,7 @@
 namespace mlbpf {
 
 struct WatchStatus {
-  bool exact = false;  // Then only the counts are set.
+  bool exact = false;  // Then only the counts and the shortages are set.
   double budget = 0;
   double trap_seconds = 0;
   double stepped_trap_seconds = 0;
@@ -18,12 +20,15 @@ struct WatchStatus {
   int traced = 0;
   int sampled = 0;
   int counters = 0;
+  std::set<std::string> shortages;  // What mlbpf has run out of.
 };
 
 class Watch : public Driver {
  public:
   // Within the policy's budget, unless the session probes files for everyone.
-  static absl::StatusOr<std::unique_ptr<Watch>> Start(Session& session, Policy policy);
+  // The processes that were removed are kept in a file named after `output`, unless that is empty.
+  static absl::StatusOr<std::unique_ptr<Watch>> Start(Session& session, Policy policy,
+                                                      const std::string& output);
 
   virtual void SetPolicy(Policy policy) = 0;
   // Pins a process to exact tracing, or leaves it to counters, whatever the rules say.

@@ -26,7 +26,7 @@ bool WatchedSite::IsInFunction(const RawFrame& frame) {
   const ObjectFile& file = tracer_.files().Get(frame.module);
   const std::string name = std::filesystem::path(file.path()).filename();
   if (wanted == absl::StrCat(name, "+", FormatAddress(frame.offset))) return true;
-  const auto names = namer_.NameCode({file.fd(), file.root_fd(), file.path()}, {frame.offset - 1});
+  const auto names = namer_.NameCode(file.module().Borrow(), {frame.offset - 1});
   return names.ok() && std::ranges::any_of(names->front(), [&](const Location& location) {
            return location.function == wanted || location.function.starts_with(wanted + "(");
          });

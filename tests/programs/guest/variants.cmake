@@ -6,3 +6,5 @@ foreach(number 1 2)
     COMMAND ${CMAKE_OBJCOPY} --only-keep-debug ${file} ${file}.debug
     COMMAND ${CMAKE_OBJCOPY} --strip-all --add-gnu-debuglink=${file}.debug ${file})
 endforeach()
+test_program(guest/libfirst_version guest/libversion.cc FLAGS -static-libstdc++)
+test_program(guest/libsecond_version guest/libversion.cc FLAGS -static-libstdc++ -DSECOND)

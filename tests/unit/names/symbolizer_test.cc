@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <random>
@@ -83,6 +84,21 @@ TEST_F(SymbolizerTest, ReplacesAChildThatAnotherHasReaped) {
 TEST_F(SymbolizerTest, OutlivesTheThreadThatFirstUsedIt) {
   std::thread([&] { EXPECT_EQ(NameMalloc(symbolizer_), kMalloc); }).join();
   EXPECT_EQ(NameMalloc(symbolizer_), kMalloc);
+}
+
+TEST_F(SymbolizerTest, AnswersBesideACallThatHangsUntilThatIsCancelled) {
+  ASSERT_TRUE(symbolizer_.ReadImports(libc_.fd).ok());
+  kill(symbolizer_.child_pid(), SIGSTOP);
+  // Whichever comes first gets the child that is stopped.
+  std::atomic<int> answered = 0;
+  const auto ask = [&] { answered += symbolizer_.ReadImports(libc_.fd).ok(); };
+  std::thread first(ask);
+  std::thread second(ask);
+  test::Await("an answer", [&] { return answered > 0; });
+  symbolizer_.Cancel();
+  first.join();
+  second.join();
+  EXPECT_EQ(answered, 1);
 }
 
 TEST_F(SymbolizerTest, GivesUpOnAChildThatHangs) {

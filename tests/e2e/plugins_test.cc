@@ -1,0 +1,86 @@
+// A file's probes come off when it is unmapped, so that the file can be overwritten.
+#include "tests/support/plugins.h"
+
+#include <algorithm>
+
+#include "gmock/gmock.h"
+#include "proc/process_dir.h"
+#include "tests/support/pid_namespace.h"
+#include "tests/support/watched.h"
+
+namespace mlbpf::test::plugins_test {
+namespace {
+
+// As the kernel lists them: a link is a descriptor.
+int CountLinks(pid_t tracer) {
+  const ProcessDir process(tracer);
+  return std::ranges::count_if(process.List("fd").value(), [&](int fd) {
+    return process.ReadLink("fd/" + std::to_string(fd)).value_or("").ends_with("link");
+  });
+}
+
+class OverwrittenPlugin : public testing::Test {
+ protected:
+  TempDir directory_;
+  const std::string file_ = directory_ / "live.so";
+};
+
+TEST_F(OverwrittenPlugin, GivesItsOwnResultsUnderRun) {
+  const Command host = ReloadsPlugin("quick", file_);
+  const Report report = Trace({}, host);
+  EXPECT_EQ(report.out, Execute(host).out);
+  EXPECT_EQ(report.process()["coverage"], "exact");
+  // Each load of the C++ runtime makes a pool for exceptions, which its unloading loses.
+  EXPECT_THAT(report.err, testing::HasSubstr("exact: 4 problems"));
+  EXPECT_EQ(report.process()["errors"].size(), 0);
+}
+
+TEST_F(OverwrittenPlugin, HasProbesOnlyWhileItIsLoaded) {
+  Child mlbpf(Command{Mlbpf(), "run", "--error-exitcode", "0", "--"} +
+              ReloadsPlugin("step", file_));
+  mlbpf.AwaitStep();
+  const int without = CountLinks(mlbpf.pid());
+  for (int version = 0; version < 4; ++version) {
+    mlbpf.Step();
+    mlbpf.AwaitStep();
+    EXPECT_GT(CountLinks(mlbpf.pid()), without);
+    mlbpf.Step();
+    mlbpf.AwaitStep();
+    EXPECT_EQ(CountLinks(mlbpf.pid()), without);
+  }
+  EXPECT_EQ(mlbpf.Wait().status, 0);
+}
+
+TEST_F(OverwrittenPlugin, WithAResourceLosesItsProbesUnderAttach) {
+  const std::string untraced = Execute(ReloadsPlugin("step", file_)).out;
+  Child host(ReloadsPlugin("step", file_));
+  host.AwaitStep();
+  host.Step();
+  host.AwaitStep();
+  Attachment attachment(host, {"--resource", "sums:open=calculate,close=__cxa_free_exception"});
+  const int loaded = CountLinks(attachment.mlbpf().pid());
+  host.Step();
+  host.AwaitStep();
+  Await("its links to go", [&] { return CountLinks(attachment.mlbpf().pid()) < loaded; });
+  host.Step();
+  host.AwaitStep();
+  Await("the new version's links", [&] { return CountLinks(attachment.mlbpf().pid()) == loaded; });
+  host.Step();
+  host.AwaitStep();
+  const Report report = attachment.Stop();
+  EXPECT_EQ(host.Wait().out, untraced);
+  EXPECT_EQ(SitesIn(report.process(), "main", "sums").size(), 1) << report.out;
+}
+
+TEST_F(OverwrittenPlugin, GivesItsOwnResultsUnderTheService) {
+  if (!InOwnPidNamespace()) return;
+  const std::string untraced = Execute(ReloadsPlugin("step", file_)).out;
+  Child host(ReloadsPlugin("step", file_));
+  host.AwaitStep();
+  Watched watched;
+  watched.Until(host.pid(), "since-attach");
+  ExpectRightResultsWhileStepping(host, untraced, [&] { watched.service().CatchUp(); });
+}
+
+}  // namespace
+}  // namespace mlbpf::test::plugins_test

@@ -1,0 +1,35 @@
+// Says when probes may go on an executable's own code, in a process that mlbpf does not hold.
+//
+// Some programs copy their code to huge pages soon after they start. The kernel knows nothing of a
+// breakpoint in the copy, so the first thread to reach one dies of SIGTRAP.
+#pragma once
+
+#include <set>
+
+#include "capture/object_file.h"
+
+namespace mlbpf {
+
+class ExecutableGuard {
+ public:
+  // A program's own code is left alone until it has run for this long.
+  double delay_seconds() const { return delay_seconds_; }
+  void set_delay_seconds(double seconds) { delay_seconds_ = seconds; }
+
+  void NoteMoved(const ObjectFile& executable) { moved_.insert(executable.identity()); }
+  // Whether any process of this file has been seen to move its code.
+  bool HasMoved(const ObjectFile& executable) const {
+    return moved_.contains(executable.identity());
+  }
+  // Looks at all processes that run this file now.
+  void LookForMoves(const ObjectFile& executable);
+
+ private:
+  double delay_seconds_ = 1;
+  std::set<FileIdentity> moved_;
+};
+
+// Whether the mapping has taken the place of some of `code`, where the kernel put the executable.
+bool IsCopyOfCode(const Mapping& mapping, const ObjectFile& executable, AddressRange code);
+
+}  // namespace mlbpf

@@ -1,0 +1,35 @@
+#include "proc/process_stat.h"
+
+#include <unistd.h>
+
+#include <ctime>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/time.h"
+
+namespace mlbpf {
+
+double ProcessStat::AgeSeconds() const {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return absl::ToDoubleSeconds(absl::DurationFromTimespec(now)) -
+         static_cast<double>(start_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+absl::StatusOr<ProcessStat> ReadProcessStat(const ProcessDir& process) {
+  ASSIGN_OR_RETURN(const std::string text, process.Read("stat"));
+  // The second field is the command, which may hold spaces and brackets.
+  const std::vector<std::string> fields = absl::StrSplit(text.substr(text.rfind(')') + 1), ' ');
+  const auto read = [&](size_t number_in_manual, uint64_t* value) {
+    return number_in_manual - 2 < fields.size() &&
+           absl::SimpleAtoi(fields[number_in_manual - 2], value);
+  };
+  ProcessStat stat;
+  if (read(22, &stat.start_ticks) && read(26, &stat.code.start) && read(27, &stat.code.end)) {
+    return stat;
+  }
+  return absl::DataLossError("unexpected text in " + process.Path("stat"));
+}
+
+}  // namespace mlbpf
