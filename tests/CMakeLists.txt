@@ -111,7 +111,7 @@ function(guest_test system linux)
   set_tests_properties(Guest.${system}-${linux} PROPERTIES
     LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest PROCESSORS 2 COST 1000)
 endfunction()
-guest_test(debian 6.1 Package InstalledUnit Running Attaching Plugins Swap Kernel reboot Rebooted Removal)
+guest_test(debian 6.1 Package InstalledUnit Running Attaching Plugins UnderSudo Swap Kernel reboot Rebooted Removal)
 guest_test(debian 6.12 Package Running Exact Kernel reboot Rebooted Removal)
 guest_test(busybox 6.1 InitScript TwoProcessors Exact reboot Rebooted)
 

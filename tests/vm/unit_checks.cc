@@ -125,7 +125,8 @@ TEST_F(InstalledUnit, LosesNoSnapshotToAnOpenQuery) {
   EXPECT_EQ(query.Wait().status, 0);
   const std::string log = Execute({"journalctl", "-b", "-u", "mlbpf"}).out;
   EXPECT_THAT(log, ::testing::Not(::testing::HasSubstr("not saved")));
-  EXPECT_THAT(log, ::testing::HasSubstr("Stopped. No probe is left."));
+  EXPECT_THAT(RunTool({"systemctl", "show", "-pResult", "mlbpf"}),
+              ::testing::ElementsAre("Result=success"));
 }
 
 TEST_F(InstalledUnit, StopsForGoodWhereBpfIsUnavailable) {
