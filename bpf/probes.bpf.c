@@ -366,6 +366,11 @@ int on_probe(__u64* context) {
   if (thread->allocating.sp) {
     call->inside_allocator = is_within(thread, &thread->allocating, true);
     if (takes_over(hit, &thread->allocating)) return 0;
+#ifdef ABI_MIPS
+    // That kernel keeps each return that a siglongjmp has skipped, and with 64 of them sets no
+    // more.
+    if (!call->inside_allocator && thread->armed) lose_track(hit.process, kMallocHeapId);
+#endif
     if (!call->inside_allocator) thread->allocating.sp = 0;
     if (call->inside_allocator && probe->heap == kMallocHeapId) return 0;
   }

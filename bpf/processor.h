@@ -24,15 +24,3 @@ static __always_inline __u64 saved_register(const void* context, int index) {
 #define REPEAT(count, step, context) bpf_loop(count, step, context, 0)
 #define LONG_OR_SHORT(with_callbacks, without) (with_callbacks)
 #endif
-
-#ifdef ABI_X86
-// Whether a conditional jump would be taken.
-static __always_inline bool meets_condition(__u64 flags, __u64 condition) {
-  if (condition == kAlways) return true;
-  const __u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
-  const __u64 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
-  const __u64 met = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
-                    parity << 5 | less << 6 | (less | zero) << 7;
-  return (met >> (condition >> 1 & 7) ^ condition) & 1;
-}
-#endif

@@ -22,9 +22,10 @@ enum {
 #endif
   kDeepestAllocator = 65536,  // No allocator uses more of the stack.
   kDeepestAllocatorFrames = 64,
+  kSameStackBytes = 256,  // A call that is less than this above another is on the same stack.
 };
 
-enum CallKind { kAllocating, kOuterNew, kOuterRelease };
+enum CallKind { kAllocating, kOuterNew, kOuterRelease, kClosing };
 enum Ancestry { kCannotTell, kIsCaller, kIsInterrupted, kIsOver };
 
 SEC("raw_tp/signal_deliver")
@@ -35,10 +36,12 @@ int on_signal(void* context) {
   return 0;
 }
 
+// A Closing passes through thread->call, which is free when a probe begins.
 static __always_inline struct Call* call_of_kind(struct Thread* thread, __u64 kind) {
-  return kind == kAllocating ? &thread->allocating
-         : kind == kOuterNew ? &thread->outer_new
-                             : &thread->outer_release;
+  return kind == kClosing      ? &thread->call
+         : kind == kAllocating ? &thread->allocating
+         : kind == kOuterNew   ? &thread->outer_new
+                               : &thread->outer_release;
 }
 
 static __always_inline struct CallKey slot_key(const struct Thread* thread, __u64 slot) {
@@ -85,21 +88,40 @@ __noinline int suspend_call(struct Thread* thread, struct Process* process, __u6
   return 0;
 }
 
-static __always_inline void suspend_calls(struct Thread* thread, struct Process* process) {
+__noinline int suspend_calls(struct Thread* thread, struct Process* process) {
+  if (!thread) return 0;
   thread->signalled = false;
-  ++thread->signals;
   if (thread->just_recorded && !thread->first_claim.stack)
     thread->contested = thread->just_recorded;
   suspend_call(thread, process, kAllocating);
   suspend_call(thread, process, kOuterNew);
   suspend_call(thread, process, kOuterRelease);
+#pragma nounroll
+  for (__u64 index = 0; index < 2 * kClosingSlots; ++index) {
+    struct Closing* closing = &thread->closing[index / 2][index % 2];
+    struct Call* call = &thread->call;
+    call->sp = closing->sp;
+    call->return_address = closing->return_address;
+    call->address = closing->handle;
+    call->probe_index = closing->probe_index;
+    call->probe.heap = closing->heap;
+    suspend_call(thread, process, kClosing);
+    closing->sp = 0;
+  }
+  return 0;
 }
 
 __noinline int resume_call(struct Thread* thread, __u64 slot) {
   if (!thread) return 0;
   const struct CallKey key = slot_key(thread, slot);
   const struct Call* kept = bpf_map_lookup_elem(&open_calls, &key);
-  if (kept) *call_of_kind(thread, slot / kSlotsPerKind) = *kept;
+  const __u64 kind = slot / kSlotsPerKind;
+  if (kept && kind == kClosing) {
+    thread->closing[kept->probe.heap % kClosingSlots][0] = (struct Closing){
+        kept->sp, kept->return_address, kept->address, kept->probe_index, kept->probe.heap};
+  } else if (kept) {
+    *call_of_kind(thread, kind) = *kept;
+  }
   free_slot(thread, slot);
   return 0;
 }
@@ -152,10 +174,11 @@ __noinline int review_slot(struct Thread* thread, struct Process* process, __u64
   if (!thread || !process) return 0;
   const __u64 sp = suspended_sp(thread, slot);
   const __s64 depth = sp - thread->call.sp;
-  // Only an allocation makes calls from so deep down that a signal frame would fit in between.
   const bool is_allocation = slot < kSlotsPerKind;
+  const bool is_close = slot >= kClosing * kSlotsPerKind;
+  // Only these make calls from so deep down that a signal frame would fit in between.
   if (!sp || depth <= -kSameStackBytes ||
-      depth >= (is_allocation ? kDeepestAllocator : kSignalFrameBytes)) {
+      depth >= (is_allocation || is_close ? kDeepestAllocator : kSignalFrameBytes)) {
     return 0;
   }
   const struct CallKey key = slot_key(thread, slot);
@@ -165,6 +188,10 @@ __noinline int review_slot(struct Thread* thread, struct Process* process, __u64
   if (!kept || !is_within(thread, kept, is_allocation)) {
     // Except on x86, a function that is interrupted may have its return address in a register.
     if (is_near || kPushedWords) ancestry = kIsOver;
+  } else if (is_close) {
+    const struct Call* call = &thread->call;
+    if (call->address == kept->address && call->probe.heap == kept->probe.heap)
+      ancestry = kIsCaller;
   } else {
     if (is_allocation && depth > 0) ancestry = find_ancestry(thread, process, sp);
     if (ancestry == kCannotTell && is_near) ancestry = kIsCaller;

@@ -48,14 +48,12 @@ struct Walk {
 // A call of a resource's close function, which may pass its handle on to another.
 struct Closing {
   __u64 sp, return_address, handle;
-  __u32 probe_index;
-  __u16 heap;
-  __u16 signals;  // The thread's count when the call began.
+  __u32 probe_index, heap;
 };
 enum { kClosingSlots = 4 };
 
 // Calls that a signal handler may have interrupted. See signals.h.
-enum { kKindsOfCall = 3, kSlotsPerKind = 6, kSuspendedSlots = kKindsOfCall * kSlotsPerKind };
+enum { kKindsOfCall = 4, kSlotsPerKind = 5, kSuspendedSlots = kKindsOfCall * kSlotsPerKind };
 struct Suspended {
   __u32 used;  // A bit for each slot.
   __u32 turn;  // Chooses the slot to take when all of a kind are used.
@@ -79,8 +77,7 @@ struct Thread {
   struct Walk walk;
   __u32 zeroed;  // Of the return site that is being handled.
 
-  __u16 signalled;  // It has been given a signal since its last probe.
-  __u16 signals;    // How often that was so.
+  __u32 signalled;  // It has been given a signal since its last probe.
   struct Suspended suspended;
   // A block is recorded a moment before the allocator has taken it off its list, and a handler that
   // runs in that moment can be given it too.

@@ -52,6 +52,16 @@ enum { kPushedWords = 0 };
 // The others follow in the order of x86's opcodes, so the lowest bit turns one into its opposite.
 enum { kAlways = 0, kFirstCondition = 16 };
 
+// Whether x86 would take a conditional jump.
+static inline bool meets_condition(__u64 flags, __u64 condition) {
+  if (condition == kAlways) return true;
+  const __u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
+  const __u64 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+  const __u64 met = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+                    parity << 5 | less << 6 | (less | zero) << 7;
+  return (met >> (condition >> 1 & 7) ^ condition) & 1;
+}
+
 // Probe.zeroed has a bit for each four of a block's first bytes, or else says that all will be
 // zero.
 enum { kZeroedBytes = 16, kAllZeroed = 0xff };

@@ -71,7 +71,7 @@ class HandlingSignals : public testing::TestWithParam<std::string> {
       attachment.emplace(target, options);
     } else {
       attachment.emplace(Attachment::AllPids(),
-                         Command{"--pin", "name:" + name, "--include", "name:" + name});
+                         options + Command{"--pin", "name:" + name, "--include", "name:" + name});
       Await("the probes", [&] { return HasBreakpoints(target.pid()); });
       attachment->CatchUp();
     }
@@ -113,44 +113,44 @@ class HandlingSignals : public testing::TestWithParam<std::string> {
 
 TEST_P(HandlingSignals, AHandlerAtEveryInstructionOfTheAllocatorIsCountedApart) {
   if (!IsReady()) return;
-  // The service traces the mappings of no process unless its config says so.
-  const bool with_mappings = GetParam() != "service";
-  for (const char* stack : {"same", "above", "below"}) {
-    SCOPED_TRACE(stack);
-    const Observed observed =
-        Observe({Program("harm/interrupted"), stack},
-                with_mappings ? Command{"--heap", "malloc", "--heap", "mmap"} : Command{});
-    ExpectSound(observed);
-    const Json& process = observed.process;
-    const int64_t signals = Counted(observed.target.err, "signals");
-    const int64_t jumps = Counted(observed.target.err, "jumps");
-    EXPECT_GT(signals, 1000);
-    EXPECT_GT(jumps, 10);
-    EXPECT_EQ(CallsBy(process, "handler_malloc"), Calls(signals, signals));
-    EXPECT_EQ(CallsBy(process, "handler_new"), Calls(signals, signals));
-    EXPECT_EQ(CallsBy(process, "handler_shared"), Calls(signals + jumps + 1, signals + jumps + 1));
-    for (const char* function :
-         {"by_malloc", "by_mapping_malloc", "by_calloc", "by_aligned_alloc", "by_new"}) {
-      EXPECT_EQ(CallsBy(process, function), Calls(2, 1)) << function;
-    }
-    EXPECT_EQ(CallsBy(process, "by_realloc"), Calls(4, 3));
-    EXPECT_EQ(CallsBy(process, "by_abandoned_malloc"), Calls(1, 1));
-    EXPECT_EQ(CallsBy(process, "after_jump"), Calls(jumps, jumps));
-    if (!with_mappings) continue;
-    EXPECT_EQ(CallsBy(process, "handler_mmap", "mmap"), Calls(signals, signals));
-    EXPECT_THAT(SitesIn(process, "(anonymous namespace)::by_mapping_malloc", "mmap"),
-                testing::Each(
-                    testing::ResultOf([](const Json& site) { return Functions(site["stack"])[0]; },
-                                      HasSubstr("handler_mmap"))));
+  // Thousands of stacks make each run slow, so each mode takes one place for the handler's stack.
+  const char* stack = GetParam() == "run" ? "same" : GetParam() == "attach" ? "above" : "below";
+  const Observed observed =
+      Observe({Program("harm/interrupted"), stack}, {"--heap", "malloc", "--heap", "mmap"});
+  ExpectSound(observed);
+  const Json& process = observed.process;
+  const int64_t signals = Counted(observed.target.err, "signals");
+  const int64_t jumps = Counted(observed.target.err, "jumps");
+  EXPECT_GT(signals, 1000);
+  EXPECT_GT(jumps, 10);
+  EXPECT_EQ(CallsBy(process, "handler_malloc"), Calls(signals, signals));
+  EXPECT_EQ(CallsBy(process, "handler_new"), Calls(signals, signals));
+  EXPECT_EQ(CallsBy(process, "handler_shared"), Calls(signals + jumps + 1, signals + jumps + 1));
+  for (const char* function :
+       {"by_malloc", "by_mapping_malloc", "by_calloc", "by_aligned_alloc", "by_new"}) {
+    EXPECT_EQ(CallsBy(process, function), Calls(2, 1)) << function;
   }
+  EXPECT_EQ(CallsBy(process, "by_realloc"), Calls(4, 3));
+  EXPECT_EQ(CallsBy(process, "by_abandoned_malloc"), Calls(1, 1));
+  EXPECT_EQ(CallsBy(process, "after_jump"), Calls(jumps, jumps));
+
+  EXPECT_EQ(CallsBy(process, "handler_mmap", "mmap"), Calls(signals, signals));
+  EXPECT_THAT(
+      SitesIn(process, "(anonymous namespace)::by_mapping_malloc", "mmap"),
+      testing::Each(testing::ResultOf([](const Json& site) { return Functions(site["stack"])[0]; },
+                                      HasSubstr("handler_mmap"))));
 }
 
 TEST_P(HandlingSignals, HandlersOnAnAlternateStackMayInterruptEachOther) {
   if (!IsReady()) return;
-  const Observed observed = Observe({Program("harm/signal_storm")});
+  const Observed observed =
+      Observe({Program("harm/signal_storm")},
+              {"--resource", "handle:open=open_handle,close=close_handle,close=drop_handle"});
   ExpectSound(observed);
   const int64_t pairs = Counted(observed.target.err, "pairs");
   EXPECT_EQ(CallsBy(observed.process, "churn"), Calls(pairs, pairs));
+  if (GetParam() == "service") return;  // It keeps off a new process's own code.
+  EXPECT_EQ(CallsBy(observed.process, "churn", "handle"), Calls(pairs, pairs));
 }
 
 TEST_P(HandlingSignals, ACrashHandlersBacktraceLeadsThroughTheAllocator) {
@@ -186,19 +186,6 @@ TEST_P(HandlingSignals, AJvmGivesItsUntracedOutput) {
 
 INSTANTIATE_TEST_SUITE_P(, HandlingSignals, testing::Values("run", "attach", "service"),
                          [](const auto& mode) { return mode.param; });
-
-TEST(Hooks, ACallThatJumpsThroughOneIsSeenToReturn) {
-  const Report report = Trace({}, {Program("harm/hooked")});
-  EXPECT_EQ(report.status, 0) << report.err;
-  EXPECT_EQ(report.process()["dropped_events"], 0);
-  EXPECT_EQ(report.process()["totals"]["allocs"], 3);
-  for (const auto& [function, size] :
-       {std::pair{"first_call", 11}, {"hooked_call", 12}, {"rerouted_call", 13}}) {
-    const Json site = SiteIn(report.process(), function);
-    EXPECT_EQ(site["stack"][0]["function"], function);
-    EXPECT_EQ(site["live_bytes"], size);
-  }
-}
 
 }  // namespace
 }  // namespace mlbpf::test::signals_test

@@ -128,6 +128,8 @@ EntrySite PlaceEntry(const Code& code, uint64_t function, const EntryNeeds& need
     if (targets.contains(instruction.address)) break;
     const std::optional<EntrySite> site = SiteAt(instruction.address, stack_moved, origins, needs);
     if (!site) break;
+    // Before mid-2026 the kernel's emulation of a call crashed a program with a shadow stack.
+    if (best.emulated && needs.prefers_moved_stack && instruction.flow == Flow::kCall) break;
     if (instruction.emulated) {
       best = *site;
       best.emulated = true;

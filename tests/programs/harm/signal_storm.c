@@ -15,8 +15,17 @@ static sem_t answered;
 static volatile int done;
 static long pairs;
 
+// A resource, one of whose close functions passes its handle on to the other.
+FRAME void* open_handle(void* block) { return block; }
+FRAME void drop_handle(void* handle) { __asm__ volatile("nop"); }
+FRAME void close_handle(void* handle) {
+  drop_handle(handle);
+  __asm__ volatile("nop");
+}
+
 FRAME void churn(size_t size) {
   void* volatile block = malloc(size);
+  close_handle(open_handle(block));
   free(block);
 }
 

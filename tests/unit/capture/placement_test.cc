@@ -61,6 +61,7 @@ TEST(PlaceEntry, KeepsOffTheInstructionOfOtherToolsReturnProbesWhereThatIsFree) 
   EXPECT_EQ(Place("4154 55 53 c3", needs).address, 2);
   EXPECT_EQ(Place("4154 55 53 c3", needs).stack_moved, 8);
   EXPECT_EQ(Place("53 31ff 55 c3", needs).address, 0);  // The argument is gone by then.
+  EXPECT_EQ(Place("53 e800010000 c3", needs).address, 0);
 }
 
 TEST(PlaceEntry, FindsArgumentsOnTheStack) {

@@ -118,6 +118,43 @@ TEST(PlaceReturns, KnowsWhatIsStillToBeWrittenIntoTheBlock) {
   }
 }
 
+// The processor itself is the oracle: SETcc has the conditions of Jcc, in the same order.
+template <int kCondition>
+bool ProcessorMeets(uint64_t flags) {
+  bool met = false;
+  asm volatile(
+      "lea -128(%%rsp), %%rsp; push %1; popf; .byte 0x0f, 0x90 + %c2, 0xc0; lea 128(%%rsp), %%rsp"
+      : "=a"(met)
+      : "r"(flags), "n"(kCondition)
+      : "cc");
+  return met;
+}
+
+TEST(Conditions, AreMetWhenTheProcessorMeetsThem) {
+  constexpr uint64_t kArithmeticFlags = 0x8c5;
+  const auto check = []<int... kEach>(uint64_t flags, std::integer_sequence<int, kEach...>) {
+    EXPECT_THAT((std::vector{abi::meets_condition(flags, abi::kFirstCondition + kEach)...}),
+                ElementsAre(ProcessorMeets<kEach>(flags)...))
+        << flags;
+  };
+  for (uint64_t flags = 0; flags <= kArithmeticFlags; ++flags) {
+    if ((flags & ~kArithmeticFlags) == 0) check(flags, std::make_integer_sequence<int, 16>());
+  }
+}
+
+TEST(Guards, AScanKnowsSpareBytesThatMallocHasYetToZero) {
+  const abi::Tail before = {.spare = {.words = {0x1234567812345678}}, .header = abi::kSaneHeader};
+  const abi::Guard guard = {.unzeroed = abi::hash_spare(&before.spare)};
+  EXPECT_TRUE(abi::is_still_unzeroed(&guard, &before, 8));
+  for (int byte = 0; byte < abi::kGuardBytes; ++byte) {
+    abi::Tail overrun = before;
+    overrun.spare.bytes[byte] = 'x' + 1;
+    EXPECT_FALSE(abi::is_still_unzeroed(&guard, &overrun, 8)) << byte;
+  }
+  const abi::Guard settled = {};
+  EXPECT_FALSE(abi::is_still_unzeroed(&settled, &before, 8));
+}
+
 TEST(MinCut, CostsWhatTheBestOfAllPartitionsDoes) {
   constexpr size_t kNodes = 8;
   std::mt19937 random(1);
