@@ -17,7 +17,7 @@ class ExitFinder {
   absl::StatusOr<Exits> Find(uint64_t function) {
     RETURN_IF_ERROR(Enter(function));
     // The list grows on the way.
-    for (size_t next = 0; next < pieces_.size(); ++next) {  // NOLINT(modernize-loop-convert)
+    for (size_t next = 0; next < pieces_.size(); ++next) {
       const std::vector<Instruction> piece = pieces_[next];
       for (const Instruction& instruction : piece) RETURN_IF_ERROR(Visit(instruction));
     }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <ranges>
 #include <set>
 #include <utility>
 
@@ -165,7 +164,8 @@ class ReturnPlacer {
   // An ending is known only once it is known on all ways on, so never within a loop.
   bool FindMoreEndings() {
     bool found = false;
-    for (auto& [address, node] : std::views::reverse(nodes_)) {
+    for (auto entry = nodes_.rbegin(); entry != nodes_.rend(); ++entry) {
+      Node& node = entry->second;
       if (node.ending) continue;
       node.ending = EndingAt(node);
       found |= node.ending.has_value();
