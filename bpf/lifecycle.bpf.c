@@ -43,12 +43,13 @@ int on_fork(__u64* arguments) {
   if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid)) return 0;
   const __u32 parent_pid = local_pid(parent);
   const struct Followed* parent_entry = bpf_map_lookup_elem(&followed, &parent_pid);
-  const bool follow = parent_entry && (whole_families || parent_entry->slot != kNoSlot);
+  const bool follow = parent_entry && (whole_families || parent_entry->slot != kNoSlot ||
+                                       parent_entry->has_inherited);
   const __u32 pid = follow || announce_all ? local_id(child) : 0;
   if (!pid) return 0;
 
   const bool shares_memory = BPF_CORE_READ(child, mm) == BPF_CORE_READ(parent, mm);
-  struct Followed entry = {follow ? bpf_ktime_get_ns() : 0, kNoSlot};
+  struct Followed entry = {follow ? bpf_ktime_get_ns() : 0, kNoSlot, .has_inherited = true};
   struct LifecycleEvent event = news(shares_memory ? kEventVfork : kEventFork, child, pid, &entry);
   event.other = parent_pid;
   if (tracer_pid && parent_entry && shares_memory) {
@@ -72,9 +73,10 @@ SEC("raw_tp/sched_process_exec")
 int on_exec(__u64* arguments) {
   struct task_struct* task = (void*)arguments[0];
   const __u32 pid = local_id(task);
-  const struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
+  struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
   const bool takes_slot = tracer_pid && BPF_CORE_READ(task, real_parent, tgid) != tracer_pid;
   if (!pid || (!entry && !announce_all && !takes_slot)) return 0;
+  end_links_at_exec(entry);
   silence(entry);
   struct LifecycleEvent event = news(kEventExec, task, pid, entry);
   event.other = (int)arguments[1] != BPF_CORE_READ(task, pid);

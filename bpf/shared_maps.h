@@ -36,3 +36,13 @@ static __always_inline void count_drop(struct Process* process) {
 static __always_inline bool send(void* event, __u64 size) {
   return bpf_ringbuf_output(&events, event, size, 0) == 0;
 }
+
+// Links follow a process into its next program, which may be one that copies breakpoints.
+static __always_inline void end_links_at_exec(struct Followed* entry) {
+  if (!entry) return;
+  entry->has_inherited = false;
+  const struct Process* process = bpf_map_lookup_elem(&processes, &entry->slot);
+  if (!process || entry->borrows) return;
+  struct EpochEndEvent event = {{kEventEpochEnd}, entry->slot, process->epoch};
+  send(&event, sizeof event);
+}

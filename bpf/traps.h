@@ -48,7 +48,7 @@ static __always_inline void count_trap(struct Process* process, const struct Gro
   if (epoch != process->epoch) return;
   process->trap_limit = kLimitPassed;
   if (__sync_val_compare_and_swap(&process->epoch, epoch, epoch + 1) != epoch) return;
-  struct OverLimitEvent event = {{kEventOverLimit}, group->slot, epoch};
+  struct EpochEndEvent event = {{kEventEpochEnd}, group->slot, epoch};
   send(&event, sizeof event);
 }
 

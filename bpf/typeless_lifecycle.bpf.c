@@ -51,12 +51,13 @@ SEC("raw_tp/task_newtask")
 int on_fork(__u64* arguments) {
   const __u32 parent_pid = current_pid();
   const struct Followed* parent = bpf_map_lookup_elem(&followed, &parent_pid);
-  const bool follow = parent && (whole_families || parent->slot != kNoSlot);
+  const bool follow =
+      parent && (whole_families || parent->slot != kNoSlot || parent->has_inherited);
   if (arguments[1] & kCloneThread || !(follow || announce_all)) return 0;
   __u32 pid = 0;
   bpf_probe_read_kernel(&pid, sizeof pid, (const char*)arguments[0] + pid_offset);
   if (!pid) return 0;
-  const struct Followed entry = {follow ? bpf_ktime_get_ns() : 0, kNoSlot};
+  const struct Followed entry = {follow ? bpf_ktime_get_ns() : 0, kNoSlot, .has_inherited = true};
   if ((follow && bpf_map_update_elem(&followed, &pid, &entry, BPF_ANY) != 0) ||
       !tell(arguments[1] & kCloneMemory ? kEventVfork : kEventFork, pid, parent_pid, &entry)) {
     struct Process* process = process_of(parent);
@@ -69,7 +70,8 @@ int on_fork(__u64* arguments) {
 SEC("raw_tp/sched_process_exec")
 int on_exec(__u64* arguments) {
   const __u32 pid = current_pid();
-  const struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
+  struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
+  end_links_at_exec(entry);
   silence(entry);
   if (entry || announce_all) tell(kEventExec, pid, (__u32)arguments[1] != pid, entry);
   return 0;

@@ -23,6 +23,7 @@ add_dependencies(installables mlbpf mlbpf_testing)
 install(TARGETS mlbpf)
 install(FILES ${PROJECT_BINARY_DIR}/mlbpf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY docs/ TYPE DOC)
+install(FILES CHANGELOG.md TYPE DOC)
 install(FILES packaging/completion.sh
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME mlbpf)
 install(FILES packaging/mlbpf.sysusers DESTINATION lib/sysusers.d RENAME mlbpf.conf)
@@ -39,6 +40,7 @@ install(CODE "
     @ONLY)")
 
 file(GLOB_RECURSE packaged CONFIGURE_DEPENDS packaging/* docs/* include/*)
+list(APPEND packaged ${PROJECT_SOURCE_DIR}/CHANGELOG.md)
 add_custom_command(OUTPUT mlbpf.deb
   COMMAND ${packaging}/deb/build.sh ${PROJECT_BINARY_DIR} ${PROJECT_VERSION} mlbpf.deb
   DEPENDS installables mlbpf mlbpf_testing ${packaged} ${CMAKE_CURRENT_LIST_FILE} VERBATIM)

@@ -6,6 +6,12 @@
 set(busy_tests ${e2e_tests_TESTS} ${leak_tests_test_TESTS})
 list(FILTER busy_tests INCLUDE REGEX
   "^(Install|LeakTestExample|LiveScan|Nginx|NoOverflow|Progress|Redis|StockPrograms)\\.|^(KeepFreed\\.Keeps|Storage\\.Grows)")
+# These only wait, but for long.
+set(long_tests ${e2e_tests_TESTS})
+list(FILTER long_tests INCLUDE REGEX "^(Descriptors\\.ThatRunOut|MovedCode\\.IsGivenThirty)")
+foreach(test ${long_tests})
+  set_tests_properties(${test} PROPERTIES COST 50)
+endforeach()
 foreach(test ${busy_tests} ${browser_tests_TESTS} ${boards_tests_TESTS})
   set_tests_properties(${test} PROPERTIES PROCESSORS 2 COST 100)
 endforeach()

@@ -15,7 +15,7 @@ enum EventKind {
   kEventCall,
   kEventLibrary,
   kEventLibrariesEnd,
-  kEventOverLimit,
+  kEventEpochEnd,
   kEventOverflow,
   kEventWatchRequest,
   kEventWrite,
@@ -95,7 +95,8 @@ struct LibraryEvent {
   char path[kMaxPath];  // Sent up to its end.
 };
 
-struct OverLimitEvent {
+// The links of that epoch must come off at once.
+struct EpochEndEvent {
   struct EventHeader header;
   __u32 slot;
   __u32 epoch;  // The one that has ended.

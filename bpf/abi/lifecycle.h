@@ -11,7 +11,8 @@ struct Followed {
   __u32 slot;
   __u32 anchor;           // The thread that the links are tied to.
   __u32 anchor_is_vital;  // Its exit ends the probes.
-  __u32 borrows;          // A child of vfork, with its parent's slot.
+  __u16 borrows;          // A child of vfork, with its parent's slot.
+  __u16 has_inherited;  // It may have an ancestor's breakpoints, and pass them on to its children.
 };
 ABI_SIZE(Followed, 24);
 

@@ -50,9 +50,11 @@ void TimeSnapshots(Targets& targets) {
       {Compile({"gcc", "-fsanitize=address"}, "untidy/large_heap.c", directory / "sanitized"),
        "1"});
   Child sparse({Program("untidy/large_heap"), "1", "16"});
-  for (Child* target : {&sanitized, &sparse}) target->AwaitStep();
+  Child fragmented({Program("untidy/large_heap"), "1", "1", "60000"});
+  for (Child* target : {&sanitized, &sparse, &fragmented}) target->AwaitStep();
   Watched watched({"--interval", "1s"});
-  for (Child* target : {&sanitized, &sparse}) watched.Until(target->pid(), "since-attach");
+  for (Child* target : {&sanitized, &sparse, &fragmented})
+    watched.Until(target->pid(), "since-attach");
 
   const auto newest = [&] {
     return Json::parse(watched.service().Ask({"status", "--json", "-"}).out)["latest"]["snapshot"]
@@ -68,9 +70,11 @@ void TimeSnapshots(Targets& targets) {
   }
   const int due = static_cast<int>(MonotonicSeconds() - start);
   const int taken = newest() - first - asked;
-  targets.Check(slowest <= 2, absl::StrFormat("beside AddressSanitizer and 16 TiB, the slowest of "
-                                              "%d snapshots is answered in %.2f s",
-                                              asked, slowest));
+  targets.Check(
+      slowest <= 2,
+      absl::StrFormat("beside AddressSanitizer, 16 TiB and 60,000 mappings, the slowest of "
+                      "%d snapshots is answered in %.2f s",
+                      asked, slowest));
   targets.Check(taken >= due,
                 absl::StrFormat("%d of %d intervals have their snapshot", taken, due));
 }

@@ -16,6 +16,7 @@
 #include "absl/strings/substitute.h"
 #include "base/clock.h"
 #include "capture/bpf_support.h"
+#include "capture/file_catalog.h"
 #include "capture/probe_plan.h"
 #include "capture/self_test.h"
 #include "symbolizer/elf/local_elf_reader.h"

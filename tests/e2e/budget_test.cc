@@ -64,6 +64,18 @@ TEST(Budget, AQuietProcessIsTracedUntilItTurnsBusy) {
             0.02 * process["overhead"]["watched_seconds"].get<double>() + 0.2);
 }
 
+// Those that measured a trap's cost on mlbpf itself are still coming off when the first goes on.
+TEST(Budget, AProcessIsNotChargedForTheTrapsOfAnothersClosingProbes) {
+  if (!InOwnPidNamespace()) return;
+  Child idle({Program("service/tenant"), "idle"});
+  idle.AwaitStep();
+  Watched watched({"--uprobes", "perf"});
+  const Json process = watched.Until(idle.pid(), "its probes", [](const Json& listed) {
+    return listed["coverage"] != "counters";
+  });
+  EXPECT_EQ(process["overhead"]["traps"], 0);
+}
+
 TEST(Budget, AProcessThatExitsKeepsItsFindingsAndAnUntracedOneIsForgotten) {
   if (!InOwnPidNamespace()) return;
   Quiet leaking;

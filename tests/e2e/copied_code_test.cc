@@ -118,9 +118,53 @@ TEST(MovedCode, ThatWasTooLateToKeepOffKillsNoSecondProcess) {
   attachment.mlbpf().AwaitOutput("gets no more probes");
   Await("the second to be refused", [&] {
     attachment.CatchUp();
-    return attachment.mlbpf().out().find("another process of it has moved") != std::string::npos;
+    return attachment.mlbpf().out().find("another process of it has died") != std::string::npos;
   });
   EXPECT_THAT(shell.Wait().out, EndsWith("ok\nstep\n"));
+}
+
+TEST(MovedCode, IsLeftAloneAfterAnExecThatWasNotSeenAndUnderTheLoader) {
+  for (const char* loader : {"", "/lib64/ld-linux-x86-64.so.2"}) {
+    const TempDir directory;
+    std::filesystem::copy_file(Mover("_jemalloc"), directory / "server");
+    Child shell({"sh", "-c", R"(sleep 1.1; echo step; exec $1 "$0" after=700)",
+                 directory / "server", loader});
+    shell.AwaitStep();
+    Execute({Mlbpf(), "attach", std::to_string(shell.pid())});
+    EXPECT_EQ(shell.Wait().out, "step\nok\n") << loader;
+  }
+}
+
+TEST(MovedCode, LeavesStandingWhatWasProvedBefore) {
+  const TempDir directory;
+  std::filesystem::copy_file(Mover("_static"), directory / "server");
+  Child leaking({directory / "server", "step", "never"});
+  Child shell({"sh", "-c", R"(read line; "$0" step)", directory / "server"});
+  leaking.AwaitStep();
+  Attachment attachment({std::to_string(leaking.pid()), std::to_string(shell.pid())});
+  leaking.Send("\n\n");
+  leaking.AwaitOutput("ok");
+  attachment.CatchUp();
+  shell.Send("\n\n");
+  Await("its probes to go", [&] {
+    attachment.CatchUp();
+    return attachment.mlbpf().out().find("another process of it has moved") != std::string::npos;
+  });
+  for (const Json& process : attachment.Stop().json["processes"].get<std::vector<Json>>()) {
+    if (process["pid"] != leaking.pid()) continue;
+    EXPECT_EQ(process["coverage"], "counters");
+    EXPECT_GE(LostBlocks(SiteIn(process, "lose_after_move")), 9);
+  }
+}
+
+TEST(Shell, GetsNoProbesFromTheServiceUnlessARuleAsks) {
+  if (!InOwnPidNamespace()) return;
+  Child shell({"sh", "-c", R"(read line; exec qemu-x86_64 "$0" never)", Mover()});
+  Child other({"bash", "-c", "read line"});
+  Watched watched({"--uprobes", "perf", "--pin", "name:bash"});
+  watched.Until(other.pid(), "since-attach");
+  EXPECT_THAT(ReasonOf(watched.Now(shell.pid())), HasSubstr("a shell gets probes only if"));
+  EXPECT_EQ(shell.Wait().out, "ok\n");
 }
 
 TEST(MovedCode, IsGivenThirtySecondsByTheService) {

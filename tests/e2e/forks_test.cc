@@ -18,7 +18,7 @@ TEST_P(ForkedWorkers, AreRidOfTheirBreakpointsWhileTheyWork) {
   Watched watched(Command{"--min-age", "1h"} + GetParam());
   watched.Until(parent.pid(), "since-attach");
   for (int job = 0; job < 5; ++job) {
-    parent.RunJob();
+    parent.RunJob(/*forks_twice=*/job % 2 == 0);
     EXPECT_THAT(parent.out(), EndsWith(" clean\nstep\n"));
   }
 }

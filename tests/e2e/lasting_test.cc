@@ -71,6 +71,11 @@ TEST_F(SlowReader, OfNamesIsLoggedAndHoldsUpNoOtherProcess) {
   if (!InOwnPidNamespace()) return;
   Watched watched(kOnlyWhatIsAdded);
   Tenant slow(watched.service(), "slow", NewProgram(directory_, "slow"));
+  // After this, the only frames that have no names yet are the program's own.
+  slow.Do("g");
+  watched.Until(slow.pid(), "its names", [](const Json& process) {
+    return !SitesIn(process, "__libc_start_main").empty() && !SitesIn(process, "main").empty();
+  });
   const pid_t reader = StopReaderOf(watched.service());
   slow.Do("l");
   const Json unnamed = watched.Until(slow.pid(), "its leak", [](const Json& process) {

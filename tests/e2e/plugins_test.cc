@@ -2,10 +2,12 @@
 #include "tests/support/plugins.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "gmock/gmock.h"
 #include "proc/process_dir.h"
 #include "tests/support/pid_namespace.h"
+#include "tests/support/toolchain.h"
 #include "tests/support/watched.h"
 
 namespace mlbpf::test::plugins_test {
@@ -36,7 +38,7 @@ TEST_F(OverwrittenPlugin, GivesItsOwnResultsUnderRun) {
 }
 
 TEST_F(OverwrittenPlugin, HasProbesOnlyWhileItIsLoaded) {
-  Child mlbpf(Command{Mlbpf(), "run", "--error-exitcode", "0", "--"} +
+  Child mlbpf(Command{Mlbpf(), "run", "--error-exitcode", "0"} + kPluginsResource + Command{"--"} +
               ReloadsPlugin("step", file_));
   mlbpf.AwaitStep();
   const int without = CountLinks(mlbpf.pid());
@@ -57,7 +59,7 @@ TEST_F(OverwrittenPlugin, WithAResourceLosesItsProbesUnderAttach) {
   host.AwaitStep();
   host.Step();
   host.AwaitStep();
-  Attachment attachment(host, {"--resource", "sums:open=calculate,close=__cxa_free_exception"});
+  Attachment attachment(host, kPluginsResource);
   const int loaded = CountLinks(attachment.mlbpf().pid());
   host.Step();
   host.AwaitStep();
@@ -70,6 +72,31 @@ TEST_F(OverwrittenPlugin, WithAResourceLosesItsProbesUnderAttach) {
   const Report report = attachment.Stop();
   EXPECT_EQ(host.Wait().out, untraced);
   EXPECT_EQ(SitesIn(report.process(), "main", "sums").size(), 1) << report.out;
+}
+
+// The first sum after each load is made before the probes are back, and forgotten after that.
+TEST_F(OverwrittenPlugin, ThatIsOnlyLoadedAgainIsNotAccused) {
+  Child host({Program("untidy/reopens_plugin"), Program("guest/libfirst_version.so")});
+  host.AwaitStep();
+  Attachment attachment(host, kPluginsResource);
+  for (int step = 0; step < 6; ++step) {
+    host.Step();
+    host.AwaitStep();
+    attachment.CatchUp();
+  }
+  const Json process = attachment.Stop().process();
+  EXPECT_GE(SiteIn(process, "use_once", "sums")["frees"], 3);
+  EXPECT_EQ(process["errors"].size(), 0) << process["errors"];
+}
+
+TEST(TouchedLibrary, IsTracedInTheProcessesThatComeLater) {
+  const TempDir directory;
+  std::filesystem::copy_file(kLibc, directory / "libc.so.6");
+  const Report report = Trace({}, {"env", "LD_LIBRARY_PATH=" + directory.path(), "sh", "-c",
+                                   R"(touch -d 2001-01-01 "$0"; "$1"; true)",
+                                   directory / "libc.so.6", BuildPath("leaky_example")});
+  EXPECT_EQ(report.process("leaky_example")["coverage"], "exact");
+  EXPECT_EQ(report.status, 23);
 }
 
 TEST_F(OverwrittenPlugin, GivesItsOwnResultsUnderTheService) {

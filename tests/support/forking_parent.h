@@ -13,8 +13,8 @@ class ForkingParent : private TempDir, public Child {
  public:
   ForkingParent() : Child(CommandWithLibcIn(*this)) { AwaitStep(); }
 
-  void RunJob() {
-    Step();
+  void RunJob(bool forks_twice = false) {
+    Send(forks_twice ? "d" : "\n");
     AwaitStep();
   }
 

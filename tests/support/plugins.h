@@ -6,6 +6,9 @@
 
 namespace mlbpf::test {
 
+// With this, the plugin must carry probes.
+inline const Command kPluginsResource = {"--resource", "sums:open=calculate,close=forget"};
+
 inline Command ReloadsPlugin(const std::string& pace, const std::string& file) {
   const std::string first = Program("guest/libfirst_version.so");
   const std::string second = Program("guest/libsecond_version.so");

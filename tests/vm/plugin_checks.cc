@@ -10,9 +10,11 @@ using Plugins = InGuest;
 
 TEST_F(Plugins, GiveTheirOwnResultsWhenOverwrittenUnderRun) {
   const Command host = ReloadsPlugin("quick", "/tmp/live.so");
-  const Report report = Trace({"--error-exitcode", "0"}, host);
-  EXPECT_EQ(report.out, Execute(host).out);
-  EXPECT_EQ(report.status, 0) << report.err;
+  for (const Command& options : {Command{}, kPluginsResource}) {
+    const Report report = Trace(options + Command{"--error-exitcode", "0"}, host);
+    EXPECT_EQ(report.out, Execute(host).out);
+    EXPECT_EQ(report.status, 0) << report.err;
+  }
 }
 
 TEST_F(Plugins, GiveTheirOwnResultsWhenOverwrittenUnderAttach) {

@@ -1,7 +1,9 @@
 // Tells one open file from another, and from itself after it was rewritten.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <compare>
 #include <cstdint>
@@ -19,11 +21,18 @@ struct FileIdentity {
   auto operator<=>(const FileIdentity&) const = default;
 };
 
-// All zero for a descriptor that is not open, which nothing can be read from either.
+// What the kernel has cached, so that a file server that has died keeps nobody waiting. All zero
+// for a descriptor that is not open.
+inline struct statx CachedAttributes(int fd) {
+  struct statx file {};
+  statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &file);
+  return file;
+}
+
 inline FileIdentity Identify(int fd) {
-  struct stat file {};
-  fstat(fd, &file);
-  return {file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+  const struct statx file = CachedAttributes(fd);
+  return {makedev(file.stx_dev_major, file.stx_dev_minor), static_cast<ino_t>(file.stx_ino),
+          static_cast<off_t>(file.stx_size), file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec};
 }
 
 }  // namespace mlbpf

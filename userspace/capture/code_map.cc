@@ -27,6 +27,18 @@ absl::StatusOr<Fd> ReopenIfRegular(const Fd& path_only) {
   return OpenFile(PathOfFd(path_only.get()), O_RDONLY | O_NONBLOCK);
 }
 
+absl::StatusOr<Fd> OpenElf(const absl::StatusOr<Fd>& path_only) {
+  RETURN_IF_ERROR(path_only.status());
+  ASSIGN_OR_RETURN(Fd file, ReopenIfRegular(*path_only));
+  // Just-in-time compilers keep their code in files too.
+  char magic[4] = {};
+  if (pread(file.get(), magic, sizeof magic, 0) != sizeof magic ||
+      std::string_view(magic, sizeof magic) != "\177ELF") {
+    return absl::NotFoundError("not an ELF file");
+  }
+  return file;
+}
+
 std::string NameBehind(const ProcessDir& process, const std::string& link) {
   return std::string(absl::StripSuffix(process.ReadLink(link).value_or(""), " (deleted)"));
 }
@@ -94,7 +106,9 @@ ObjectFile* CodeMap::Remember(ObjectFile& file) {
 
 ObjectFile* CodeMap::Add(absl::StatusOr<Fd> file, const std::string& path) {
   if (file.ok()) return Remember(files_.Add(*std::move(file), path, root_));
-  if (absl::IsResourceExhausted(file.status())) unread_.Update(WithContext(file.status(), path));
+  if (absl::IsResourceExhausted(file.status()) || absl::IsUnavailable(file.status())) {
+    unread_.Update(WithContext(file.status(), path));
+  }
   return nullptr;
 }
 
@@ -140,21 +154,19 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
       known != mapped_.end() && !known->second->Changed()) {
     return known->second;
   }
+  // The other files of a slow file system would each be waited for too.
+  if (!unread_.ok()) return nullptr;
   // This link leads to the very file that is mapped, also if it is deleted or in a container.
-  const absl::StatusOr<Fd> link = OpenFile(
-      process.Path(absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end)),
-      O_PATH);
-  absl::StatusOr<Fd> file = link.ok() ? ReopenIfRegular(*link) : link.status();
+  const std::string link =
+      process.Path(absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end));
+  absl::StatusOr<Fd> file =
+      files_.Open(mapping.path, [link] { return OpenElf(OpenFile(link, O_PATH)); });
   // FUSE, and NFS that squashes root, refuse even root.
-  if (link.ok() && absl::IsPermissionDenied(file.status())) refused_.insert(mapping.path);
-  if (!file.ok()) return Add(file.status(), mapping.path);
-  // Just-in-time compilers keep their code in files too.
-  char magic[4] = {};
-  if (pread(file->get(), magic, sizeof magic, 0) != sizeof magic ||
-      std::string_view(magic, sizeof magic) != "\177ELF") {
-    return nullptr;
+  if (absl::IsPermissionDenied(file.status()) && OpenFile(link, O_PATH).ok()) {
+    refused_.insert(mapping.path);
   }
-  if (struct stat opened{}; fstat(file->get(), &opened) == 0 && opened.st_ino == mapping.inode) {
+  if (!file.ok()) return Add(file.status(), mapping.path);
+  if (Identify(file->get()).inode == mapping.inode) {
     return mapped_[identity] = Add(std::move(file), mapping.path);
   }
   // Another library may have taken the range since the maps were read, and must neither be
@@ -164,7 +176,8 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
 }
 
 ObjectFile* CodeMap::OpenExecutable(const ProcessDir& process) {
-  return WithContents(Add(OpenFile(process.Path("exe"), O_RDONLY | O_NONBLOCK), exe_));
+  const auto open = [link = process.Path("exe")] { return OpenElf(OpenFile(link, O_PATH)); };
+  return WithContents(Add(files_.Open(exe_, open), exe_));
 }
 
 std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
@@ -210,10 +223,13 @@ std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
 ObjectFile* CodeMap::OpenByPath(const std::string& path) {
   const std::string absolute =
       (std::filesystem::path(working_directory_) / path).lexically_normal();
-  open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  const Fd link(
-      static_cast<int>(syscall(SYS_openat2, root_->get(), absolute.c_str(), &how, sizeof how)));
-  return WithContents(Add(ReopenIfRegular(link), absolute));
+  const auto open = [root = root_, absolute] {
+    open_how how = {.flags = O_PATH | O_CLOEXEC,
+                    .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    return OpenElf(Fd(
+        static_cast<int>(syscall(SYS_openat2, root->get(), absolute.c_str(), &how, sizeof how))));
+  };
+  return WithContents(Add(files_.Open(absolute, open), absolute));
 }
 
 // Each list differs from the one before only by loads or only by unloads. So a library at a known
@@ -256,6 +272,17 @@ const LoadedCode* CodeMap::Find(uint64_t address) const {
       code_, address, {}, [](const LoadedCode& loaded) { return loaded.range.start; });
   return after != code_.begin() && std::prev(after)->range.Contains(address) ? &*std::prev(after)
                                                                              : nullptr;
+}
+
+const LoadedCode* CodeMap::FindProgram() const {
+  const auto executable = std::ranges::find_if(code_, &LoadedCode::executable);
+  if (executable == code_.end()) return nullptr;
+  const auto program = std::ranges::find_if(code_, [](const LoadedCode& loaded) {
+    return loaded.file && loaded.file->summary().has_interpreter &&
+           loaded.file->summary().soname.empty();
+  });
+  const bool is_loader = !executable->file->summary().has_interpreter && program != code_.end();
+  return is_loader ? &*program : &*executable;
 }
 
 abi::Store CodeMap::StoreBefore(uint64_t pc) const {

@@ -39,6 +39,8 @@ class CodeMap {
   // By address.
   const std::vector<LoadedCode>& code() const { return code_; }
   const LoadedCode* Find(uint64_t address) const;
+  // The executable, or the program that it runs if it is the loader. Null if there is none.
+  const LoadedCode* FindProgram() const;
   // Paths of mapped code that mlbpf may not open.
   const std::set<std::string>& refused() const { return refused_; }
   // Why the last reading left a file out. Another reading may succeed.

@@ -102,6 +102,14 @@ ObjectFile* CopiedBreakpoints::RestoreAt(const ProcessDir& thread, uint64_t addr
   return nullptr;
 }
 
+bool CopiedBreakpoints::WasRestored(const ProcessDir& thread, uint64_t address) const {
+  const absl::StatusOr<Fd> memory = OpenFile(thread.Path("mem"), O_RDONLY);
+  // The program may since have put a breakpoint of its own there.
+  const std::string_view breakpoint = BreakpointInstruction();
+  return restored_.contains(address) && memory.ok() &&
+         ReadTarget(memory->get(), address, breakpoint.size()) != breakpoint;
+}
+
 // Whether `copy` holds a breakpoint, with the same code beside it as the one at `original` has.
 bool CopiedBreakpoints::IsCopy(int memory, uint64_t copy, uint64_t original,
                                const Origin& origin) const {

@@ -23,7 +23,7 @@ class CopiedBreakpoints {
   // from, or null if the trap is the program's own.
   ObjectFile* RestoreAt(const ProcessDir& thread, uint64_t address);
   // Another thread may have trapped there before the code was put back.
-  bool WasRestored(uint64_t address) const { return restored_.contains(address); }
+  bool WasRestored(const ProcessDir& thread, uint64_t address) const;
 
  private:
   struct Origin {

@@ -171,8 +171,8 @@ void EventQueue::Decode(const void* record, size_t size) {
       return DecodeLibrary(record, size);
     case abi::kEventBadRelease:
       return events_.push_back({program, FromWire(As<abi::BadReleaseEvent>(record))});
-    case abi::kEventOverLimit: {
-      const auto& event = As<abi::OverLimitEvent>(record);
+    case abi::kEventEpochEnd: {
+      const auto& event = As<abi::EpochEndEvent>(record);
       return links_.Cut(event.slot, event.epoch);
     }
     case abi::kEventOverflow:

@@ -21,12 +21,18 @@ class ExecutableGuard {
   bool HasMoved(const ObjectFile& executable) const {
     return moved_.contains(executable.identity());
   }
+  // A process of this file has died of SIGTRAP while it carried probes.
+  void NoteFatalTrap(const ObjectFile& executable) { trapped_.insert(executable.identity()); }
+  bool HasTrapped(const ObjectFile& executable) const {
+    return trapped_.contains(executable.identity());
+  }
   // Looks at all processes that run this file now.
   void LookForMoves(const ObjectFile& executable);
 
  private:
   double delay_seconds_ = 1;
   std::set<FileIdentity> moved_;
+  std::set<FileIdentity> trapped_;
 };
 
 // Whether the mapping has taken the place of some of `code`, where the kernel put the executable.

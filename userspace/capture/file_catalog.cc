@@ -6,9 +6,8 @@ namespace mlbpf {
 namespace {
 
 absl::Time TimeOfChange(int fd) {
-  struct stat file {};
-  fstat(fd, &file);
-  return absl::TimeFromTimespec(file.st_ctim);
+  const statx_timestamp time = CachedAttributes(fd).stx_ctime;
+  return absl::FromUnixSeconds(time.tv_sec) + absl::Nanoseconds(time.tv_nsec);
 }
 
 FileContents ReadContents(ElfReader& reader, int fd, const SymbolQuery& query) {
@@ -46,6 +45,18 @@ absl::StatusOr<ObjectFile*> FileCatalog::AddImage(const std::string& bytes,
   ObjectFile& file = Add(std::move(copy), name, nullptr);
   by_image_[bytes] = file.id();
   return &file;
+}
+
+absl::StatusOr<Fd> FileCatalog::Open(const std::string& key,
+                                     const std::function<absl::StatusOr<Fd>()>& open) {
+  if (timeout_ == absl::InfiniteDuration()) return open();
+  std::erase_if(slow_openings_, [](const auto& entry) { return IsReady(entry.second); });
+  if (!slow_openings_.contains(key)) {
+    std::future<absl::StatusOr<Fd>> opening = openers_.Submit(open);
+    if (IsReadyBy(opening, Uptime() + timeout_)) return opening.get();
+    slow_openings_[key] = std::move(opening);
+  }
+  return absl::UnavailableError("it is slow to open");
 }
 
 void FileCatalog::StartReading(Entry& entry) {
@@ -108,7 +119,11 @@ bool FileCatalog::HasStaleLinks(const ObjectFile& file) const {
        version != by_identity_.end() && version->first.device == identity.device &&
        version->first.inode == identity.inode;
        ++version) {
-    if (version->second != file.id() && Get(version->second).HasLinks()) return true;
+    // A file that has only been touched is the same as before.
+    const ObjectFile& other = Get(version->second);
+    const bool is_same = other.identity().size == identity.size &&
+                         other.summary().build_id == file.summary().build_id;
+    if (!is_same && other.HasLinks()) return true;
   }
   return false;
 }

@@ -4,6 +4,7 @@
 // refers to it, it is forgotten, and its id is never used again.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,6 +22,9 @@ class FileCatalog {
   // From now on files are read on other threads, and each is waited for only this long.
   void ReadInBackground(absl::Duration timeout) { timeout_ = timeout; }
 
+  // Calls `open`, which may hang on a file server. While a call with this key does, no other is
+  // made.
+  absl::StatusOr<Fd> Open(const std::string& key, const std::function<absl::StatusOr<Fd>()>& open);
   // `root` is the root directory of the process that knows the file by `path`.
   ObjectFile& Add(Fd fd, const std::string& path, std::shared_ptr<const Fd> root);
   // Code that exists only in memory: the vdso.
@@ -59,6 +63,8 @@ class FileCatalog {
   std::map<ModuleId, Entry> files_;
   std::map<FileIdentity, ModuleId> by_identity_;
   std::map<std::string, ModuleId> by_image_;
+  std::map<std::string, std::future<absl::StatusOr<Fd>>> slow_openings_;
+  WorkerPool openers_{/*at_once=*/4, /*most_threads=*/64};
   WorkerPool readers_{/*at_once=*/1, /*most_threads=*/4};
 };
 

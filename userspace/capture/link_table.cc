@@ -35,7 +35,7 @@ void LinkTable::Cut(uint32_t slot, uint32_t epoch) {
   const std::lock_guard lock(mutex_);
   for (auto& [index, entry] : entries_) {
     abi::Group& group = maps_.group(index);
-    if (group.slot == slot && Shared(group.epoch) == epoch) Close(entry);
+    if (Shared(group.slot) == slot && Shared(group.epoch) == epoch) Close(entry);
   }
 }
 

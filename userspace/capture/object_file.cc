@@ -25,10 +25,7 @@ void ObjectFile::Close() {
 
 bool ObjectFile::Changed() const { return Identify(fd()) != identity_; }
 
-bool ObjectFile::IsDeleted() const {
-  struct stat file {};
-  return fstat(fd(), &file) == 0 && file.st_nlink == 0;
-}
+bool ObjectFile::IsDeleted() const { return CachedAttributes(fd()).stx_nlink == 0; }
 
 bool ObjectFile::IsCalled(const std::string& name) const {
   if (name.find('/') != std::string::npos) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/time/clock.h"
 #include "capture/processor.h"
 #include "skeletons/probes.skel.h"
 
@@ -75,6 +76,7 @@ bool Store(const bpf_map* map, const void* key, const void* value) {
   for (int attempt = 0; attempt < 100; ++attempt) {
     const int error = bpf_map_update_elem(bpf_map__fd(map), key, value, BPF_ANY);
     if (error != -ENOMEM) return error == 0;
+    absl::SleepFor(absl::Milliseconds(1));
   }
   return false;
 }
@@ -92,6 +94,11 @@ std::optional<uint32_t> IndexPool::Take() {
 void IndexPool::Give(uint32_t index) {
   const std::lock_guard lock(mutex_);
   given_back_.push_back(index);
+}
+
+uint32_t IndexPool::first_unused() {
+  const std::lock_guard lock(mutex_);
+  return unused_;
 }
 
 ProbeMaps::ProbeMaps(const CaptureOptions& options)
@@ -193,6 +200,13 @@ absl::StatusOr<ProbeMaps::Links> ProbeMaps::Link(const ObjectFile& file, const L
   ASSIGN_OR_RETURN(std::vector<Fd> fds, MakeLinks(request));
   auto held = std::tuple(first, lane.claim, file.LinkToken());
   return Links{std::move(fds), std::make_shared<decltype(held)>(std::move(held))};
+}
+
+void ProbeMaps::ReleaseSlot(uint32_t slot) {
+  for (abi::Group& group : std::span(groups_.begin(), free_groups_.first_unused())) {
+    if (Shared(group.slot) == slot) Shared(group.slot) = abi::kNoSlot;
+  }
+  free_slots_.Give(slot);
 }
 
 void ProbeMaps::CountTraps() { skeleton_->bss->counts_traps = true; }

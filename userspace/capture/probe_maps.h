@@ -23,6 +23,8 @@ class IndexPool {
   explicit IndexPool(uint32_t size) : size_(size) {}
   std::optional<uint32_t> Take();
   void Give(uint32_t index);
+  // No index from this one up has ever been taken.
+  uint32_t first_unused();
 
  private:
   std::mutex mutex_;
@@ -48,6 +50,8 @@ class ProbeMaps {
   abi::Process& process(uint32_t slot) const { return processes_[slot]; }
   abi::Group& group(uint32_t index) const { return groups_[index]; }
   IndexPool& free_slots() { return free_slots_; }
+  // Links that are still closing must not charge their traps to the slot's next process.
+  void ReleaseSlot(uint32_t slot);
   IndexPool& free_groups() { return free_groups_; }
 
   struct Links {

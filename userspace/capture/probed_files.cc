@@ -88,8 +88,8 @@ ProbedProcess::FilePlans ProbedProcess::NewPlans() const {
 // Takes out of `plans` those that must not go on now.
 void ProbedProcess::GuardExecutable(bool held, FilePlans& plans) {
   const std::vector<LoadedCode>& code = code_->code();
-  const auto loaded = std::ranges::find_if(code, &LoadedCode::executable);
-  if (loaded == code.end()) return;
+  const LoadedCode* loaded = code_->FindProgram();
+  if (loaded == nullptr) return;
   ObjectFile& file = *loaded->file;
   const auto is_own = [&](const auto& entry) { return entry.first->file == &file; };
   const bool wants_probes = std::ranges::any_of(
@@ -105,6 +105,8 @@ void ProbedProcess::GuardExecutable(bool held, FilePlans& plans) {
   if (is_guarded && wants_probes && !is_young) guard.LookForMoves(file);
   if (has_moved || (is_guarded && guard.HasMoved(file))) {
     KeepOff(file, has_moved ? "it has moved its code" : "another process of it has moved its code");
+  } else if (is_guarded && wants_probes && guard.HasTrapped(file)) {
+    KeepOff(file, "another process of it has died of SIGTRAP, perhaps in a copy of its code");
   } else if (is_young) {
     Wait(absl::StrCat("the code of ", file.path(), " is left alone for its first ",
                       guard.delay_seconds(), " s, in which some programs move it"));
@@ -121,7 +123,11 @@ void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool 
   const bool may_be_replaced = !loaded.permanent && !plan.probes.empty() && !IsCxxRuntime(file);
   // Probes take seconds to come off on some kernels, and a plugin can be overwritten and loaded
   // again in that time. A C++ runtime of its own is not worth that risk: its calls reach malloc.
-  if (may_be_replaced && !held && plan.heaps == 0 && !plan.new_wrappers.empty()) {
+  // Where the start was seen, the libraries that came with it are known not to be plugins.
+  const bool may_be_plugin = may_be_replaced && (!held || has_started_up_);
+  if (may_be_plugin && plan.heaps == 0 && !plan.new_wrappers.empty()) {
+    AddLimit("mismatched releases are not checked, because " + file.path() +
+             " has a C++ runtime of its own");
     Shared(shared_.judge_pairing) = knows_pairings_ = false;
     kept_off_.insert(file.id());
     return;
@@ -134,7 +140,7 @@ void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool 
     }
   }
   probed_[&plan] = &file;
-  has_plugins_ |= may_be_replaced && has_started_up_;
+  has_plugins_ |= may_be_plugin;
   if (file.summary().written_in_go) {
     AddLimit(file.path() + " is written in Go, whose heap is not traced");
   }
@@ -147,10 +153,9 @@ void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool 
     sight_.every_block &= plan.allocators.empty();
     AddLimit(file.path() + " was loaded late, so its first calls went unseen");
   }
-  // It may have released blocks that were recorded before it was unloaded.
-  if (!held && !plan.allocators.empty() && unloaded_allocators_.contains(file.path())) {
-    ++Shared(shared_.dropped);
-  }
+  // It may have released blocks that were recorded before it was unloaded, and made others.
+  const bool has_gap = !held && plan.heaps != 0 && unloaded_heaps_.contains(file.path());
+  if (has_gap) ++Shared(shared_.dropped);
 
   absl::Status status = plan.status;
   if (status.ok() && !plan.probes.empty()) status = Attach(file, plan);
@@ -162,8 +167,9 @@ void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool 
     }
     return;
   }
+  if (has_gap) sight_.gap_ended_ns = MonotonicNanos();
   for (const std::string& name : plan.allocators) {
-    if (!unloaded_allocators_.contains(file.path())) sight_.allocators.push_back(name);
+    if (!unloaded_heaps_.contains(file.path())) sight_.allocators.push_back(name);
     sight_.armed_ns = MonotonicNanos();
   }
 }
@@ -191,8 +197,8 @@ void ProbedProcess::RemoveUnmappedFiles() {
   for (const auto& [plan, file] : probed_) unmapped.insert(file);
   for (const LoadedCode& loaded : code_->code()) unmapped.erase(loaded.file);
   for (ObjectFile* file : unmapped) {
-    if (RemoveProbes(file) && !tracer_.planner().Plan(*file).allocators.empty()) {
-      unloaded_allocators_.insert(file->path());
+    if (RemoveProbes(file) && tracer_.planner().Plan(*file).heaps != 0) {
+      unloaded_heaps_.insert(file->path());
     }
   }
 }
@@ -259,14 +265,13 @@ bool ProbedProcess::RestoreCodeAt(pid_t thread, uint64_t address) {
   if (ObjectFile* file = copies_.RestoreAt(ProcessDir(thread), address)) {
     KeepOff(*file, "it runs a copy of its code");
   }
-  return copies_.WasRestored(address);
+  return copies_.WasRestored(ProcessDir(thread), address);
 }
 
 const ObjectFile* ProbedProcess::NoteFatalTrap() {
-  if (code_ == nullptr) return nullptr;
-  const auto loaded = std::ranges::find_if(code_->code(), &LoadedCode::executable);
-  if (loaded == code_->code().end() || !IsProbed(*loaded->file)) return nullptr;
-  tracer_.executables().NoteMoved(*loaded->file);
+  const LoadedCode* loaded = code_ ? code_->FindProgram() : nullptr;
+  if (loaded == nullptr || !IsProbed(*loaded->file)) return nullptr;
+  tracer_.executables().NoteFatalTrap(*loaded->file);
   return loaded->file;
 }
 

@@ -87,7 +87,7 @@ ProbedProcess::~ProbedProcess() {
   lent_.clear();
   probes_.reset();
   tracer_.maps().PublishCode(shared_, {});
-  tracer_.maps().free_slots().Give(slot_);
+  tracer_.maps().ReleaseSlot(slot_);
 }
 
 bool ProbedProcess::HasExited() const {
@@ -147,7 +147,11 @@ void ProbedProcess::BeginProgram(bool from_first_instruction) {
   lent_.clear();
   // The kernel closes perf events at the exec of a privileged program, without a word.
   if (anchor_is_vital()) ResetAnchor();
-  probes_->KeepOnlySystemFiles();
+  if (tracer_.options().holds_execs) {
+    probes_->KeepOnlySystemFiles();
+  } else {
+    probes_->Remove(nullptr);
+  }
   // The old links would follow it to the new addresses, in a lane that it may be sharing.
   if (kOnMips && from_first_instruction) tracer_.closer().Wait();
 
@@ -159,7 +163,7 @@ void ProbedProcess::BeginProgram(bool from_first_instruction) {
   knows_pairings_ = true;
   probed_.clear();
   kept_off_.clear();
-  unloaded_allocators_.clear();
+  unloaded_heaps_.clear();
   copies_ = {};
   unmapped_.clear();
   sight_ = {.every_block = from_first_instruction};
@@ -203,10 +207,9 @@ void ProbedProcess::NoteLibraries(const LoadedLibraries& list) {
 void ProbedProcess::RecoverCode() {
   // The links that were kept through an exec have not been needed.
   if (!ProgramIsOver()) probes_->KeepOnlyEpoch(epoch_);
-  const bool has_moved = std::ranges::any_of(code_->code(), [&](const LoadedCode& loaded) {
-    return loaded.executable && IsProbed(*loaded.file) && !tracer_.options().holds_execs &&
-           tracer_.executables().HasMoved(*loaded.file);
-  });
+  const LoadedCode* program = code_->FindProgram();
+  const bool has_moved = program != nullptr && !tracer_.options().holds_execs &&
+                         IsProbed(*program->file) && tracer_.executables().HasMoved(*program->file);
   if (!sight_.waiting.empty() || has_moved) Discover(/*held=*/false);
   const uint32_t unloads = Shared(shared_.unloads);
   // On MIPS nothing tells of an unload, so the code is read anew whenever it has been at work.

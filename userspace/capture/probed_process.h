@@ -30,6 +30,7 @@ struct Sight {
   std::vector<std::string> limits;
   std::vector<std::string> failures;
   uint64_t armed_ns = 0;
+  uint64_t gap_ended_ns = 0;      // When probes last went back on a library that was loaded again.
   bool lacked_resources = false;  // One of the failures may pass.
   std::string waiting;            // Why some probes are not on yet.
   absl::Status refusal;           // Why it is not traced at all, and its records say nothing.
@@ -201,7 +202,7 @@ class ProbedProcess {
   bool has_removed_probes_ = false;
   std::map<const ProbePlan*, ObjectFile*> probed_;
   std::set<ModuleId> kept_off_;
-  std::set<std::string> unloaded_allocators_;
+  std::set<std::string> unloaded_heaps_;  // The paths of their files.
   CopiedBreakpoints copies_;
   std::set<uint64_t> unmapped_;
   Sight sight_;

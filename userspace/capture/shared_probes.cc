@@ -26,7 +26,7 @@ absl::StatusOr<uint64_t> SharedProbes::Require(const ObjectFile& file, const Pro
 void SharedProbes::RemoveFromReplacedFiles(const std::set<ModuleId>& mapped) {
   std::erase_if(armed_ns_, [&](const auto& entry) {
     const ObjectFile& file = *entry.first;
-    const bool replaced = file.Changed() || (file.IsDeleted() && !mapped.contains(file.id()));
+    const bool replaced = !mapped.contains(file.id()) && (file.Changed() || file.IsDeleted());
     if (replaced) probes_.Remove(&file);
     return replaced;
   });

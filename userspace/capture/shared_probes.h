@@ -15,7 +15,7 @@ class SharedProbes {
 
   // Since when the plan's probes have been recording. It attaches them if need be.
   absl::StatusOr<uint64_t> Require(const ObjectFile& file, const ProbePlan& plan);
-  // A deleted file keeps its probes while it is among the `mapped`.
+  // A file keeps its probes while it is among the `mapped`.
   void RemoveFromReplacedFiles(const std::set<ModuleId>& mapped);
   void AddFilesTo(std::set<ModuleId>& files) const;
 

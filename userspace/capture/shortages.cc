@@ -22,17 +22,17 @@ bool Shortages::Note(const absl::Status& status) {
   return true;
 }
 
-std::set<std::string> Shortages::Current() const {
-  std::set<std::string> causes;
+std::vector<std::string> Shortages::Current() const {
+  std::vector<std::string> causes;
   for (const auto& [cause, noted] : last_noted_) {
-    if (Uptime() - noted < kShortageLasts) causes.insert(cause);
+    if (Uptime() - noted < kShortageLasts) causes.push_back(cause);
   }
   return causes;
 }
 
 // Opening them to count them would take them from other threads. The highest are used last.
-absl::Status CheckSpareDescriptors(int more) {
-  int missing = kSpareDescriptors + more;
+absl::Status CheckSpareDescriptors() {
+  int missing = kSpareDescriptors;
   for (int fd = getdtablesize() - 1; fd >= 0 && missing > 0; --fd) {
     missing -= fcntl(fd, F_GETFD) < 0;
   }

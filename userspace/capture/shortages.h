@@ -2,8 +2,8 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "base/status.h"
@@ -15,13 +15,13 @@ class Shortages {
   // True if `status` tells of one. Any other status is ignored.
   bool Note(const absl::Status& status);
   // The causes of those that were noted in the last few seconds.
-  std::set<std::string> Current() const;
+  std::vector<std::string> Current() const;
 
  private:
   std::map<std::string, absl::Duration> last_noted_;
 };
 
-// Fails unless enough descriptors are free to save a snapshot and answer clients, and `more`.
-absl::Status CheckSpareDescriptors(int more = 0);
+// Fails unless enough descriptors are free to save a snapshot and answer clients.
+absl::Status CheckSpareDescriptors();
 
 }  // namespace mlbpf

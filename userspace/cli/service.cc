@@ -58,6 +58,7 @@ absl::Status Service::StartCapture() {
   // A thousand heaps of ended programs, block by block, would be most of the service's memory.
   options.keep_blocks_of_ended = config_.capture.recorder.report.needs_blocks();
   options.is_service = true;
+  options.waiter = {[this] { supervisor_.Alive(); }};
   options.on_warning = [](const std::string& message) { Log(Priority::kWarning, {message}); };
   options.on_finding = [this](const Process& process, const Finding& error) {
     if (const std::optional<NewsItem> item = news_.Of(process, error)) Log(*item);

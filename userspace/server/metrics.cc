@@ -76,7 +76,7 @@ Samples LargestSites(const Samples& samples) {
 // What is not known has no sample, since a zero would read as healthy.
 void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
   Samples coverage, rss, live, blocks, lost, growing, rate, left, errors, killed;
-  Samples site_lost, site_rate;
+  Samples uncertain, site_lost, site_rate;
   for (const char* name : kCoverageNames) coverage[Label("coverage", name)] = 0;
   const std::vector<std::string> labels = CommandLabels(snapshot);
   for (size_t i = 0; i < labels.size(); ++i) {
@@ -94,7 +94,7 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
       live[command] += process.held().bytes;
       blocks[command] += process.held().blocks;
     }
-    if (process.scanned) lost[command] += LostBytesIn(process);
+    if (process.scanned) lost.try_emplace(command, 0);
     if (process.growth.trend != Trend::kUnknown) {
       growing[command] += process.growth.growing();
       rate[command] += process.growth.bytes_per_second;
@@ -104,7 +104,10 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
       least = std::min(least, *seconds);
     }
     for (const Site& site : process.sites) {
-      const int64_t bytes = LostAt(site).bytes;
+      // An alert on these must not fire for a healthy process that has pages in swap.
+      const int64_t bytes = site.uncertain ? 0 : LostAt(site).bytes;
+      if (bytes != 0) lost[command] += bytes;
+      if (site.uncertain && LostAt(site).bytes != 0) uncertain[command] += LostAt(site).bytes;
       const bool grows = site.growing && CountsBytes(site.heap);
       if (bytes == 0 && !grows) continue;
       const std::string where = command + "," + Label("site", Headline(*site.stack));
@@ -117,6 +120,7 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
   AddGauge(text, "process_live_bytes", "Bytes of the malloc heap that are not freed.", live);
   AddGauge(text, "process_live_blocks", "Blocks of the malloc heap that are not freed.", blocks);
   AddGauge(text, "process_lost_bytes", "Bytes that are definitely or indirectly lost.", lost);
+  AddGauge(text, "process_uncertain_lost_bytes", "Bytes that seem lost, without proof.", uncertain);
   AddGauge(text, "process_growing", "How many processes of this name are growing.", growing);
   AddGauge(text, "process_growth_bytes_per_second", "How fast they grow.", rate);
   AddGauge(text, "process_time_left_seconds", "Until the first of them reaches its limit.", left);

@@ -21,6 +21,7 @@ constexpr int kEndedKeptWithSites = 32;
 // A process that has long been asleep has its pulse taken at every so many ticks.
 constexpr int kTicksBetweenIdlePulses = 8;
 constexpr double kIdleSeconds = 10;
+constexpr double kSecondsAfterUnseenExec = 2;
 // The kernel swaps and shares the pages of a sleeping process, so its figures do change slowly.
 constexpr int kSnapshotsBetweenIdleFigures = 30;
 
@@ -132,12 +133,19 @@ class BudgetedWatch : public Watch {
     subject.known.key = session_.NewKey(pid);
     subject.known.overhead.since_ns = MonotonicNanos();
     subject.peak = ReadFootprint(ProcessDir(thread)).value_or(Footprint());
+    subject.known.os.rss_bytes = subject.known.os.anon_bytes = subject.peak.anon_bytes;
+    subject.figures.Start(session_.instruments().workers, thread);
+    subject.is_shell = !policy_.include.IsOpen() && IsShell(ProcessDir(thread));
     subject.treated_by_hand = removed_.Contains(pid);
     subject.treatment =
         subject.treated_by_hand ? Treatment::kExcluded : policy_.TreatmentOf(ProcessDir(thread));
     // One that was there before the service may have slept for months.
     if (tick_ > 1) subject.last_ran = MonotonicSeconds();
-    if (tick_ > 1 && strangers_.contains(pid)) subject.program_start = strangers_[pid].first_seen;
+    // An old process may have execed a moment before it was first seen.
+    const double delay = session_.instruments().tracer.executables().delay_seconds();
+    subject.program_start = tick_ > 1 && strangers_.contains(pid)
+                                ? strangers_[pid].first_seen
+                                : MonotonicSeconds() - delay + kSecondsAfterUnseenExec;
     return &(subjects_[pid] = std::move(subject));
   }
 
@@ -222,6 +230,8 @@ class BudgetedWatch : public Watch {
     Process process = was_traced ? *subject.past : Unprobed(subject);
     // Its last stint ran to its end, so what that left is no estimate.
     for (Site& site : process.sites) site.estimated &= !was_traced;
+    subject.figures.Update(subject.known.os);
+    process.os = subject.known.os;
     process.overhead = subject.known.overhead;
     process.ended = true;
     process.out_of_memory = moment.out_of_memory;
@@ -273,7 +283,9 @@ class BudgetedWatch : public Watch {
 
   std::string WhyNotTraced(const Subject& subject) const {
     if (subject.treatment == Treatment::kExcluded) {
-      return subject.treated_by_hand ? "removed with mlbpf ctl" : "excluded by a rule";
+      if (subject.treated_by_hand) return "removed with mlbpf ctl";
+      return subject.is_shell ? "a shell gets probes only if a rule includes or pins it"
+                              : "excluded by a rule";
     }
     if (!subject.untraceable.ok()) return std::string(subject.untraceable.message());
     if (subject.busy) {
@@ -293,30 +305,43 @@ class BudgetedWatch : public Watch {
     Process process = IsSampled(subject) ? *subject.past : subject.known;
     process.command = subject.known.command;
     process.exe = subject.known.exe;
-    process.os = subject.known.os;
     process.coverage = IsSampled(subject) ? Coverage::kSampled : Coverage::kCounters;
     process.coverage_reason = WhyNotTraced(subject);
     return process;
   }
 
+  void StartRefreshing(Subject& subject) {
+    const pid_t pid = subject.pid();
+    const uint64_t cpu_ns = ReadCpuTime(pid).value_or(0);
+    if (cpu_ns == std::exchange(subject.figures_cpu_ns, cpu_ns) &&
+        (snapshots_ + pid) % kSnapshotsBetweenIdleFigures != 0) {
+      return;
+    }
+    const pid_t thread = OldestLiveThread(pid);
+    ReadIdentity(ProcessDir(thread), subject.known);
+    subject.figures.Update(subject.known.os);
+    subject.figures.Start(session_.instruments().workers, thread);
+    ApplyRules(subject);
+  }
+
   std::vector<Process> List(bool with_blocks) {
+    ++snapshots_;
+    // Every moment of a window costs its target.
+    rationer_.CloseWindow();
+    for (auto& [pid, subject] : subjects_) StartRefreshing(subject);
     rationer_.StartScans(with_blocks);
     session_.instruments().stacks.StartNaming();
     rationer_.AwaitScans();
     stints_.TakeNews();
-    ++snapshots_;
     std::vector<Process> processes(ended_.begin(), ended_.end());
     processes.reserve(ended_.size() + subjects_.size());
     for (auto& [pid, subject] : subjects_) {
-      const uint64_t cpu_ns = ReadCpuTime(pid).value_or(0);
-      if (cpu_ns != std::exchange(subject.figures_cpu_ns, cpu_ns) ||
-          (snapshots_ + pid) % kSnapshotsBetweenIdleFigures == 0) {
-        ReadIdentity(ProcessDir(OldestLiveThread(pid)), subject.known);
-        ApplyRules(subject);
-      }
+      subject.figures.Update(subject.known.os, session_.instruments().timeouts.snapshot,
+                             session_.instruments().options.waiter);
       if (subject.stint) stints_.Account(subject);
       processes.push_back(IsTraced(subject) ? rationer_.Describe(subject, with_blocks)
                                             : Unprobed(subject));
+      processes.back().os = subject.known.os;
       processes.back().overhead = subject.known.overhead;
       if (subject.past && !IsSampled(subject)) subject.past.reset();
     }

@@ -105,9 +105,6 @@ std::vector<Check> RunCheckup(ElfReader& reader, bool is_confined, const Capture
     checks.back().note = options.link_method == LinkMethod::kMulti
                              ? "uprobe_multi"
                              : "perf uprobes, which are slow to take off";
-    if (!*options.return_trampolines) {
-      checks.back().note += "; return probes are unsafe under seccomp, so return sites are probed";
-    }
   }
   std::unique_ptr<ProbeMaps> maps;
   const bool has_probes = check("probe programs", has_uprobes, [&]() -> absl::Status {

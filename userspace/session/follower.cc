@@ -92,8 +92,9 @@ absl::Status Follower::Restart(ProbedProcess& process, const ProcessChange* star
   if (start != nullptr && start->kind == ProcessChange::Kind::kFork) {
     const ProbedProcess* parent = session_.Find(start->other);
     if (parent != nullptr && !parent->ProgramIsOver()) process.InheritFrom(*parent);
-  } else if (start != nullptr) {
-    process.SetProgramStart(static_cast<double>(start->time_ns) / 1e9);
+  } else {
+    // Nothing tells when an exec was that mlbpf has not seen.
+    process.SetProgramStart(static_cast<double>(start ? start->time_ns : MonotonicNanos()) / 1e9);
   }
   process.Discover(/*held=*/false);
   return absl::OkStatus();

@@ -27,11 +27,14 @@ void ForkGuard::Note(const ProcessChange& change) {
   using Kind = ProcessChange::Kind;
   const double time = static_cast<double>(change.time_ns) / 1e9;
   if (change.kind == Kind::kFork || change.kind == Kind::kVfork) {
-    Subject* parent = change.serial != 0 ? ProbedParent(change.other) : nullptr;
+    // A child that has not been cleared yet passes the breakpoints on.
+    const auto heir = children_.find(change.other);
+    const pid_t origin = heir != children_.end() ? heir->second.parent : change.other;
+    Subject* parent = change.serial != 0 ? ProbedParent(origin) : nullptr;
     if (parent == nullptr) return;
     stints_.Charge(*parent, kTrapsPerFork * stints_.cost().seconds);
     if (change.kind == Kind::kFork && method_ == LinkMethod::kMulti) {
-      children_[change.pid] = {change.other, time};
+      children_[change.pid] = {origin, time};
     }
     return;
   }

@@ -25,7 +25,7 @@ class ForkGuard {
 
  private:
   struct Child {
-    pid_t parent = 0;
+    pid_t parent = 0;  // Or the earlier ancestor whose breakpoints it has.
     double forked = 0;
   };
 

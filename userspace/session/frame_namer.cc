@@ -44,7 +44,7 @@ void FrameNamer::Release(const ObjectFile& file) { to_release_.insert(file.ident
 void FrameNamer::Collect(absl::Duration timeout) {
   for (auto job = jobs_.begin(); job != jobs_.end();) {
     if (!job->names.valid() && !IsBusyWith(job->identity)) Submit(*job);
-    if (job->names.valid() && IsReadyBy(job->names, job->started + timeout) && Finish(*job)) {
+    if (job->names.valid() && waiter_.Await(job->names, job->started + timeout) && Finish(*job)) {
       job = jobs_.erase(job);
       continue;
     }

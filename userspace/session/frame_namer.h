@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "base/worker_pool.h"
 #include "capture/object_file.h"
 #include "capture/shortages.h"
 #include "model/snapshot.h"
+#include "session/waiter.h"
 
 namespace mlbpf {
 
@@ -21,10 +21,11 @@ using Warn = std::function<void(const std::string& message)>;
 
 class FrameNamer {
  public:
-  FrameNamer(Namer& namer, Shortages& shortages, Warn warn, size_t most_threads)
+  FrameNamer(Namer& namer, Shortages& shortages, Warn warn, Waiter waiter, size_t most_threads)
       : namer_(namer),
         shortages_(shortages),
         warn_(std::move(warn)),
+        waiter_(std::move(waiter)),
         workers_(/*at_once=*/1, most_threads) {}
 
   // The file may be closed as soon as this returns.
@@ -58,6 +59,7 @@ class FrameNamer {
   Namer& namer_;
   Shortages& shortages_;
   const Warn warn_;
+  const Waiter waiter_;
   std::list<Job> jobs_;
   absl::flat_hash_set<const Frame*> unfinished_;
   std::set<FileIdentity> failed_;  // Each is told once.

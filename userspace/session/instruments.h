@@ -26,13 +26,14 @@ struct Instruments {
   absl::StatusOr<std::unique_ptr<LeakScanner>> scanner;
   std::function<void()> handle_events;
   // Each thread may need a reader's child, and gigabytes for a debug file.
-  FrameNamer frame_namer{namer, tracer.shortages(), options.on_warning,
+  FrameNamer frame_namer{namer, tracer.shortages(), options.on_warning, options.waiter,
                          /*most_threads=*/options.is_service ? size_t{4} : 1};
   StackBook stacks{tracer.files(), frame_namer, options.capture.sizes.stacks};
   WatchedSite watched_site{tracer, namer};
   Timeouts timeouts;
-  bool has_new_loss = false;  // A scan that no snapshot waited for has found one.
-  WorkerPool scans{/*at_once=*/4, /*most_threads=*/32};
+  bool programs_read_figures = true;  // Otherwise whoever lists the processes does.
+  bool has_new_loss = false;          // A scan that no snapshot waited for has found one.
+  WorkerPool workers{/*at_once=*/4, /*most_threads=*/32};
 };
 
 }  // namespace mlbpf

@@ -7,6 +7,7 @@
 #include "analysis/suppressions.h"
 #include "capture/options.h"
 #include "model/snapshot.h"
+#include "session/waiter.h"
 
 namespace mlbpf {
 
@@ -28,6 +29,7 @@ struct SessionOptions {
   // Nothing may hold up its snapshots, so scans and names are waited for only briefly.
   bool is_service = false;
 
+  Waiter waiter;
   // Told what is slow, has failed or has run out, where that is no reason to stop.
   std::function<void(const std::string& message)> on_warning = [](const std::string&) {};
   // Called once for each distinct error, as soon as it is known.

@@ -49,9 +49,7 @@ void PastVerdicts::RecallByBlock(std::vector<Block>& blocks, Process& process) c
     (*verdicts)[lost.verdict] += {1, static_cast<int64_t>(block->size)};
     process.scanned = true;
   }
-  CarryLossNotes(sites_, process);
-  if (process.scanned) process.scan_note += "; the losses are those that an earlier scan proved";
-  AddNotes(process);
+  AddNotes(process, /*only_losses=*/true);
 }
 
 void PastVerdicts::RecallBySite(Process& process) const {
@@ -74,18 +72,20 @@ void PastVerdicts::RecallBySite(Process& process) const {
       process.scanned = true;
     }
   }
+  AddNotes(process, /*only_losses=*/!is_late_);
+}
+
+void PastVerdicts::AddNotes(Process& process, bool only_losses) const {
   CarryLossNotes(sites_, process);
-  if (process.scanned && is_late_) {
+  if (process.scanned && only_losses) {
+    const bool has_doubts = std::ranges::any_of(process.sites, &Site::uncertain);
+    absl::StrAppend(&process.scan_note, process.scan_note.empty() ? "" : "; ",
+                    "the losses are those that an earlier scan ", has_doubts ? "found" : "proved");
+  } else if (process.scanned) {
     process.scan_note =
         absl::StrCat("the verdicts are those of a scan that began ",
                      FormatTimeSpan(Uptime() - started_), " earlier, and newer blocks have none");
-  } else if (process.scanned) {
-    process.scan_note += "; the losses are those that an earlier scan proved";
   }
-  AddNotes(process);
-}
-
-void PastVerdicts::AddNotes(Process& process) const {
   if (!note_.empty()) absl::StrAppend(&process.scan_note, "; at the last scan: ", note_);
 }
 

@@ -25,7 +25,7 @@ class PastVerdicts {
   void RecallBySite(Process& process) const;
 
  private:
-  void AddNotes(Process& process) const;
+  void AddNotes(Process& process, bool only_losses) const;
 
   std::vector<Block> lost_;  // By address.
   std::vector<Site> sites_;  // As that scan left them. Empty if there is nothing to recall.

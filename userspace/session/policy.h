@@ -10,6 +10,13 @@ namespace mlbpf {
 
 enum class Treatment { kBudgeted, kExcluded, kPinned };
 
+// A shell often ends by an exec, and its probes take time to come off. The next program would start
+// with them, and die if it translates or copies code.
+inline bool IsShell(const ProcessDir& process) {
+  static const Selection kShells = {.names = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"}};
+  return kShells.Matches(process);
+}
+
 struct Policy {
   double budget = 0.02;  // The share of a process's time that its traps may take.
   absl::Duration min_age = absl::Seconds(1);
@@ -21,8 +28,8 @@ struct Policy {
 
   Treatment TreatmentOf(const ProcessDir& process) const {
     if (pin.Matches(process)) return Treatment::kPinned;
-    const bool left_out =
-        exclude.Matches(process) || (include.IsOpen() && !include.Matches(process));
+    const bool left_out = exclude.Matches(process) ||
+                          (include.IsOpen() ? !include.Matches(process) : IsShell(process));
     return left_out ? Treatment::kExcluded : Treatment::kBudgeted;
   }
 };

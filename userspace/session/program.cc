@@ -36,7 +36,6 @@ bool ReadIdentity(const ProcessDir& thread, Process& process) {
   if (!name.ok() || !exe.ok()) return false;
   process.exe = std::string(absl::StripSuffix(*exe, " (deleted)"));
   process.command = WholeCommand(std::string(absl::StripSuffix(*name, "\n")), process.exe);
-  process.os = ReadProcessFigures(thread).value_or(process.os);
   return true;
 }
 
@@ -61,7 +60,9 @@ Program::~Program() {
 void Program::Refresh(const ProcessDir& thread) {
   const auto is_over = [&] { return process_.ProgramIsOver() || process_.HasExited(); };
   Process now = known_;
-  if (!is_over() && ReadIdentity(thread, now) && !is_over()) known_ = std::move(now);
+  if (is_over() || !ReadIdentity(thread, now)) return;
+  if (instruments_.programs_read_figures) now.os = ReadProcessFigures(thread).value_or(now.os);
+  if (!is_over()) known_ = std::move(now);
 }
 
 void Program::NameIfUnknown(const std::string& command, const std::string& exe) {
@@ -87,6 +88,9 @@ void Program::Note(const BadRelease& release) {
     return;
   }
   // A block that was given out unseen looks as if it had stayed freed.
+  if (release.kind == FindingKind::kDoubleFree && known->freed_ns < process_.sight().gap_ended_ns) {
+    return;
+  }
   const bool may_have_missed_a_call =
       process_.dropped_events() > 0 ||
       (release.kind == FindingKind::kDoubleFree && known_.os.threads > 1 &&

@@ -2,6 +2,7 @@
 // ReadHeap, which comes between them, may run on another thread.
 #include <algorithm>
 
+#include "analysis/carry.h"
 #include "base/clock.h"
 #include "session/program.h"
 
@@ -23,12 +24,14 @@ void Program::StartScan(bool with_blocks, Scanning scanning) {
   if (scan_) return;
   const std::shared_ptr<HeapReading> reading = Prepare({}, with_blocks, scanning);
   reading->time_limit = instruments_.timeouts.scan;
-  scan_ = {reading, instruments_.scans.Submit([reading] { ReadHeap(*reading); }), Uptime()};
+  scan_ = {reading, instruments_.workers.Submit([reading] { ReadHeap(*reading); }), Uptime()};
 }
 
 void Program::AwaitScan() const {
   const absl::Duration timeout = instruments_.timeouts.snapshot;
-  if (scan_ && scan_elapsed_ < timeout) IsReadyBy(scan_->done, scan_->started + timeout);
+  if (scan_ && scan_elapsed_ < timeout) {
+    instruments_.options.waiter.Await(scan_->done, scan_->started + timeout);
+  }
 }
 
 Process Program::TakeScan(bool with_blocks) {
@@ -75,7 +78,6 @@ std::shared_ptr<HeapReading> Program::Prepare(const Moment& moment, bool with_bl
   reading->request.word_size = process_.word_size();
   reading->request.read_swap = options.read_swap || !running;
   reading->detaches = in_haste;
-  if (!process_.sight().refusal.ok()) return reading;
 
   if (descriptors_) process.descriptor_targets = descriptors_->Reconcile(ProcessDir(thread));
   const bool could_scan = options.scan && !process_.sight().allocators.empty();
@@ -179,6 +181,13 @@ Process Program::Conclude(HeapReading& reading, bool with_blocks) {
     past_.RecallByBlock(census.malloc_blocks, process);
   } else if (!process.scanned) {
     past_.RecallBySite(process);
+  }
+  // Its releases are no longer seen, so nothing is known of the blocks that were not lost.
+  if (!process_.sight().refusal.ok()) {
+    const bool has_losses = process.scanned;
+    process = OnlyFindings(process);
+    process.scanned = has_losses;
+    with_blocks = false;
   }
 
   if (with_blocks) {

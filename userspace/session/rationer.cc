@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "base/clock.h"
-#include "capture/processor.h"
 
 namespace mlbpf {
 namespace {
@@ -15,10 +14,10 @@ constexpr double kSpentShare = 2.0 / 3;
 constexpr double kBurstSeconds = 10;  // Of allowance that a quiet process can save up.
 
 // With more, a trap would cost twice as much as alone. A perf uprobe takes 100 ms to close, one
-// after another, and a process has about twenty.
+// after another, and a process has up to about forty.
 constexpr int kMaxProbedWithMulti = 32;
 // On MIPS that leaves one of glibc's lanes for a window, or for a process that is being replaced.
-constexpr int kMaxProbedWithPerf = kOnMips ? 6 : 8;
+constexpr int kMaxProbedWithPerf = 6;
 
 constexpr double kFirstPause = 60;  // Before a busy process is tried again. It doubles each time.
 constexpr double kLongestPause = 3600;
@@ -324,7 +323,6 @@ void Rationer::Stop(Subject& subject, const Moment& moment) {
 }
 
 void Rationer::StartScans(bool with_blocks) {
-  CloseWindow();
   for (Subject* subject : probed_) {
     const Stint& stint = *subject->stint;
     // Only a scan that is long by any measure is spaced out.

@@ -34,7 +34,9 @@ class Rationer {
   void Stop(Subject& subject, const Moment& moment = {});
   // It loses its probes, and is not traced all the time for a while.
   void MakeBusy(Subject& subject);
-  // For a snapshot: closes the window, and starts the scans for which the time can be spared.
+  // Starts the scan of the window that is recording, if there is one.
+  void CloseWindow();
+  // For a snapshot: starts the scans for which the time can be spared.
   void StartScans(bool with_blocks);
   // Waits for them as long as a snapshot may.
   void AwaitScans();
@@ -49,7 +51,6 @@ class Rationer {
   void FitToResources();
   void Rotate(const std::vector<Subject*>& waiting);
   void OpenWindow();
-  void CloseWindow();
   void EndScannedWindows();
 
   Stints& stints_;

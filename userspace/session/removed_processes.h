@@ -16,6 +16,7 @@ class RemovedProcesses {
   // With an empty path nothing is kept. The file exists only while it has something to say.
   static absl::StatusOr<RemovedProcesses> Load(std::string path);
 
+  bool empty() const { return lines_.empty(); }
   bool Contains(pid_t pid) const;
   absl::Status Set(pid_t pid, bool is_removed);
 

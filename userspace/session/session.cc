@@ -274,9 +274,9 @@ void Session::Tend() {
 }
 
 void Session::LogShortages() {
-  const std::set<std::string> before = std::exchange(shortages_, tracer_->shortages().Current());
+  const std::vector<std::string> before = std::exchange(shortages_, tracer_->shortages().Current());
   for (const std::string& cause : shortages_) {
-    if (!before.contains(cause)) {
+    if (std::ranges::count(before, cause) == 0) {
       options_.on_warning("mlbpf is short of resources, so findings may be missing: " + cause);
     }
   }

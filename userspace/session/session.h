@@ -76,7 +76,10 @@ class Session {
 
   // From now on snapshots hold what `list` gives, and not the programs that are being traced.
   using ProcessLister = std::function<std::vector<Process>(bool with_blocks)>;
-  void ListProcessesWith(ProcessLister list) { lister_ = std::move(list); }
+  void ListProcessesWith(ProcessLister list) {
+    lister_ = std::move(list);
+    instruments_->programs_read_figures = false;
+  }
 
   void OnWrite(std::function<void(const RawWrite&)> call) { on_write_ = std::move(call); }
 
@@ -118,7 +121,7 @@ class Session {
   std::optional<FileReleaser> releaser_;
   SharedProbes* shared_probes_ = nullptr;
   double slowness_ = 1;  // How many times as long as on a server all work takes on this machine.
-  std::set<std::string> shortages_;
+  std::vector<std::string> shortages_;
   std::unique_ptr<KernelProcess> kernel_;  // Only with --heap kernel.
   std::function<void(const RawWrite&)> on_write_;
 

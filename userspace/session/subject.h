@@ -7,6 +7,7 @@
 
 #include "capture/probed_process.h"
 #include "proc/pulse.h"
+#include "session/background_figures.h"
 #include "session/policy.h"
 #include "session/program.h"
 
@@ -44,9 +45,11 @@ struct Subject {
   bool IsProbed() const { return stint && stint->program != nullptr; }
 
   Process known;  // Its identity, figures and overhead.
+  BackgroundFigures figures;
   uint64_t serial = 0;
   Treatment treatment = Treatment::kBudgeted;
   bool treated_by_hand = false;
+  bool is_shell = false;
   double program_start = 0;  // Where that is known to be later than the start of the process.
 
   uint64_t cpu_ns = 0;

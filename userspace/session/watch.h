@@ -2,8 +2,8 @@
 #pragma once
 
 #include <memory>
-#include <set>
 #include <string>
+#include <vector>
 
 #include "session/capture_loop.h"
 #include "session/policy.h"
@@ -20,7 +20,7 @@ struct WatchStatus {
   int traced = 0;
   int sampled = 0;
   int counters = 0;
-  std::set<std::string> shortages;  // What mlbpf has run out of.
+  std::vector<std::string> shortages;  // What mlbpf has run out of.
 };
 
 class Watch : public Driver {

@@ -1,5 +1,7 @@
-// A plugin with a C++ runtime of its own, and so with probes. In the second version, a long
+// A plugin with a C++ runtime of its own. In the second version, a long
 // calculation lies where the first has its operators new and delete.
+extern "C" void forget(unsigned long sum) { asm volatile("" : : "r"(sum)); }
+
 extern "C" unsigned long calculate() {
   unsigned long value = 7;
   int* volatile block = new int(1);

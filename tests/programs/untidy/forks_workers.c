@@ -1,8 +1,10 @@
 // A quiet parent. For each byte of input it forks a worker that calls the allocator 300,000 times,
-// and prints how many microseconds that took, and whether malloc had a breakpoint in the end.
+// and prints how many microseconds that took, and whether malloc had a breakpoint in the end. After
+// the byte d, the worker is a grandchild whose parent ends at once.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -26,17 +28,19 @@ static int malloc_is_probed(void) {
 }
 
 int main(void) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   say("step\n");
   for (char order; read(STDIN_FILENO, &order, 1) == 1; say("step\n")) {
     free(malloc(9));
     const long start = microseconds();
     if (fork() == 0) {
+      if (order == 'd' && fork() != 0) return 0;
       for (int i = 0; i < 300000; ++i) free(malloc(40));
       const long took = microseconds() - start;
       printf("%ld %s\n", took, malloc_is_probed() ? "probed" : "clean");
       return 0;
     }
-    wait(NULL);
+    while (wait(NULL) > 0) continue;
   }
   return 0;
 }

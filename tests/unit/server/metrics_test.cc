@@ -38,6 +38,15 @@ TEST(Metrics, MoreProcessesMakeNoMoreSeriesAndNoByteGoesMissing) {
   EXPECT_THAT(text, HasSubstr("{command=\"p1000\",site=\"draft (billing.cc:17)\"} 1000\n"));
 }
 
+TEST(Metrics, AnUncertainLossRaisesNoAlertButIsShown) {
+  Process swapped = Losing("swapped", 7);
+  swapped.sites[0].uncertain = true;
+  const std::string text = MetricsOf({swapped});
+  EXPECT_THAT(text, HasSubstr("mlbpf_process_lost_bytes{command=\"swapped\"} 0\n"));
+  EXPECT_THAT(text, HasSubstr("mlbpf_process_uncertain_lost_bytes{command=\"swapped\"} 7\n"));
+  EXPECT_THAT(text, Not(HasSubstr("mlbpf_site_lost_bytes{")));
+}
+
 TEST(Metrics, NamesThatLookAlikeShareOneSeries) {
   EXPECT_THAT(MetricsOf({Losing("a\n", 1), Losing("a\\x0a", 2)}),
               HasSubstr(R"(mlbpf_process_lost_bytes{command="a\\x0a"} 3)"));

@@ -38,7 +38,7 @@ class StackBookTest : public testing::Test {
   FileCatalog files_{reader_, {}};
   GatedNamer namer_;
   Shortages shortages_;
-  FrameNamer frame_namer_{namer_, shortages_, [](const std::string&) {}, 1};
+  FrameNamer frame_namer_{namer_, shortages_, [](const std::string&) {}, {}, 1};
   StackBook stacks_{files_, frame_namer_, SIZE_MAX};
 };
 
