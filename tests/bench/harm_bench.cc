@@ -1,6 +1,7 @@
 // What the service costs forked workers, and what very large processes cost the service.
 
 #include <algorithm>
+#include <cmath>
 #include <sstream>
 
 #include "absl/strings/str_format.h"
@@ -60,7 +61,13 @@ void TimeSnapshots(Targets& targets) {
     return Json::parse(watched.service().Ask({"status", "--json", "-"}).out)["latest"]["snapshot"]
         .get<int>();
   };
-  const int first = newest();
+  // The count starts and ends as a snapshot of the interval is saved.
+  const auto await_next = [&] {
+    const int before = newest();
+    Await("a snapshot", [&] { return newest() > before; });
+    return before + 1;
+  };
+  const int first = await_next();
   const double start = MonotonicSeconds();
   double slowest = 0;
   int asked = 0;
@@ -68,8 +75,8 @@ void TimeSnapshots(Targets& targets) {
     slowest = std::max(slowest, watched.service().Ask({"snapshot"}).seconds);
     usleep(2'300'000);
   }
-  const int due = static_cast<int>(MonotonicSeconds() - start);
-  const int taken = newest() - first - asked;
+  const int taken = await_next() - first - asked;
+  const int due = static_cast<int>(std::lround(MonotonicSeconds() - start));
   targets.Check(
       slowest <= 2,
       absl::StrFormat("beside AddressSanitizer, 16 TiB and 60,000 mappings, the slowest of "

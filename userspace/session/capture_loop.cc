@@ -40,8 +40,11 @@ Snapshot RunCapture(const OwnProcess& self, Session& session, Driver& driver,
       on_snapshot(session.TakeSnapshot(/*with_blocks=*/false,
                                        wanted ? absl::InfiniteDuration() : interval));
       if (start >= next_snapshot) next_snapshot += interval;
-      // Snapshots that take longer than their interval must leave time for the processes.
-      next_snapshot = std::max(next_snapshot, Uptime() + std::min(interval, Uptime() - start));
+      // Snapshots that take most of their interval must leave time for the processes.
+      const absl::Duration took = Uptime() - start;
+      const absl::Duration pause =
+          took > interval / 2 ? std::min(interval, took) : absl::ZeroDuration();
+      next_snapshot = std::max(next_snapshot, Uptime() + pause);
     } else if (start >= next_tending) {
       session.Tend();
       driver.Tend();

@@ -12,7 +12,7 @@ namespace {
 constexpr double kTrapsPerFork = 500;
 constexpr double kSecondsToExec = 0.003;
 // A child that has run for longer than this with breakpoints may have been slowed noticeably.
-constexpr double kHarmlessSeconds = 0.008;
+constexpr double kHarmlessSeconds = 0.005;
 // Clearing holds up every fork on the machine, so it gets at most this share of the time.
 constexpr double kClearingShare = 0.2;
 
