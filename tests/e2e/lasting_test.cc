@@ -54,6 +54,25 @@ TEST(SlowScan, HoldsUpNoSnapshotAndIsReportedWhenItEnds) {
   watched.service().mlbpf().AwaitOutput("at lose_slowly");
 }
 
+TEST(VastAddressSpaces, AreScannedWithinOneSnapshot) {
+  if (!InOwnPidNamespace()) return;
+  const TempDir directory;
+  Child sanitized(
+      {Compile({"gcc", "-fsanitize=address"}, "untidy/large_heap.c", directory / "sanitized"),
+       "1"});
+  Child sparse({Program("untidy/large_heap"), "1", "16"});
+  for (Child* target : {&sanitized, &sparse}) target->AwaitStep();
+  Watched watched({"--interval", "1h"});
+  for (const Child* target : {&sanitized, &sparse}) {
+    watched.Until(target->pid(), "a scan that the snapshot has waited for",
+                  [](const Json& process) {
+                    return process.value("scanned", false) && !process["sites"].empty() &&
+                           process["scan_note"].dump().find("earlier") == std::string::npos;
+                  });
+  }
+  UntilLeakIn(watched, sparse, "lose_slowly");
+}
+
 // A reader that is stopped stands for one that is deep in a huge debug file.
 class SlowReader : public testing::Test {
  protected:
@@ -233,6 +252,8 @@ TEST(RemovedProcess, StaysRemovedAfterARestartUntilItIsAdded) {
     EXPECT_EQ(reasons.at(removed.pid()), "removed with mlbpf ctl");
     EXPECT_NE(reasons.at(other.pid()), "removed with mlbpf ctl");
   }
+  EXPECT_THAT(Execute(ServiceIn(directory) + Command{"--exact"}).err,
+              HasSubstr("--exact would probe processes that were removed"));
   reasons_after(pins, {"ctl", "add"});
   EXPECT_NE(reasons_after(pins, {}).at(removed.pid()), "removed with mlbpf ctl");
   EXPECT_FALSE(std::filesystem::exists(directory / "history.mlbpf.removed"));

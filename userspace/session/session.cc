@@ -23,7 +23,7 @@ constexpr absl::Duration kFindingTimeout = absl::Seconds(1);
 constexpr absl::Duration kFileTimeout = absl::Milliseconds(500);
 constexpr absl::Duration kScanTimeLimit = absl::Minutes(5);
 // What loading the BPF programs takes a server at most.
-constexpr double kUsualLoadSeconds = 0.5;
+constexpr double kUsualLoadSeconds = 1;
 
 std::vector<Process> InOrder(std::map<uint64_t, Process> processes) {
   std::vector<Process> list;
