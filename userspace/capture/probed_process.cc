@@ -95,9 +95,10 @@ bool ProbedProcess::HasExited() const {
   return !pidfd_.valid() || poll(&exit, 1, 0) > 0;
 }
 
-bool ProbedProcess::HasProbes() const {
-  return std::ranges::any_of(probed_,
-                             [](const auto& entry) { return !entry.first->probes.empty(); });
+size_t ProbedProcess::CountProbes() const {
+  size_t count = 0;
+  for (const auto& [plan, file] : probed_) count += plan->probes.size();
+  return count;
 }
 
 void ProbedProcess::ResetAnchor() {

@@ -150,7 +150,8 @@ class ProbedProcess {
   int word_size() const { return static_cast<int>(shared_.word_size); }
   int64_t dropped_events() const { return Shared(shared_.dropped); }
   int64_t peak_bytes() const { return Shared(shared_.peak_bytes); }
-  bool HasProbes() const;
+  size_t CountProbes() const;
+  bool HasProbes() const { return CountProbes() != 0; }
   const Sight& sight() const { return sight_; }
   const CodeMap& code() const { return *code_; }
 

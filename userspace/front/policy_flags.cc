@@ -43,7 +43,7 @@ void AddPolicyFlags(Flags& flags, Policy* policy) {
   add_rule("--exclude", "Never probe these", &policy->exclude);
   add_rule("--pin", "Trace these all the time, whatever it costs", &policy->pin);
   flags.Duration("--min-age", "Leave younger processes alone (1s)", &policy->min_age);
-  flags.Integer("--max-probed", "Processes that are traced at once (32; 6 with perf uprobes)", 0,
+  flags.Integer("--max-probed", "Processes that are traced at once (32; 8 with perf uprobes)", 0,
                 1000, &policy->max_probed);
 }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "capture/processor.h"
 
 namespace mlbpf {
 namespace {
@@ -17,7 +18,9 @@ constexpr double kBurstSeconds = 10;  // Of allowance that a quiet process can s
 // after another, and a process has up to about forty.
 constexpr int kMaxProbedWithMulti = 32;
 // On MIPS that leaves one of glibc's lanes for a window, or for a process that is being replaced.
-constexpr int kMaxProbedWithPerf = 6;
+constexpr int kMaxProbedWithPerf = kOnMips ? 6 : 8;
+// With so many, the service can still stop within 30 s after one more process has got its probes.
+constexpr size_t kMostPerfProbes = 210;
 
 constexpr double kFirstPause = 60;  // Before a busy process is tried again. It doubles each time.
 constexpr double kLongestPause = 3600;
@@ -78,7 +81,17 @@ int Rationer::max_probed() const {
 
 int Rationer::FreePlaces() const {
   const auto pinned = std::ranges::count(probed_, Treatment::kPinned, &Subject::treatment);
-  return std::min(max_probed(), affordable_) - (std::ssize(probed_) - pinned);
+  const int places = std::min(max_probed(), affordable_) - (std::ssize(probed_) - pinned);
+  return HasRoomForProbes() ? places : std::min(places, 0);
+}
+
+bool Rationer::HasRoomForProbes() const {
+  if (method_ != LinkMethod::kPerf || policy_.max_probed) return true;
+  size_t probes = 0;
+  for (const Subject* subject : probed_) {
+    if (Limit(*subject)) probes += subject->stint->process->CountProbes();
+  }
+  return probes < kMostPerfProbes;
 }
 
 absl::Duration Rationer::Patience() const {
@@ -298,7 +311,8 @@ bool Rationer::Advance() {
   const auto next = subjects_.find(starting_.back());
   starting_.pop_back();
   if (next != subjects_.end() && !next->second.stint &&
-      next->second.treatment != Treatment::kExcluded) {
+      next->second.treatment != Treatment::kExcluded &&
+      (next->second.treatment == Treatment::kPinned || HasRoomForProbes())) {
     Begin(next->second);
   }
   return !starting_.empty();

@@ -43,6 +43,7 @@ class Rationer {
   Process Describe(Subject& subject, bool with_blocks);
 
  private:
+  bool HasRoomForProbes() const;
   double Rate() const;
   double WindowCost(const Subject& subject) const;
   std::optional<double> Limit(const Subject& subject) const;
