@@ -2,6 +2,7 @@
 // running out. `./dev bench harm lasting` has the long forms.
 #include <sys/resource.h>
 
+#include <chrono>
 #include <csignal>
 #include <deque>
 #include <filesystem>
@@ -188,14 +189,29 @@ TEST(ClosedFile, IsTheSameWhenItsProcessIsProbedAgain) {
   EXPECT_EQ(LostBlocks(SiteIn(watched.Now(tenant.pid()), "lose_order")), 20);
 }
 
+// While the service starts, it briefly holds almost twice as many descriptors as it keeps.
+size_t SettledDescriptors(pid_t pid) {
+  size_t count = 0;
+  auto changed = std::chrono::steady_clock::now();
+  Await("a steady number of descriptors", [&] {
+    const auto now = std::chrono::steady_clock::now();
+    const size_t listed = ProcessDir(pid).List("fd")->size();
+    if (listed != count) changed = now;
+    count = listed;
+    return now - changed > std::chrono::seconds(1);
+  });
+  return count;
+}
+
 TEST(Descriptors, ThatRunOutAreLoggedShownAndRecoveredFrom) {
   if (!InOwnPidNamespace()) return;
   const TempDir directory;
   Watched watched({"--include", "name:tenant", "--interval", "1h"});
   Child& service = watched.service().mlbpf();
+  ASSERT_EQ(watched.service().Ask({"snapshot"}).status, 0);
   rlimit usual{};
   ASSERT_EQ(prlimit(service.pid(), RLIMIT_NOFILE, nullptr, &usual), 0);
-  const rlimit low = {ProcessDir(service.pid()).List("fd")->size() + 45, usual.rlim_max};
+  const rlimit low = {SettledDescriptors(service.pid()) + 45, usual.rlim_max};
   ASSERT_EQ(prlimit(service.pid(), RLIMIT_NOFILE, &low, nullptr), 0);
   std::deque<Child> tenants;
   for (int i = 0; i < 16; ++i) {
