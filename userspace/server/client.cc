@@ -278,7 +278,11 @@ absl::Status ServiceClient::Quit() const {
   ASSIGN_OR_RETURN(const std::string this_one, started());
   const Fd socket_file(open(address().c_str(), O_PATH | O_CLOEXEC));
   const auto runs = [&] {
-    if (endpoint_.is_url()) return started().value_or("") == this_one;
+    if (endpoint_.is_url()) {
+      // A service that is stopping drops calls, and holds its port a little longer.
+      const absl::StatusOr<std::string> now = started();
+      return now.ok() ? *now == this_one : absl::IsAborted(now.status());
+    }
     struct stat file;
     return fstat(socket_file.get(), &file) == 0 && file.st_nlink > 0 && ReachSocket(address()).ok();
   };
