@@ -137,7 +137,8 @@ TEST(MovedCode, IsLeftAloneAfterAnExecThatWasNotSeenAndUnderTheLoader) {
 
 TEST(MovedCode, LeavesStandingWhatWasProvedBefore) {
   const TempDir directory;
-  std::filesystem::copy_file(Mover("_static"), directory / "server");
+  // At low addresses, plain numbers would now and then look like pointers to the lost blocks.
+  std::filesystem::copy_file(Mover("_static_pie"), directory / "server");
   Child leaking({directory / "server", "step", "never"});
   Child shell({"sh", "-c", R"(read line; "$0" step)", directory / "server"});
   leaking.AwaitStep();
@@ -171,7 +172,7 @@ TEST(MovedCode, IsGivenThirtySecondsByTheService) {
   if (!InOwnPidNamespace()) return;
   Child mover({Mover("_jemalloc"), "step"});
   Child sibling({Mover("_jemalloc"), "step"});
-  Child steady({Mover("_static"), "step", "never"});
+  Child steady({Mover("_static_pie"), "step", "never"});
   Watched watched({"--interval", "1h"});
   for (Child* process : {&mover, &sibling, &steady}) {
     process->AwaitStep();
