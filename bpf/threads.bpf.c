@@ -55,11 +55,15 @@ struct thread_struct {
 struct thread_info {
   __u32 cpu;
 };
+struct signal_struct {
+  void* oom_mm;
+};
 struct task_struct {
   struct thread_info thread_info;
   unsigned int __state;
   unsigned int policy;
   void* mm;
+  struct signal_struct* signal;
   unsigned long nvcsw;
   unsigned long nivcsw;
   unsigned long sas_ss_sp;
@@ -100,6 +104,7 @@ static __always_inline void read_vectors(struct task_struct* task) {
 static __always_inline void read_registers(struct task_struct* task, const struct pt_regs* saved) {
   bpf_probe_read_kernel(record.registers, sizeof record.registers, &saved->r15);
   record.system_call = BPF_CORE_READ(saved, orig_ax);
+  record.pc = BPF_CORE_READ(saved, ip);
   record.stack_pointer = BPF_CORE_READ(saved, sp);
   // The selector follows ip in every version, under several names.
   bpf_probe_read_kernel(&record.code_segment, sizeof(__u16), (const char*)&saved->ip + 8);
@@ -133,6 +138,7 @@ int read_thread(struct bpf_iter__task* context) {
   // Its width varies, but its first byte holds the flag.
   bpf_probe_read_kernel(&record.on_cpu, 1, &((struct task_struct___int_flag*)task)->on_cpu);
   record.policy = BPF_CORE_READ(task, policy);
+  record.out_of_memory = BPF_CORE_READ(task, signal, oom_mm) != 0;
   record.context_switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 
   read_registers(task, (const void*)bpf_task_pt_regs(task));

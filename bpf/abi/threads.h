@@ -16,11 +16,13 @@ struct ThreadRecord {
   __u32 cpu;
   __u8 runnable;
   __u8 on_cpu;
-  __u16 policy;
+  __u8 policy;
+  __u8 out_of_memory;
   __u32 vector_bytes;
   __u64 context_switches;
   __s64 system_call;  // Negative if it entered the kernel in another way.
   __u64 code_segment;
+  __u64 pc;  // Only on x86.
   __u64 stack_pointer;
   __u64 tls_base;
   __u64 gs_base;

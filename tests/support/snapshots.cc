@@ -71,13 +71,14 @@ Process FullProcess() {
                      StackOf({{"open_job", 9}}), StackOf({{"finish_job", 22}})},
                     {FindingKind::kInvalidFree, "db", 0x10, 1, false, {}, "never opened", cancel},
                     {FindingKind::kMismatchedFree, kMallocHeap, 0x20, 1, false, 0, "", cancel}};
-  process.blocks = {{7, 1, 1'000'000'000, SiteId{4}, 4242},
-                    {0x1000, 32, 9'000'000'000, SiteId{0}, 4243, Verdict::kDefinitelyLost},
-                    {0x2000, 32, 2'000'000'000, SiteId{0}, 4242, Verdict::kDefinitelyLost},
-                    {0x3000, 500, 3'000'000'000, SiteId{1}, 4242, Verdict::kIndirectlyLost},
-                    {0x4000, 4096, 4'000'000'000, SiteId{2}, 4242, Verdict::kReachable},
-                    {0x9000, 8, 5'000'000'000, kHiddenSite, 4242},
-                    {0xffff888000000000, 24, 6'000'000'000, SiteId{3}, 1, Verdict::kPossiblyLost}};
+  process.blocks = {
+      {7, 1, 1'000'000'000, SiteId{4}, 4242},
+      {0x1000, 32, 9'000'000'000, SiteId{0}, 4243, false, Verdict::kDefinitelyLost},
+      {0x2000, 32, 2'000'000'000, SiteId{0}, 4242, false, Verdict::kDefinitelyLost},
+      {0x3000, 500, 3'000'000'000, SiteId{1}, 4242, false, Verdict::kIndirectlyLost},
+      {0x4000, 4096, 4'000'000'000, SiteId{2}, 4242, false, Verdict::kReachable},
+      {0x9000, 8, 5'000'000'000, kHiddenSite, 4242},
+      {0xffff888000000000, 24, 6'000'000'000, SiteId{3}, 1, false, Verdict::kPossiblyLost}};
   process.freed_blocks = {{{0xa000, 32, 1'000'000'000, SiteId{0}, 4242}, 1'500'000'000, cancel}};
   process.descriptor_targets = {{7, "/var/log/billing.log"}};
   return process;

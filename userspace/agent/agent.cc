@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "analysis/outcome.h"
 #include "analysis/summary.h"
 #include "api/json_text.h"
 #include "api/protocol.h"
@@ -190,8 +191,8 @@ absl::StatusOr<int> Agent::Finish() {
   if (!trouble.ok()) PrintError(trouble);
   AwaitPull();
   if (watch_ != nullptr) return written_.ok() ? kExitClean : kExitFailure;
-  if (sum.errors > 0 || sum.lost_bytes.value_or(0) > 0) return kExitFindings;
-  return sum.dropped_events > 0 || !trouble.ok() || !written_.ok() ? kExitFailure : kExitClean;
+  const int status = ExitStatusOf(last_);
+  return status == kExitClean && (IsWornOut() || !written_.ok()) ? kExitFailure : status;
 }
 
 std::string Agent::Status() const {

@@ -88,6 +88,10 @@ bool CarryFindings(const Process& earlier, Process& later) {
   return newly_lost > 0;
 }
 
+bool HasLossesOrErrors(const Process& process) {
+  return !process.errors.empty() || std::ranges::any_of(process.sites, HasLosses);
+}
+
 Process OnlyFindings(const Process& process) {
   Process findings = process;
   findings.sites.clear();

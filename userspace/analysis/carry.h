@@ -13,6 +13,9 @@ bool CarryFindings(const Process& earlier, Process& later);
 // For losses that are in `later` already: which of them own which, and which are in doubt.
 void CarryLossNotes(const std::vector<Site>& earlier, Process& later);
 
+// Whether it has anything to carry. That includes what is suppressed or uncertain.
+bool HasLossesOrErrors(const Process& process);
+
 // The process without its blocks that are not lost.
 Process OnlyFindings(const Process& process);
 

@@ -2,89 +2,17 @@
 
 #include <algorithm>
 #include <deque>
-#include <functional>
+#include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "analysis/carry.h"
+#include "analysis/matcher.h"
 #include "analysis/stack_keys.h"
 #include "base/units.h"
 #include "model/words.h"
 
 namespace mlbpf {
 namespace {
-
-// The items of each side that stand for the same thing.
-template <typename T>
-struct Match {
-  std::vector<const T*> before;
-  std::vector<const T*> after;
-
-  bool paired() const { return !before.empty() && !after.empty(); }
-  const T& newest() const { return after.empty() ? *before.front() : *after.front(); }
-  // Calls `add(item, sign)` so that the sum is the change.
-  void ForEach(const std::function<void(const T&, int)>& add) const {
-    for (const T* item : before) add(*item, -1);
-    for (const T* item : after) add(*item, +1);
-  }
-};
-
-// Matches items by ever looser keys. Each round sees only what the earlier ones left.
-template <typename T>
-class Matcher {
- public:
-  using Key = std::function<std::string(const T&)>;
-
-  Matcher(const std::vector<T>& before, const std::vector<T>& after) {
-    for (const T& item : before) rest_.before.push_back(&item);
-    for (const T& item : after) rest_.after.push_back(&item);
-  }
-
-  // The groups that have items on both sides.
-  std::vector<Match<T>> Take(const Key& key) {
-    if (!rest_.paired()) return {};
-    std::vector<Match<T>> taken;
-    for (Match<T>& group : TakeRest(key)) {
-      if (group.paired()) {
-        taken.push_back(std::move(group));
-      } else {
-        PutBack(group);
-      }
-    }
-    return taken;
-  }
-
-  // All groups, in the order of the second side and then of the first.
-  std::vector<Match<T>> TakeRest(const Key& key) {
-    std::vector<Match<T>> groups;
-    absl::flat_hash_map<std::string, size_t> positions;
-    for (const auto side : {&Match<T>::after, &Match<T>::before}) {
-      for (const T* item : std::exchange(rest_.*side, {})) {
-        const auto [position, is_new] = positions.try_emplace(key(*item), groups.size());
-        if (is_new) groups.emplace_back();
-        (groups[position->second].*side).push_back(item);
-      }
-    }
-    return groups;
-  }
-
-  void PutBack(const Match<T>& group) {
-    rest_.before.insert(rest_.before.end(), group.before.begin(), group.before.end());
-    rest_.after.insert(rest_.after.end(), group.after.begin(), group.after.end());
-  }
-
- private:
-  Match<T> rest_;
-};
-
-// Pairs a group's items in their order, and leaves in it those that have no partner.
-template <typename T>
-void PairOff(Match<T>& group, std::vector<Match<T>>& pairs) {
-  const size_t count = std::min(group.before.size(), group.after.size());
-  for (size_t i = 0; i < count; ++i) pairs.push_back({{group.before[i]}, {group.after[i]}});
-  group.before.erase(group.before.begin(), group.before.begin() + count);
-  group.after.erase(group.after.begin(), group.after.begin() + count);
-}
 
 // T is a Site or a Finding. `key` is given the function that turns a stack into text.
 template <typename T, typename Key>
@@ -170,6 +98,10 @@ Site DiffSite(const Match<Site>& match, bool both_scanned) {
   return change;
 }
 
+void AddReason(const std::string& reason, Process& change) {
+  absl::StrAppend(&change.coverage_reason, change.coverage_reason.empty() ? "" : "; ", reason);
+}
+
 void DiffSitesAndErrors(const Process& before, const Process& after, Process& change) {
   const RebuildKeys rebuild(before, after);
   const auto site_key = [](const Site& site, auto key) {
@@ -199,7 +131,9 @@ Process SubtractProcesses(const Match<Process>& match) {
                  .allocators = newest.allocators,
                  .scanned = true,
                  .scan_note = newest.scan_note,
-                 .cgroup = newest.cgroup};
+                 .cgroup = newest.cgroup,
+                 .start_ns = newest.start_ns,
+                 .untraced = UntracedMemory()};
   if (!match.after.empty()) {
     change.growth = newest.growth;
     // A capture's later snapshots still hold the killed process, which is no news.
@@ -222,8 +156,7 @@ Process SubtractProcesses(const Match<Process>& match) {
   });
   // Equal losses on both sides subtract to zero, which must not read as none.
   if (most_dropped > 0) {
-    absl::StrAppend(&change.coverage_reason, change.coverage_reason.empty() ? "" : "; ",
-                    FormatCount(most_dropped, "event"), " dropped, so counts may be wrong");
+    AddReason(FormatCount(most_dropped, "event") + " dropped, so counts may be wrong", change);
   }
 
   const Process nothing;
@@ -249,43 +182,86 @@ Process DiffProcess(Match<Process> match) {
   return SubtractProcesses(match);
 }
 
-std::vector<Match<Process>> MatchProcesses(const Snapshot& before, const Snapshot& after) {
-  const auto identity = [](const Process& process) {
-    return absl::StrCat(process.key.pid, " ", process.key.generation, " ", process.exe);
-  };
-  const auto program = [](const Process& process) { return process.exe + "\n" + process.command; };
-  std::vector<Matcher<Process>::Key> keys = {identity, program, &Process::command};
-  // Two builds of a program often lie side by side under two names.
-  if (before.processes.size() == 1 && after.processes.size() == 1) {
-    keys.emplace_back([](const Process&) { return ""; });
+// Without a scan, any block that was live may have been lost already. So what a site has lost
+// beyond those is new for certain.
+void AssumeLiveBlocksWereLost(Process& earlier, const Process& later) {
+  std::map<std::string, Verdicts> later_verdicts;
+  for (const Site& site : later.sites) {
+    if (site.verdicts) later_verdicts[ExactKey(site.stack)] = *site.verdicts;
   }
-  Matcher<Process> matcher(before.processes, after.processes);
-  std::vector<Match<Process>> matches;
-  for (const auto& key : keys) {
-    for (Match<Process>& group : matcher.Take(key)) {
-      for (auto* side : {&group.before, &group.after}) std::ranges::sort(*side);
-      PairOff(group, matches);
-      matcher.PutBack(group);
+  for (Site& site : earlier.sites) {
+    if (site.heap != kMallocHeap) continue;
+    Amount left = site.live;
+    for (Amount& amount : site.verdicts.emplace(later_verdicts[ExactKey(site.stack)]).amounts) {
+      amount = {std::min(amount.blocks, left.blocks), std::min(amount.bytes, left.bytes)};
+      Add(left, amount, -1);
     }
   }
-  std::ranges::move(matcher.TakeRest(identity), std::back_inserter(matches));
-  std::ranges::stable_sort(matches, {}, [](const Match<Process>& match) {
-    return std::pair(match.after.empty(), &match.newest());
-  });
-  return matches;
+  earlier.scanned = true;
+}
+
+// Keeps of the earlier listing of a program only the counts that the later one goes on from.
+Process BaselineFor(ListedProcess earlier, ListedProcess later) {
+  const Process& now = later.process;
+  Process baseline = earlier.process;
+  if (!IsSameCapture(earlier, later) ||
+      (now.coverage == Coverage::kCounters && now.sites.empty())) {
+    baseline = {.key = baseline.key,
+                .command = baseline.command,
+                .exe = baseline.exe,
+                .coverage = Coverage::kCounters,
+                .os = baseline.os};
+  } else if (baseline.counted_since_ns != now.counted_since_ns) {
+    baseline = OnlyFindings(baseline);
+    baseline.dropped_events = 0;
+  }
+  if (!baseline.scanned && now.scanned) AssumeLiveBlocksWereLost(baseline, now);
+  // All that the later one has counted came after a time without probes.
+  if (baseline.coverage == Coverage::kCounters) {
+    baseline.coverage = now.coverage;
+    baseline.coverage_reason = now.coverage_reason;
+  }
+  return baseline;
+}
+
+Process DiffSameProgram(ListedProcess before, ListedProcess after) {
+  const bool is_backwards = IsSameCapture(before, after)
+                                ? after.snapshot.monotonic_ns < before.snapshot.monotonic_ns
+                                : after.snapshot.time < before.snapshot.time;
+  const Process baseline = is_backwards ? BaselineFor(after, before) : BaselineFor(before, after);
+  Process change = DiffProcess(
+      {{is_backwards ? &before.process : &baseline}, {is_backwards ? &baseline : &after.process}});
+  if (!IsSameCapture(before, after) && change.coverage != Coverage::kCounters) {
+    AddReason("the snapshots are of two captures, so only what the later one saw is counted",
+              change);
+  }
+  return change;
+}
+
+Process DiffMatch(const Snapshot& before, const Snapshot& after, const Match<Process>& match) {
+  if (!match.paired()) return DiffProcess(match);
+  const ListedProcess first = {before, *match.before.front()};
+  const ListedProcess second = {after, *match.after.front()};
+  return IsSameProgram(first, second) ? DiffSameProgram(first, second) : DiffProcess(match);
 }
 
 }  // namespace
 
-Diff DiffSnapshots(const Snapshot& before, const Snapshot& after) {
+Process DiffProgram(const Snapshot& before, ListedProcess after) {
+  const Process* earlier = FindProgram(before, after);
+  return earlier ? DiffSameProgram({before, *earlier}, after) : DiffProcess({{}, {&after.process}});
+}
+
+Diff DiffSnapshots(const Snapshot& before, const Snapshot& after, Histories histories) {
   Diff diff{.before = Summarize(before), .after = Summarize(after)};
   Snapshot& change = diff.change;
   change = {.number = after.number,
             .name = after.name,
             .time = after.time,
-            .monotonic_ns = after.monotonic_ns};
-  for (const Match<Process>& match : MatchProcesses(before, after)) {
-    change.processes.push_back(DiffProcess(match));
+            .monotonic_ns = after.monotonic_ns,
+            .boot_id = after.boot_id};
+  for (const Match<Process>& match : MatchProcesses(before, after, histories)) {
+    change.processes.push_back(DiffMatch(before, after, match));
     diff.presence.push_back(match.paired()        ? Presence::kBoth
                             : match.after.empty() ? Presence::kGone
                                                   : Presence::kNew);

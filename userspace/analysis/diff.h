@@ -1,11 +1,14 @@
 // What changed between two snapshots, of one capture or of two.
 //
-// Processes are paired by pid, then by executable, then by command. Sites are paired by build id
-// and offset, and in files that were rebuilt, by function names.
+// A process is paired with itself. Only in snapshots of separate runs are others paired, by
+// executable and then by command. Sites are paired by build id and offset, and in files that were
+// rebuilt, by function names.
 #pragma once
 
 #include <vector>
 
+#include "analysis/identity.h"
+#include "analysis/process_pairs.h"
 #include "analysis/summary.h"
 #include "model/snapshot.h"
 
@@ -23,6 +26,10 @@ struct Diff {
   std::vector<Presence> presence;  // Of each process of `change`.
 };
 
-Diff DiffSnapshots(const Snapshot& before, const Snapshot& after);
+Diff DiffSnapshots(const Snapshot& before, const Snapshot& after,
+                   Histories histories = Histories::kOne);
+
+// The change of one program since `before`, which may lack it.
+Process DiffProgram(const Snapshot& before, ListedProcess after);
 
 }  // namespace mlbpf

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/summary.h"
-
 namespace mlbpf {
 namespace {
 
@@ -26,7 +24,7 @@ class Locator {
     if (Grows(kDescriptors)) Add(GrowthPlace::kDescriptors, 0, Rate(kDescriptors));
     for (const auto& [heap, rate] : evidence_.other_heaps) {
       if (heap == kKernelHeap) Add(GrowthPlace::kKernelSlab, rate);
-      if (heap == kMmapHeap || heap == kFdHeap || heap == kKernelHeap) continue;
+      if (IsBuiltInHeap(heap)) continue;
       parts_.push_back({.place = GrowthPlace::kResource, .count_per_second = rate, .name = heap});
     }
     // Mappings that nothing touches take no memory, but a process may have only so many.
@@ -46,9 +44,6 @@ class Locator {
   bool Matters(double rate) const { return Grows(kMemory) && rate >= kLeastShare * Rate(kMemory); }
 
   void Add(GrowthPlace place, double bytes, double count = 0) {
-    if (place == GrowthPlace::kReachableBlocks && AllocatorHidesLosses(process_)) {
-      place = GrowthPlace::kLiveBlocks;
-    }
     auto part = std::ranges::find(parts_, place, &GrowthPart::place);
     if (part == parts_.end()) part = parts_.insert(part, {.place = place});
     part->bytes_per_second += bytes;

@@ -1,7 +1,5 @@
 #include "analysis/summary.h"
 
-#include <algorithm>
-
 namespace mlbpf {
 
 SnapshotSummary Summarize(const Snapshot& snapshot) {
@@ -36,11 +34,6 @@ int64_t ErrorsIn(const Process& process) {
   int64_t count = 0;
   for (const Finding& error : process.errors) count += error.count;
   return count;
-}
-
-bool AllocatorHidesLosses(const Process& process) {
-  return std::ranges::count(process.allocators, std::string("jemalloc")) > 0 &&
-         !(process.ended && process.coverage == Coverage::kExact);
 }
 
 }  // namespace mlbpf

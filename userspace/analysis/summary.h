@@ -36,8 +36,4 @@ int64_t LostBytesIn(const Process& process);
 // Each repeat counts.
 int64_t ErrorsIn(const Process& process);
 
-// jemalloc's records point to every block that starts a run of pages. Only the scan at the exit of
-// a process that was traced from its start can tell those records from the program's data.
-bool AllocatorHidesLosses(const Process& process);
-
 }  // namespace mlbpf

@@ -81,6 +81,8 @@ ThreadState ToState(const abi::ThreadRecord& record) {
       .in_system_call = call >= 0,
       .called_exit = is_32_bit ? call == kExit32 || call == kExitGroup32
                                : call == SYS_exit || call == SYS_exit_group,
+      .pc = record.pc,
+      .out_of_memory = record.out_of_memory != 0,
       .running = record.runnable || record.on_cpu,
       .context_switches = record.context_switches};
   state.registers.push_back(record.gs_base);

@@ -78,7 +78,7 @@ class AllPidsCommand : public Command {
       RETURN_IF_ERROR(WriteAll(report.json_path == "-" ? STDERR_FILENO : STDOUT_FILENO,
                                SuggestSuppressions(last)));
     }
-    return status == kExitClean && Summarize(last).dropped_events > 0 ? kExitFailure : status;
+    return status;
   }
 
   ServiceCommandLine command_line_;

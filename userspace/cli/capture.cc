@@ -7,7 +7,6 @@
 
 #include "cli/leak_flags.h"
 #include "report/finding_text.h"
-#include "session/resource_check.h"
 
 namespace mlbpf {
 
@@ -59,18 +58,12 @@ Snapshot Capture::Run(Driver& driver) {
 
 absl::StatusOr<int> Capture::Report(Snapshot snapshot) {
   const std::string rules = flags_.generate_suppressions ? SuggestSuppressions(snapshot) : "";
-  const bool saw_a_process = !snapshot.processes.empty();
-  const bool dropped = std::ranges::any_of(
-      snapshot.processes, [](const Process& process) { return process.dropped_events > 0; });
   ASSIGN_OR_RETURN(const int status, recorder_.Finish(std::move(snapshot)));
   RETURN_IF_ERROR(recorder_.Print(rules));
-  if (saw_a_process) RETURN_IF_ERROR(CheckResourcesWereFound(session_->instruments().tracer));
-  const WatchedSite& watched = session_->instruments().watched_site;
-  if (const std::string remark = watched.Remark(); !remark.empty()) PrintNote(remark);
-  absl::Status trouble = session_->Trouble();
-  trouble.Update(watched.Trouble());
-  if (!trouble.ok()) PrintError(trouble);
-  return status == kExitClean && (dropped || !trouble.ok()) ? kExitFailure : status;
+  const std::string remark = session_->instruments().watched_site.Remark();
+  if (!remark.empty()) PrintNote(remark);
+  if (const absl::Status trouble = session_->Trouble(); !trouble.ok()) PrintError(trouble);
+  return status;
 }
 
 }  // namespace mlbpf

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
@@ -28,7 +29,7 @@ class DiffCommand : public Command {
     RETURN_IF_ERROR(CheckReportFlags(report_, STDOUT_FILENO));
     ASSIGN_OR_RETURN(const Snapshot before, Load(0));
     ASSIGN_OR_RETURN(const Snapshot after, Load(1));
-    const Diff diff = DiffSnapshots(before, after);
+    const Diff diff = DiffSnapshots(before, after, histories());
     const auto json = [&] { return RenderJson(diff.change, report_.options); };
     RETURN_IF_ERROR(WriteOutputs(RenderDiff(diff, report_.options), json, report_, STDOUT_FILENO));
     return max_growth_ ? Gate(diff) : kExitClean;
@@ -38,7 +39,15 @@ class DiffCommand : public Command {
   absl::StatusOr<Snapshot> Load(size_t index) {
     ASSIGN_OR_RETURN(Source source, Source::Open(source_, index));
     RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, source.path()));
+    paths_.push_back(source.path());
     return source.Load();
+  }
+
+  Histories histories() const {
+    std::error_code missing;
+    return paths_[0] == paths_[1] || std::filesystem::equivalent(paths_[0], paths_[1], missing)
+               ? Histories::kOne
+               : Histories::kTwo;
   }
 
   absl::StatusOr<int> Gate(const Diff& diff) const {
@@ -60,7 +69,7 @@ class DiffCommand : public Command {
     };
     note_those(Coverage::kCounters, " not traced, and so not judged");
     note_those(Coverage::kSampled, " judged only by estimates");
-    if (exceeded) return report_.error_exitcode;
+    if (exceeded) return report_.exit.findings_status;
     if (!any_traced)
       return absl::FailedPreconditionError("--max-growth has no traced process to judge");
     if (diff.before.dropped_events + diff.after.dropped_events > 0) {
@@ -74,6 +83,7 @@ class DiffCommand : public Command {
   SourceFlags source_;
   ReportFlags report_;
   std::optional<int64_t> max_growth_;
+  std::vector<std::string> paths_;
 };
 
 }  // namespace

@@ -11,6 +11,28 @@
 namespace mlbpf {
 namespace {
 
+absl::StatusOr<uint64_t> CaptureOf(Source& source, const SnapshotSummary& summary) {
+  ASSIGN_OR_RETURN(const Snapshot snapshot, source.LoadNumber(summary.number));
+  return snapshot.capture_id;
+}
+
+// Adds the snapshots with which a new capture begins. A capture's snapshots lie side by side, so
+// few have to be read.
+absl::Status FindRestarts(Source& source, std::span<const SnapshotSummary> snapshots,
+                          uint64_t first_capture, uint64_t last_capture,
+                          std::set<int64_t>& restarts) {
+  if (first_capture == last_capture) return absl::OkStatus();
+  if (snapshots.size() == 2) {
+    restarts.insert(snapshots.back().number);
+    return absl::OkStatus();
+  }
+  const size_t middle = snapshots.size() / 2;
+  ASSIGN_OR_RETURN(const uint64_t capture, CaptureOf(source, snapshots[middle]));
+  RETURN_IF_ERROR(
+      FindRestarts(source, snapshots.first(middle + 1), first_capture, capture, restarts));
+  return FindRestarts(source, snapshots.subspan(middle), capture, last_capture, restarts);
+}
+
 class HistoryCommand : public Command {
  public:
   void AddFlags(Flags& flags) override {
@@ -24,7 +46,16 @@ class HistoryCommand : public Command {
     RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, source.path()));
     ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, source.List());
     ASSIGN_OR_RETURN(const Snapshot last, source.LoadNumber(snapshots.back().number));
-    std::string text = RenderHistory(snapshots) + RenderWhatGrows(last);
+    // A snapshot that is damaged, or that was thinned out just now, must not cost the whole list.
+    std::set<int64_t> restarts;
+    FindRestarts(source, snapshots, CaptureOf(source, snapshots.front()).value_or(last.capture_id),
+                 last.capture_id, restarts)
+        .IgnoreError();
+    // Release 0.1.0 stored no capture ids.
+    for (size_t i = 1; i < snapshots.size(); ++i) {
+      if (snapshots[i - 1].final) restarts.insert(snapshots[i].number);
+    }
+    std::string text = RenderHistory(snapshots, restarts) + RenderWhatGrows(last);
     if (snapshots.size() > 1) {
       absl::StrAppend(&text, "\nSee which sites changed with: mlbpf diff ",
                       ShellWord(source.Spelling(snapshots.front().number)), " ",

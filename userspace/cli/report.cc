@@ -32,6 +32,7 @@ class ReportCommand : public Command {
     }
     report_.options.source = source.Spelling(source.number());
     report_.options.source_flags = source.extra_flags();
+    if (!snapshot.failure.empty()) PrintNote("the capture failed: " + snapshot.failure);
     return PrintReport(snapshot, report_, STDOUT_FILENO);
   }
 

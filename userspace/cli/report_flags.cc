@@ -3,8 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/fd.h"
@@ -16,8 +14,8 @@ namespace {
 
 absl::Status ParseFailOn(const std::string& text, std::set<FailOn>* fail_on) {
   const std::vector<std::string> words = {
-      "definitely-lost", "indirectly-lost", "possibly-lost", "reachable", "unfreed",
-      "errors",          "growing",         "dropped",       "lost",      "none"};
+      "definitely-lost", "indirectly-lost", "possibly-lost", "reachable", "unfreed", "errors",
+      "growing",         "dropped",         "unchecked",     "lost",      "none"};
   fail_on->clear();
   for (const std::string& word : std::vector<std::string>(absl::StrSplit(text, ','))) {
     ASSIGN_OR_RETURN(const size_t index, Flags::ParseWord(word, words));
@@ -27,6 +25,8 @@ absl::Status ParseFailOn(const std::string& text, std::set<FailOn>* fail_on) {
       fail_on->insert(static_cast<FailOn>(index));
     }
   }
+  // By itself it adds to the default.
+  if (text == "unchecked") fail_on->merge(ExitPolicy().fail_on);
   return absl::OkStatus();
 }
 
@@ -39,32 +39,12 @@ absl::Status ParseOlder(const std::string& text, ReportFlags* report) {
   return absl::OkStatus();
 }
 
-bool SiteHas(const Site& site, FailOn what) {
-  if (!site.suppressed_by.empty()) return false;
-  if (what == FailOn::kUnfreed) return site.live.blocks > 0;
-  if (what == FailOn::kGrowing) return site.growing;
-  static_assert(static_cast<int>(FailOn::kReachable) == static_cast<int>(Verdict::kReachable));
-  return site.verdicts && (*site.verdicts)[static_cast<Verdict>(what)].blocks > 0;
-}
-
-bool ProcessHas(const Process& process, FailOn what) {
-  if (what == FailOn::kErrors) return !process.errors.empty();
-  if (what == FailOn::kGrowing && process.growth.growing()) return true;
-  if (what == FailOn::kDropped) return process.dropped_events > 0;
-  return std::ranges::any_of(process.sites, [&](const Site& site) { return SiteHas(site, what); });
-}
-
 absl::StatusOr<int> PrintAndJudge(const std::string& preface, const Snapshot& snapshot,
                                   const ReportFlags& report, int text_fd) {
   const auto json = [&] { return RenderJson(snapshot, report.options); };
   RETURN_IF_ERROR(
       WriteOutputs(preface + RenderText(snapshot, report.options), json, report, text_fd));
-  for (const Process& process : snapshot.processes) {
-    for (const FailOn what : report.fail_on) {
-      if (ProcessHas(process, what)) return report.error_exitcode;
-    }
-  }
-  return kExitClean;
+  return ExitStatusOf(snapshot, report.exit);
 }
 
 }  // namespace
@@ -76,7 +56,7 @@ void AddJsonFlag(Flags& flags, ReportFlags* report) {
 
 void AddExitCodeFlag(Flags& flags, ReportFlags* report) {
   flags.Integer("--error-exitcode", "The exit status for findings (23)", 0, 255,
-                &report->error_exitcode);
+                &report->exit.findings_status);
 }
 
 void AddListFlags(Flags& flags, ReportFlags* report) {
@@ -97,10 +77,11 @@ void AddReportFlags(Flags& flags, ReportFlags* report) {
                &report->options.layout);
   flags.Option("--older", "T", "Count and list only blocks that are at least this old",
                [report](const std::string& text) { return ParseOlder(text, report); });
-  flags.Option("--fail-on", "KIND,...",
-               "What counts as a finding: lost and errors (the default), definitely-lost, "
-               "indirectly-lost, possibly-lost, reachable, unfreed, growing, dropped or none",
-               [report](const std::string& text) { return ParseFailOn(text, &report->fail_on); });
+  flags.Option(
+      "--fail-on", "KIND,...",
+      "What counts as a finding: lost and errors (the default), definitely-lost, "
+      "indirectly-lost, possibly-lost, reachable, unfreed, growing, dropped, unchecked or none",
+      [report](const std::string& text) { return ParseFailOn(text, &report->exit.fail_on); });
   AddExitCodeFlag(flags, report);
 }
 

@@ -5,10 +5,10 @@
 //   return PrintReport(snapshot, report_, STDERR_FILENO);
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "analysis/block_filter.h"
+#include "analysis/outcome.h"
 #include "base/private_file.h"
 #include "front/command.h"
 #include "model/snapshot.h"
@@ -16,25 +16,12 @@
 
 namespace mlbpf {
 
-// In the order of the words of --fail-on.
-enum class FailOn {
-  kDefinitelyLost,
-  kIndirectlyLost,
-  kPossiblyLost,
-  kReachable,
-  kUnfreed,
-  kErrors,
-  kGrowing,
-  kDropped,
-};
-
 struct ReportFlags {
   ReportOptions options;
   BlockFilter filter;
   std::string json_path;
   Audience audience;  // Of that file, and of the one of --json-lines.
-  std::set<FailOn> fail_on = {FailOn::kErrors, FailOn::kDefinitelyLost, FailOn::kIndirectlyLost};
-  int error_exitcode = kExitFindings;
+  ExitPolicy exit;
 
   // The report lists or filters single blocks, so the snapshot must hold them.
   bool needs_blocks() const { return options.show_allocs || filter.active(); }

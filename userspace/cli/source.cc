@@ -111,8 +111,14 @@ absl::StatusOr<Source> Source::Open(const SourceFlags& flags, size_t index) {
 
 absl::StatusOr<Snapshot> Source::Load(bool with_blocks) {
   ASSIGN_OR_RETURN(Snapshot snapshot, LoadNumber(number(), with_blocks));
-  if (!pid_ || !snapshot.processes.empty()) return snapshot;
-  return absl::NotFoundError(absl::StrCat(Spelling(number()), " has no process with pid ", *pid_));
+  if (!pid_) return snapshot;
+  if (snapshot.processes.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat(Spelling(number()), " has no process with pid ", *pid_));
+  }
+  // The user has named it now. Earlier programs of that pid have been replaced.
+  snapshot.processes.back().chosen_by = ChosenBy::kUser;
+  return snapshot;
 }
 
 absl::Status Source::RequireBlocks() const {

@@ -17,6 +17,7 @@
 #include "report/finding_text.h"
 #include "report/growth_text.h"
 #include "report/stack_text.h"
+#include "report/view.h"
 
 namespace mlbpf {
 
@@ -135,7 +136,7 @@ std::vector<TopRow> ProcessRows(const Snapshot& snapshot, TopOrder order,
             : SizeCell(live, process.coverage == Coverage::kSampled),
         process.scanned ? SizeCell(lost) : kUnknownCell, GrowthCell(process.growth), errors,
         NameOf(process.coverage), name);
-    ranked.push_back({{absl::StrCat(process.key.pid, ".", process.key.generation), text, &process},
+    ranked.push_back({{ViewId({snapshot, process}), text, &process},
                       {static_cast<double>(lost), process.growth.bytes_per_second,
                        static_cast<double>(live), static_cast<double>(rss)},
                       name});

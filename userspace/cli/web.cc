@@ -50,7 +50,7 @@ class WebCommand : public Command {
     if (!source.is_newest()) absl::StrAppend(&state, "&at=", source.number());
     if (!source_.pid) return state;
     ASSIGN_OR_RETURN(const Snapshot snapshot, source.Load());
-    return state + "&process=" + ViewId(snapshot.processes.back().key);
+    return state + "&process=" + ViewId({snapshot, snapshot.processes.back()});
   }
 
   SourceFlags source_;

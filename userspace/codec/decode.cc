@@ -167,11 +167,27 @@ bool IsConsistent(const Process& process) {
   return good;
 }
 
+// Release 0.1.0 did not store these. Only its service had a budget, and a capture that traced none
+// of its processes had failed.
+void InferCaptureFields(Snapshot& snapshot) {
+  std::vector<Process>& processes = snapshot.processes;
+  snapshot.of_whole_machine = std::ranges::any_of(
+      processes, [](const Process& process) { return process.overhead.since_ns != 0; });
+  const auto is_untraced = [](const Process& one) { return one.coverage == Coverage::kCounters; };
+  if (snapshot.of_whole_machine || !std::ranges::all_of(processes, is_untraced)) return;
+  for (Process& process : processes) {
+    process.chosen_by = ChosenBy::kUser;
+    process.trace_failed = true;
+  }
+}
+
 }  // namespace
 
 absl::Status DecodeSnapshot(const FetchRow& fetch, std::string_view body, DecodedRows& rows,
                             Snapshot& snapshot) {
-  return Catching([&] { FieldReader::Decode(fetch, rows, body, snapshot); });
+  RETURN_IF_ERROR(Catching([&] { FieldReader::Decode(fetch, rows, body, snapshot); }));
+  if (snapshot.capture_id == 0) InferCaptureFields(snapshot);
+  return absl::OkStatus();
 }
 
 absl::Status CheckConsistency(const Snapshot& snapshot) {

@@ -14,6 +14,7 @@
 namespace mlbpf::schema {
 
 using Words = std::span<const char* const>;
+inline Words WordsOf(ChosenBy) { return kChosenByNames; }
 inline Words WordsOf(Coverage) { return kCoverageNames; }
 inline Words WordsOf(FindingKind) { return kFindingKindNames; }
 inline Words WordsOf(Trend) { return kTrendNames; }
@@ -181,6 +182,14 @@ void Fields(Is<Overhead> auto& m, auto& field) {
   field(4, m.windows);
 }
 
+void Fields(Is<UntracedMemory> auto& m, auto& field) {
+  field(1, m.heap_bytes);
+  field(2, m.mapping_bytes);
+  field(3, m.global_bytes);
+  field(4, m.shared_bytes);
+  field(5, m.swap_bytes);
+}
+
 // An entry of a map.
 template <typename Entry>
 requires requires(Entry entry) { entry.second; }
@@ -214,6 +223,14 @@ void Fields(Is<Process> auto& m, auto& field) {
   field(21, m.descriptor_targets);
   field(22, m.out_of_memory);
   field(23, m.overhead);
+  field(24, m.start_ns);
+  field(25, m.counted_since_ns);
+  field(26, m.chosen_by);
+  field(27, m.trace_failed);
+  field(28, m.scan_failed);
+  field(29, m.untraced);
+  field(30, m.runtime_memory);
+  field(31, m.blind_spot);
 }
 
 void Fields(Is<Cgroup> auto& m, auto& field) {
@@ -246,6 +263,10 @@ void Fields(Is<Snapshot> auto& m, auto& field) {
   field(3, m.cgroups);
   field(4, m.machine);
   field(5, m.origin);
+  field(6, m.boot_id);
+  field(7, m.capture_id);
+  field(8, m.of_whole_machine);
+  field(9, m.failure);
 }
 
 }  // namespace mlbpf::schema

@@ -19,15 +19,11 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/exit_status.h"
 #include "base/status.h"
 #include "base/units.h"
 
 namespace mlbpf {
-
-inline constexpr int kExitClean = 0;
-inline constexpr int kExitUsage = 2;
-inline constexpr int kExitFindings = 23;
-inline constexpr int kExitFailure = 125;
 
 // `names` is like "--top" or "-o,--output", and `value` is the word that stands for the value in
 // the help. A target keeps its initial value unless the flag is given.

@@ -48,7 +48,10 @@ struct Block {
   uint64_t size = 0;
   uint64_t born_ns = 0;  // On the clock of Snapshot::monotonic_ns.
   SiteId site{};
-  uint32_t thread : 24 = 0;  // Linux has at most 2^22 ids.
+  uint32_t thread : 23 = 0;  // Linux has at most 2^22 ids.
+  // It could be an array from new[] that has no elements. Only a scan needs this, so it is not
+  // stored.
+  uint32_t may_be_empty_array : 1 = false;
   Verdict verdict : 8 = Verdict::kUnjudged;
 };
 static_assert(sizeof(Block) == 32, "there may be ten million of these");

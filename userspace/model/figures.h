@@ -82,7 +82,7 @@ struct CgroupFigures {
   int64_t usage_bytes = 0;
   // Of this cgroup or the ancestor that has the least room. Both are 0 where none has a limit.
   int64_t limit_bytes = 0;
-  int64_t available_bytes = 0;  // Counts the page cache, which the kernel would give up.
+  int64_t available_bytes = 0;  // Counts page cache and slab that the kernel would give up.
   int64_t anon_bytes = 0;
   int64_t file_bytes = 0;
   int64_t shmem_bytes = 0;

@@ -16,9 +16,12 @@ inline constexpr char kMallocHeap[] = "malloc";
 inline constexpr char kMmapHeap[] = "mmap";
 inline constexpr char kFdHeap[] = "fd";
 inline constexpr char kKernelHeap[] = "kernel";
+// Its blocks are the stacks of threads that have ended and were not joined.
+inline constexpr char kThreadStackHeap[] = "thread-stack";
 
 inline bool IsBuiltInHeap(std::string_view name) {
-  return name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap;
+  return name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap ||
+         name == kThreadStackHeap;
 }
 
 // Live blocks of the kernel's heap that come from one slab cache, or are whole "pages".
@@ -56,7 +59,7 @@ struct Site {
   bool growing = false;
   double growth_per_second = 0;  // Of its live bytes, while it is growing.
   bool estimated = false;
-  bool uncertain = false;  // A dropped event could explain its findings.
+  bool uncertain = false;  // A dropped event or a pointer out of sight could explain its findings.
 
   std::optional<Verdicts> verdicts;  // Absent where no scan was made.
   std::vector<OwnedLoss> owned_losses;

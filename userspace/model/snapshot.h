@@ -21,7 +21,11 @@ namespace mlbpf {
 
 enum class Coverage : uint8_t { kExact, kSinceAttach, kSampled, kCounters };
 
-// The generation counts the programs that have had this pid during the capture, from 0.
+// Why a process is in a capture: as one of all, as a descendant, or because the user named it.
+enum class ChosenBy : uint8_t { kNobody, kParent, kUser };
+
+// The generation counts the programs that have had this pid during the capture, from 0. It means
+// nothing in another capture; analysis/identity.h follows a process through several.
 struct ProcessKey {
   int32_t pid = 0;
   uint32_t generation = 0;
@@ -49,6 +53,16 @@ struct Overhead {
   int64_t traps = 0;
   int64_t cost_ns = 0;  // The traps times their measured cost.
   int64_t windows = 0;
+};
+
+// Anonymous memory in which a scan met no traced block. Stacks are left out, and so is what is
+// known to be the allocator's.
+struct UntracedMemory {
+  int64_t heap_bytes = 0;  // Below the program break.
+  int64_t mapping_bytes = 0;
+  int64_t global_bytes = 0;
+  int64_t shared_bytes = 0;
+  int64_t swap_bytes = 0;  // Left unread.
 };
 
 struct Process {
@@ -81,6 +95,15 @@ struct Process {
   std::vector<FreedBlock> freed_blocks;                // With --keep-freed.
   std::map<uint64_t, std::string> descriptor_targets;  // What each block of the fd heap refers to.
 
+  uint64_t start_ns = 0;          // Since the boot. 0 if it is not known.
+  uint64_t counted_since_ns = 0;  // When the counts of its sites last began from zero.
+  ChosenBy chosen_by = ChosenBy::kNobody;
+  bool trace_failed = false;               // coverage_reason says why.
+  bool scan_failed = false;                // scan_note says why.
+  std::optional<UntracedMemory> untraced;  // Absent where no scan has measured it.
+  std::string runtime_memory;  // Such as "the Java heap", if its runtime has a heap of its own.
+  std::string blind_spot;      // What is known to hide its leaks, and how to turn that off.
+
   // The kernel's heap is listed as a process of its own.
   bool is_kernel() const { return key.pid == 0; }
   // What the malloc heap holds, or for the kernel its own.
@@ -110,6 +133,12 @@ struct Snapshot {
   std::vector<Cgroup> cgroups;  // Those of the processes, each once.
   Machine machine;
   std::optional<Origin> origin;
+
+  // Snapshots from release 0.1.0 have neither of these two.
+  std::string boot_id;
+  uint64_t capture_id = 0;  // Differs at each start of mlbpf.
+  bool of_whole_machine = false;
+  std::string failure;  // A part of the capture that the user asked for and that could not be done.
 };
 
 }  // namespace mlbpf

@@ -18,7 +18,9 @@ struct ThreadState {
   std::vector<uint64_t> registers;  // Empty if they could not be read, like the addresses above.
   std::vector<uint8_t> vector_registers;
   bool in_system_call = false;
-  bool called_exit = false;  // That system call is exit or exit_group.
+  bool called_exit = false;    // That system call is exit or exit_group.
+  uint64_t pc = 0;             // Only on x86.
+  bool out_of_memory = false;  // The kernel has killed its process for lack of memory.
 
   // A thread that is not running, with the same count as before, has not run in between.
   bool running = false;

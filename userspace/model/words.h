@@ -10,7 +10,9 @@ inline constexpr const char* kFindingKindNames[] = {"double-free", "invalid-free
                                                     "mismatched-free", "overflow"};
 inline constexpr const char* kVerdictNames[] = {"definitely_lost", "indirectly_lost",
                                                 "possibly_lost", "reachable", "unjudged"};
+inline constexpr const char* kChosenByNames[] = {"nobody", "parent", "user"};
 
+inline const char* NameOf(ChosenBy who) { return kChosenByNames[static_cast<int>(who)]; }
 inline const char* NameOf(Coverage coverage) { return kCoverageNames[static_cast<int>(coverage)]; }
 inline const char* NameOf(FindingKind kind) { return kFindingKindNames[static_cast<int>(kind)]; }
 inline const char* NameOf(Verdict verdict) { return kVerdictNames[static_cast<int>(verdict)]; }

@@ -111,7 +111,8 @@ void ApplyLimit(const std::string& folder, const CgroupVersion& version, CgroupF
   Counters stat = ReadCounters(folder + "/memory.stat").value_or(Counters());
   const std::string prefix = version.prefix;
   const int64_t held = ReadNumber(folder + version.usage).value_or(0) -
-                       stat[prefix + "active_file"] - stat[prefix + "inactive_file"];
+                       stat[prefix + "active_file"] - stat[prefix + "inactive_file"] -
+                       stat["slab_reclaimable"];
   const int64_t available = std::clamp<int64_t>(limit - held, 0, limit);
   if (figures.limit_bytes == 0 || available < figures.available_bytes) {
     figures.limit_bytes = limit;
@@ -194,7 +195,13 @@ absl::StatusOr<CgroupFigures> ReadCgroupFigures(const std::string& path, const s
   const bool old = access((root + kCgroup1.mount + kCgroup1.usage).c_str(), F_OK) == 0;
   const CgroupVersion& version = old ? kCgroup1 : kCgroup2;
   const std::string mount = root + version.mount;
-  const std::string folder = mount + path;
+  // In version 2, a cgroup without the memory controller is charged to an ancestor that has it.
+  std::filesystem::path charged = path;
+  while (charged.has_relative_path() && access((mount + charged.native()).c_str(), F_OK) == 0 &&
+         access((mount + charged.native() + "/memory.stat").c_str(), F_OK) != 0) {
+    charged = charged.parent_path();
+  }
+  const std::string folder = mount + charged.native();
   const std::string prefix = version.prefix;
   ASSIGN_OR_RETURN(Counters stat, ReadCounters(folder + "/memory.stat"));
   CgroupFigures figures = {
@@ -208,7 +215,7 @@ absl::StatusOr<CgroupFigures> ReadCgroupFigures(const std::string& path, const s
       .kernel_stack_bytes = stat["kernel_stack"],
       .page_table_bytes = stat["pagetables"],
       .socket_bytes = stat["sock"]};
-  for (std::filesystem::path above = path;; above = above.parent_path()) {
+  for (std::filesystem::path above = charged;; above = above.parent_path()) {
     ApplyLimit(mount + above.native(), version, figures);
     if (!above.has_relative_path()) return figures;
   }

@@ -4,17 +4,23 @@
 
 #include <ctime>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "base/fd.h"
 
 namespace mlbpf {
+
+uint64_t ProcessStat::StartNanos() const {
+  return start_ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK));
+}
 
 double ProcessStat::AgeSeconds() const {
   timespec now{};
   clock_gettime(CLOCK_BOOTTIME, &now);
   return absl::ToDoubleSeconds(absl::DurationFromTimespec(now)) -
-         static_cast<double>(start_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
+         static_cast<double>(StartNanos()) / 1e9;
 }
 
 absl::StatusOr<ProcessStat> ReadProcessStat(const ProcessDir& process) {
@@ -26,10 +32,16 @@ absl::StatusOr<ProcessStat> ReadProcessStat(const ProcessDir& process) {
            absl::SimpleAtoi(fields[number_in_manual - 2], value);
   };
   ProcessStat stat;
-  if (read(22, &stat.start_ticks) && read(26, &stat.code.start) && read(27, &stat.code.end)) {
+  if (read(22, &stat.start_ticks) && read(26, &stat.code.start) && read(27, &stat.code.end) &&
+      read(28, &stat.stack_start)) {
     return stat;
   }
   return absl::DataLossError("unexpected text in " + process.Path("stat"));
+}
+
+absl::StatusOr<std::string> ReadBootId() {
+  ASSIGN_OR_RETURN(const std::string text, ReadFile("/proc/sys/kernel/random/boot_id"));
+  return std::string(absl::StripAsciiWhitespace(text));
 }
 
 }  // namespace mlbpf

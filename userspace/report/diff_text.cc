@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/outcome.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
@@ -112,15 +113,11 @@ std::string SiteChanges(const Process& change, const ReportOptions& options) {
 struct ProcessChange {
   const Process& change;
   Presence presence;
+  Outcome outcome = OutcomeOf(change);
 
   bool traced() const { return change.coverage != Coverage::kCounters; }
-  bool has_findings() const {
-    return std::ranges::any_of(change.errors, [](const Finding& one) { return one.count > 0; }) ||
-           std::ranges::any_of(change.sites,
-                               [](const Site& one) { return LostAt(one).blocks > 0; });
-  }
   bool troubled() const {
-    return change.out_of_memory || has_findings() || change.growth.growing();
+    return outcome.has_findings() || outcome.has_doubts() || outcome.growing;
   }
   bool sites_moved() const { return traced() && std::ranges::any_of(change.sites, Moved); }
   bool moved() const {
@@ -133,7 +130,7 @@ struct ProcessChange {
   }
   // The higher comes first.
   auto rank() const {
-    return std::tuple(change.out_of_memory, has_findings(), change.growth.growing(),
+    return std::tuple(outcome.out_of_memory, outcome.has_findings(), troubled(),
                       traced() ? change.held().bytes : change.os.rss_bytes);
   }
 

@@ -15,8 +15,9 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-std::string Remarks(const SnapshotSummary& snapshot) {
+std::string Remarks(const SnapshotSummary& snapshot, bool is_restart) {
   std::vector<std::string> remarks;
+  if (is_restart) remarks.emplace_back("new capture");
   if (!snapshot.name.empty()) remarks.push_back("@" + Printable(snapshot.name));
   if (snapshot.final) remarks.emplace_back("final");
   if (snapshot.missed > 0)
@@ -36,7 +37,8 @@ std::string LocalTime(absl::Time time) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", time, absl::LocalTimeZone());
 }
 
-std::string RenderHistory(std::span<const SnapshotSummary> snapshots) {
+std::string RenderHistory(std::span<const SnapshotSummary> snapshots,
+                          const std::set<int64_t>& restarts) {
   const auto row = [](const auto&... cells) {
     std::string line =
         absl::StrFormat("%6s  %-19s  %9s  %11s  %12s  %11s  %11s  %11s  %s", cells...);
@@ -46,12 +48,14 @@ std::string RenderHistory(std::span<const SnapshotSummary> snapshots) {
       row("number", "time", "processes", "live", "change", "blocks", "lost", "resident", "");
   const SnapshotSummary* previous = nullptr;
   for (const SnapshotSummary& snapshot : snapshots) {
+    const bool is_restart = restarts.contains(snapshot.number);
+    if (is_restart) previous = nullptr;
     text += row(StrCat(snapshot.number), LocalTime(snapshot.time), FormatCount(snapshot.processes),
                 FormatSize(snapshot.live.bytes),
                 previous ? FormatSizeChange(snapshot.live.bytes - previous->live.bytes) : "",
                 FormatCount(snapshot.live.blocks),
                 snapshot.lost_bytes ? FormatSize(*snapshot.lost_bytes) : "-",
-                FormatSize(snapshot.rss_bytes), Remarks(snapshot));
+                FormatSize(snapshot.rss_bytes), Remarks(snapshot, is_restart));
     previous = &snapshot;
   }
   return text;

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "model/words.h"
 #include "report/calls.h"
+#include "report/outcome_json.h"
 #include "report/ranking.h"
 #include "report/writes_text.h"
 
@@ -117,6 +118,7 @@ class ProcessJson {
     Json json;
     json["pid"] = process_.key.pid;
     json["generation"] = process_.key.generation;
+    json["start_ns"] = process_.start_ns == 0 ? Json() : Json(process_.start_ns);
     json["command"] = process_.command;
     json["exe"] = process_.exe;
     json["ended"] = process_.ended;
@@ -127,6 +129,8 @@ class ProcessJson {
     json["allocators"] = process_.allocators;
     json["scanned"] = process_.scanned;
     json["scan_note"] = TextOrNull(process_.scan_note);
+    json["outcome"] = OutcomeJson(OutcomeOf(process_));
+    if (!process_.blind_spot.empty()) json["blind_spot"] = process_.blind_spot;
     if (process_.overhead.since_ns != 0) json["overhead"] = OverheadJson();
     json["totals"] = ToJson(process_.totals);
     json["os"] = ToJson(process_.os, kProcessFields);
@@ -281,6 +285,8 @@ std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   Json json;
   json["format"] = kFormat;
   AddIdentity(snapshot, json);
+  json["boot_id"] = TextOrNull(snapshot.boot_id);
+  if (!snapshot.failure.empty()) json["failure"] = snapshot.failure;
   if (snapshot.origin) json["missed_snapshots"] = snapshot.origin->missed;
   json["machine"] = ToJson(snapshot.machine);
   Json& cgroups = json["cgroups"] = Json::array();

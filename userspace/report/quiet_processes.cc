@@ -1,11 +1,13 @@
 #include "report/quiet_processes.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/outcome.h"
 #include "base/printable.h"
 #include "base/units.h"
 
@@ -15,11 +17,13 @@ namespace {
 constexpr size_t kCommandsNamed = 5;
 constexpr size_t kReasonsNamed = 3;
 
+using ProcessWords = std::function<std::string(const Process&)>;
+
 // "cat (12), sh (3), sort, 4 more": the commonest values of a field. Empty values are left out.
-std::string Commonest(std::span<const Process* const> processes, std::string Process::*field,
+std::string Commonest(std::span<const Process* const> processes, const ProcessWords& field,
                       size_t most, const char* separator) {
   std::map<std::string, int64_t> counts;
-  for (const Process* process : processes) ++counts[process->*field];
+  for (const Process* process : processes) ++counts[field(*process)];
   counts.erase("");
   std::vector<std::pair<std::string, int64_t>> ranked(counts.begin(), counts.end());
   std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) { return entry.second; });
@@ -37,7 +41,7 @@ std::string Commonest(std::span<const Process* const> processes, std::string Pro
 }
 
 std::string QuietLine(const char* lead, std::span<const Process* const> processes,
-                      const std::string& figure = "", std::string Process::*reason = nullptr) {
+                      const std::string& figure = "", const ProcessWords& reason = nullptr) {
   if (processes.empty()) return "";
   const std::string why = reason ? Commonest(processes, reason, kReasonsNamed, "; ") : "";
   return absl::StrCat(lead, FormatCount(std::ssize(processes), "process"), figure, ": ",
@@ -54,11 +58,17 @@ bool LacksScan(const Process& process) {
 
 std::string RenderQuietProcesses(std::span<const Process* const> processes) {
   std::map<Coverage, std::vector<const Process*>> by_coverage;
-  std::vector<const Process*> unscanned;
+  std::vector<const Process*> unscanned, partly_judged;
   int64_t unfreed = 0;
   int64_t resident = 0;
   for (const Process* process : processes) {
-    (LacksScan(*process) ? unscanned : by_coverage[process->coverage]).push_back(process);
+    const bool has_gap = process->coverage <= Coverage::kSinceAttach &&
+                         (process->trace_failed || !process->blind_spot.empty() ||
+                          !OutcomeOf(*process).unjudged.empty());
+    (LacksScan(*process) ? unscanned
+     : has_gap           ? partly_judged
+                         : by_coverage[process->coverage])
+        .push_back(process);
     if (LacksScan(*process)) unfreed += process->totals.live.bytes;
     if (process->coverage == Coverage::kCounters) resident += process->os.rss_bytes;
   }
@@ -67,6 +77,8 @@ std::string RenderQuietProcesses(std::span<const Process* const> processes) {
                 " with " + FormatSize(resident) + " resident", &Process::coverage_reason),
       QuietLine("Not scanned, so leaks are unknown, in ", unscanned,
                 " with " + FormatSize(unfreed) + " unfreed", &Process::scan_note),
+      QuietLine("Nothing found, but not all was judged, in ", partly_judged, "",
+                [](const Process& process) { return OutcomeOf(process).reason; }),
       QuietLine("Nothing found in short samples of ", by_coverage[Coverage::kSampled]),
       QuietLine("No leaks and no errors among the blocks seen in ",
                 by_coverage[Coverage::kSinceAttach]),

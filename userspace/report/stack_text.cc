@@ -104,16 +104,17 @@ bool CountsBytes(std::string_view heap) {
 }
 
 std::string HeapSuffix(std::string_view heap) {
-  return CountsBytes(heap) || heap == kFdHeap ? "" : " in heap " + Printable(heap);
+  return IsBuiltInHeap(heap) ? "" : " in heap " + Printable(heap);
 }
 
 std::string DescribeAmount(std::string_view heap, Amount amount, bool sign) {
   const char* more_blocks = sign && amount.blocks > 0 ? "+" : "";
   const char* more_bytes = sign && amount.bytes > 0 ? "+" : "";
   if (heap == kFdHeap) return more_blocks + FormatCount(amount.blocks, "descriptor");
-  if (CountsBytes(heap)) {
+  if (IsBuiltInHeap(heap)) {
+    const char* noun = heap == kMmapHeap ? "mapping" : heap == kThreadStackHeap ? "stack" : "block";
     return absl::StrCat(more_bytes, FormatSize(amount.bytes), " in ", more_blocks,
-                        FormatCount(amount.blocks, heap == kMmapHeap ? "mapping" : "block"));
+                        FormatCount(amount.blocks, noun));
   }
   return absl::StrCat(more_blocks, FormatCount(amount.blocks, "block"), " of total weight ",
                       more_bytes, FormatCount(amount.bytes));

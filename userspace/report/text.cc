@@ -7,7 +7,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "analysis/block_filter.h"
-#include "analysis/summary.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
@@ -19,6 +18,7 @@
 #include "report/quiet_processes.h"
 #include "report/site_lists.h"
 #include "report/stack_text.h"
+#include "report/verdict_text.h"
 
 namespace mlbpf {
 namespace {
@@ -43,16 +43,11 @@ class ProcessText {
       : snapshot_(snapshot),
         process_(process),
         options_(options),
+        outcome_(OutcomeOf(process)),
         lists_(process, options.sort),
         blocks_(BlocksBySite(process, options.show_allocs)) {}
 
-  size_t problems() const {
-    return lists_.leaks.size() + lists_.indirect.size() + process_.errors.size();
-  }
-
-  bool troubled() const {
-    return problems() > 0 || process_.growth.growing() || process_.out_of_memory;
-  }
+  const Outcome& outcome() const { return outcome_; }
 
   // Whether it has more to tell than its verdict and the unfreed blocks of malloc.
   bool remarkable() const {
@@ -60,18 +55,14 @@ class ProcessText {
       return site.growing || site.why ||
              (site.live.blocks > 0 && (site.heap != kMallocHeap || !site.suppressed_by.empty()));
     };
-    return troubled() || process_.dropped_events != 0 || !lists_.possible.empty() ||
+    return outcome_.needs_attention() || !lists_.possible.empty() ||
            (process_.scanned && !process_.scan_note.empty()) ||
            std::ranges::any_of(process_.sites, notable) ||
            !RenderLayouts(process_, options_).empty();
   }
 
   std::string Build() {
-    const std::string trend = SummarizeGrowth(process_.growth);
-    StrAppend(&text_, ProcessTitle(process_), ", ", NameOf(process_.coverage), ": ",
-              process_.out_of_memory ? "killed for lack of memory; " : "", Summary(),
-              trend.empty() ? "" : "; ", trend, "\n");
-    AddCaveats();
+    text_ = RenderVerdict(process_, outcome_, lists_);
     if (process_.out_of_memory) AddOutOfMemory();
     if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
     AddList(lists_.leaks, "leaked", [&](const Share& share) { AddLeak(share.site); });
@@ -87,48 +78,6 @@ class ProcessText {
   }
 
  private:
-  std::string Summary() const {
-    if (process_.coverage == Coverage::kCounters) {
-      return StrCat("not traced, ", FormatSize(process_.os.rss_bytes), " resident");
-    }
-    std::vector<std::string> parts;
-    if (problems() > 0) parts.push_back(FormatCount(problems(), "problem"));
-    if (process_.dropped_events != 0) parts.push_back("incomplete");
-    if (!lists_.possible.empty()) {
-      parts.push_back(About(process_) + FormatSize(Sum(lists_.possible).bytes) + " possibly lost");
-    }
-    for (const auto& [heap, shares] : lists_.unfreed) {
-      parts.push_back(StrCat(About(process_), DescribeAmount(heap, Sum(shares)),
-                             heap == kKernelHeap ? " live" : " unfreed", HeapSuffix(heap)));
-    }
-    if (!parts.empty()) return absl::StrJoin(parts, ", ");
-    if (process_.coverage == Coverage::kSampled) return "nothing found in the samples";
-    const char* extent = process_.coverage == Coverage::kExact ? "" : " among the blocks seen";
-    return StrCat(process_.scanned ? "no leaks" : "nothing unfreed", " and no errors", extent);
-  }
-
-  void AddCaveats() {
-    if (!process_.coverage_reason.empty()) {
-      StrAppend(&text_, "  Coverage: ", Printable(process_.coverage_reason), "\n");
-    }
-    if (process_.coverage == Coverage::kSampled) {
-      text_ += "  Traced only in short windows: amounts are estimates, and leaks may be missing.\n";
-    }
-    if (!lists_.reachable.empty() && AllocatorHidesLosses(process_)) {
-      text_ +=
-          "  jemalloc's own records can make lost blocks look reachable, large ones above all.\n";
-    }
-    if (process_.dropped_events != 0) {
-      StrAppend(&text_, "  WARNING: ", FormatCount(process_.dropped_events, "event"),
-                " dropped. Leaks and errors may be missing, and counts may be wrong.\n");
-    }
-    if (!process_.scan_note.empty()) {
-      StrAppend(&text_,
-                process_.scanned ? "  Scan: " : "  Not scanned: ", Printable(process_.scan_note),
-                "\n");
-    }
-  }
-
   // Reachable blocks fill a machine as well as lost ones do, so verdicts play no part here.
   void AddOutOfMemory() {
     text_ += "\nOUT OF MEMORY  the kernel killed it for lack of memory";
@@ -184,7 +133,7 @@ class ProcessText {
   void AddSite(const Share& share, const char* label, const char* reason) {
     const Site& site = process_.site(share.site);
     const char* doubt = process_.dropped_events == 0 && !process_.scan_note.empty()
-                            ? " (uncertain: the scan could not read everything)"
+                            ? " (uncertain: see the note on the scan)"
                             : " (uncertain: a dropped event could explain it)";
     StrAppend(&text_, "\n", label, "  ", About(process_, site),
               DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap), GrowthSuffix(site),
@@ -249,6 +198,10 @@ class ProcessText {
     if (malloc_heap != lists_.unfreed.end()) AddSites(malloc_heap->second, "UNFREED", "unfreed");
     for (const auto& [heap, shares] : lists_.unfreed) {
       if (heap == kMallocHeap) continue;
+      if (heap == kThreadStackHeap) {
+        AddSites(shares, "NOT JOINED", "not joined", ", kept by ended threads that were made at");
+        continue;
+      }
       StrAppend(&text_, "\nHeap ", Printable(heap), ": ", About(process_),
                 DescribeAmount(heap, Sum(shares)), " at ", FormatCount(shares.size(), "site"),
                 "\n");
@@ -295,6 +248,7 @@ class ProcessText {
   const Snapshot& snapshot_;
   const Process& process_;
   const ReportOptions& options_;
+  const Outcome outcome_;
   const SiteLists lists_;
   std::vector<std::vector<const Block*>> blocks_;
   std::set<SiteId> suspects_;  // Of running out of memory.
@@ -325,7 +279,10 @@ std::set<const Process*> WorthAParagraph(const Snapshot& snapshot,
   return chosen;
 }
 
-std::string Overview(const Snapshot& snapshot, int64_t troubled) {
+std::string Overview(const Snapshot& snapshot, std::span<const ProcessText> texts) {
+  const int64_t troubled = std::ranges::count_if(texts, [](const ProcessText& text) {
+    return text.outcome().has_findings() || text.outcome().growing;
+  });
   std::string text = StrCat(FormatCount(std::ssize(snapshot.processes), "process"), ", ",
                             FormatCount(troubled), " with problems found");
   const auto add = [&](const char* state, auto applies) {
@@ -359,11 +316,11 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
     if (fold && !chosen.contains(&snapshot.processes[i])) {
       quiet.push_back(&snapshot.processes[i]);
     } else {
-      (texts[i].troubled() ? paragraphs : others).push_back(texts[i].Build());
+      (texts[i].outcome().needs_attention() ? paragraphs : others).push_back(texts[i].Build());
     }
   }
   if (texts.size() > 1) {
-    paragraphs.insert(paragraphs.begin(), Overview(snapshot, std::ssize(paragraphs)));
+    paragraphs.insert(paragraphs.begin(), Overview(snapshot, texts));
   }
   paragraphs.insert(paragraphs.end(), others.begin(), others.end());
   if (!quiet.empty()) {

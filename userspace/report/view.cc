@@ -9,10 +9,12 @@
 #include "analysis/diff.h"
 #include "analysis/layout.h"
 #include "analysis/summary.h"
+#include "base/checksum.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/words.h"
 #include "report/growth_text.h"
+#include "report/outcome_json.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
 
@@ -28,9 +30,9 @@ ViewJson LostOrNull(const Process& process) {
   return process.scanned ? ViewJson(LostBytesIn(process)) : ViewJson();
 }
 
-ViewJson OverviewOf(const Process& process) {
+ViewJson OverviewOf(const std::string& id, const Process& process) {
   ViewJson json;
-  json["id"] = ViewId(process.key);
+  json["id"] = id;
   json["pid"] = process.key.pid;
   json["command"] = Printable(process.command);
   json["exe"] = Printable(process.exe);
@@ -44,23 +46,19 @@ ViewJson OverviewOf(const Process& process) {
   json["lost_bytes"] = LostOrNull(process);
   json["rss_bytes"] = process.os.rss_bytes;
   json["errors"] = ErrorsIn(process);
+  json["outcome"] = OutcomeJson(OutcomeOf(process));
   json["growing"] = process.growth.growing();
   json["trend"] = Printable(SummarizeGrowth(process.growth));
   return json;
 }
 
 auto TroubleIn(const Process& process) {
-  const int64_t lost = LostBytesIn(process);
-  const int64_t errors = ErrorsIn(process);
-  return std::tuple(process.out_of_memory, lost > 0 || errors > 0, process.growth.growing(),
-                    process.growth.bytes_per_second, lost, errors, process.os.rss_bytes);
+  return std::pair(OutcomeOf(process).severity(), process.os.rss_bytes);
 }
 
-// Of one process, so that no other is taken for it. Sites that stayed as they were are left out.
-Process ChangeIn(const Process* before, const Process& after) {
-  Snapshot first;
-  if (before != nullptr) first.processes = {*before};
-  Process change = std::move(DiffSnapshots(first, {.processes = {after}}).change.processes.front());
+// Sites that stayed as they were are left out.
+Process ChangeIn(const Snapshot& before, ListedProcess after) {
+  Process change = DiffProgram(before, after);
   std::erase_if(change.sites, [](const Site& site) {
     return site.allocs == 0 && site.frees == 0 && site.live == Amount{} &&
            site.verdicts.value_or(Verdicts{}) == Verdicts{};
@@ -68,14 +66,11 @@ Process ChangeIn(const Process* before, const Process& after) {
   return change;
 }
 
-void AddFindingsOf(const Process& process, ViewJson& findings) {
+void AddFindingsOf(const std::string& id, const Process& process, ViewJson& findings) {
   const auto add = [&](const char* kind, const std::string& text, bool uncertain) {
-    findings.push_back({{"process", ViewId(process.key)},
-                        {"kind", kind},
-                        {"text", text},
-                        {"uncertain", uncertain}});
+    findings.push_back({{"process", id}, {"kind", kind}, {"text", text}, {"uncertain", uncertain}});
   };
-  if (process.out_of_memory) add("out-of-memory", "killed by the kernel", false);
+  if (process.out_of_memory) add(kOutOfMemoryFinding, "killed by the kernel", false);
   for (size_t i = 0; i < std::min(process.errors.size(), kFindingsOfAKind); ++i) {
     const Finding& error = process.errors[process.errors.size() - 1 - i];
     if (error.count <= 0) continue;
@@ -91,7 +86,7 @@ void AddFindingsOf(const Process& process, ViewJson& findings) {
   leaks.resize(std::min(leaks.size(), kFindingsOfAKind));
   for (const Share& leak : leaks) {
     const Site& site = process.site(leak.site);
-    add("leak", DescribeAmount(site.heap, leak.amount) + " at " + Headline(*site.stack),
+    add(kLeakFinding, DescribeAmount(site.heap, leak.amount) + " at " + Headline(*site.stack),
         site.uncertain);
   }
   if (process.growth.growing()) add("growing", Printable(SummarizeGrowth(process.growth)), false);
@@ -157,13 +152,35 @@ std::string HeapMapText(const Process& process, const std::string& heap,
       {{"heap", NameText(heap)}, {"figures", figures.dump()}, {"blocks", numbers.Text()}});
 }
 
+std::string SitesAndErrorsText(const std::string& id, const Process& process, ViewStacks& stacks) {
+  return ObjectText({{"overview", OverviewOf(id, process).dump()},
+                     {"sites", SitesText(process, stacks)},
+                     {"errors", ErrorsText(process, stacks)}});
+}
+
 }  // namespace
 
-std::string ViewId(ProcessKey key) { return absl::StrCat(key.pid, ".", key.generation); }
+std::string IdInCapture(ProcessKey key) { return absl::StrCat(key.pid, ".", key.generation); }
+
+std::string ViewId(ListedProcess listed) {
+  const auto& [snapshot, process] = listed;
+  const auto runs_it_again = [&process = process](const Process& other) {
+    return other.key.pid == process.key.pid && other.key > process.key &&
+           other.start_ns == process.start_ns && other.exe == process.exe;
+  };
+  if (process.start_ns == 0 ||
+      (process.ended && std::ranges::any_of(snapshot.processes, runs_it_again))) {
+    return IdInCapture(process.key);
+  }
+  const std::string identity = absl::StrCat(snapshot.boot_id, " ", process.start_ns, process.exe);
+  return absl::StrCat(process.key.pid, "-", absl::Hex(Checksum(identity), absl::kZeroPad8));
+}
 
 const Process* FindViewed(const Snapshot& snapshot, const std::string& id) {
+  const int pid = std::atoi(id.c_str());
   for (const Process& process : snapshot.processes) {
-    if (ViewId(process.key) == id) return &process;
+    if (process.key.pid != pid) continue;
+    if (ViewId({snapshot, process}) == id || IdInCapture(process.key) == id) return &process;
   }
   return nullptr;
 }
@@ -175,13 +192,19 @@ std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier) {
   ViewJson processes = ViewJson::array();
   ViewJson findings = ViewJson::array();
   for (const auto& [trouble, process] : ranked) {
-    processes.push_back(OverviewOf(*process));
-    const Process* before = earlier ? FindViewed(*earlier, ViewId(process->key)) : nullptr;
-    // Without a scan on both sides, a diff has no losses.
-    if (before == nullptr || before->scanned != process->scanned) {
-      AddFindingsOf(*process, findings);
+    const ListedProcess listed = {snapshot, *process};
+    const std::string id = ViewId(listed);
+    processes.push_back(OverviewOf(id, *process));
+    if (const Outcome outcome = OutcomeOf(*process); outcome.check == Completeness::kFailed) {
+      findings.push_back({{"process", id},
+                          {"kind", "not-checked"},
+                          {"text", Printable(outcome.reason)},
+                          {"uncertain", false}});
+    }
+    if (earlier == nullptr) {
+      AddFindingsOf(id, *process, findings);
     } else {
-      AddFindingsOf(ChangeIn(before, *process), findings);
+      AddFindingsOf(id, ChangeIn(*earlier, listed), findings);
     }
   }
   const Machine& machine = snapshot.machine;
@@ -195,14 +218,12 @@ std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier) {
   return json.dump();
 }
 
-std::string ProcessView(const Process& process, ViewStacks& stacks) {
-  return ObjectText({{"overview", OverviewOf(process).dump()},
-                     {"sites", SitesText(process, stacks)},
-                     {"errors", ErrorsText(process, stacks)}});
+std::string ProcessView(ListedProcess listed, ViewStacks& stacks) {
+  return SitesAndErrorsText(ViewId(listed), listed.process, stacks);
 }
 
-std::string ChangeView(const Process* before, const Process& after, ViewStacks& stacks) {
-  return ProcessView(ChangeIn(before, after), stacks);
+std::string ChangeView(const Snapshot& before, ListedProcess after, ViewStacks& stacks) {
+  return SitesAndErrorsText(ViewId(after), ChangeIn(before, after), stacks);
 }
 
 std::string FiguresView(const Process& process) {

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "analysis/identity.h"
 #include "base/status.h"
 #include "model/snapshot.h"
 #include "report/view_stacks.h"
@@ -11,17 +12,19 @@
 namespace mlbpf {
 
 // "4242.0": the pid and the generation.
-std::string ViewId(ProcessKey key);
-// Null if it has none.
+std::string IdInCapture(ProcessKey key);
+// "4242-9f2c01ab", which stays the same in every capture. Without a start time, it is the other id.
+std::string ViewId(ListedProcess listed);
+// By either id.
 const Process* FindViewed(const Snapshot& snapshot, const std::string& id);
 
 // The processes, most troubled first, and the findings that `earlier` lacks. That may be null.
 std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier);
 
 // The figures, sites and errors of a process.
-std::string ProcessView(const Process& process, ViewStacks& stacks);
-// The same for what has changed. `before` is null if the process is new.
-std::string ChangeView(const Process* before, const Process& after, ViewStacks& stacks);
+std::string ProcessView(ListedProcess listed, ViewStacks& stacks);
+// The same for what has changed since `before`, which lacks the process if that is new.
+std::string ChangeView(const Snapshot& before, ListedProcess after, ViewStacks& stacks);
 
 // What the graph shows of a process at one snapshot.
 std::string FiguresView(const Process& process);

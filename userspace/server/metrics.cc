@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "analysis/outcome.h"
 #include "analysis/summary.h"
 #include "base/printable.h"
 #include "model/words.h"
@@ -47,13 +48,12 @@ std::vector<std::string> CommandLabels(const Snapshot& snapshot) {
   std::vector<std::pair<Trouble, std::string>> ranked;
   for (const Process& process : snapshot.processes) {
     labels.push_back(Label("command", process.command));
-    const bool failed = process.out_of_memory || !process.errors.empty();
-    if (process.ended && !failed) continue;
-    const int64_t lost = process.ended ? 0 : LostBytesIn(process);
-    const bool troubled = failed || lost > 0 || process.growth.growing();
-    ranked.emplace_back(
-        Trouble(troubled, lost, process.growth.bytes_per_second, process.os.rss_bytes),
-        labels.back());
+    const Outcome outcome = OutcomeOf(process);
+    if (process.ended && !outcome.needs_attention()) continue;
+    const int64_t lost = process.ended ? 0 : outcome.lost.bytes;
+    ranked.emplace_back(Trouble(outcome.needs_attention(), lost, process.growth.bytes_per_second,
+                                process.os.rss_bytes),
+                        labels.back());
   }
   std::ranges::sort(ranked, std::greater());
   std::set<std::string> shown;
@@ -76,16 +76,21 @@ Samples LargestSites(const Samples& samples) {
 // What is not known has no sample, since a zero would read as healthy.
 void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
   Samples coverage, rss, live, blocks, lost, growing, rate, left, errors, killed;
-  Samples uncertain, site_lost, site_rate;
+  Samples findings, failed, unjudged, uncertain, site_lost, site_rate;
   for (const char* name : kCoverageNames) coverage[Label("coverage", name)] = 0;
   const std::vector<std::string> labels = CommandLabels(snapshot);
   for (size_t i = 0; i < labels.size(); ++i) {
     const Process& process = snapshot.processes[i];
     const std::string& command = labels[i];
+    const Outcome outcome = OutcomeOf(process);
+    for (const std::string& kind : outcome.findings)
+      ++findings[command + "," + Label("kind", kind)];
+    if (outcome.check == Completeness::kFailed) ++failed[command];
     for (const Finding& error : process.errors) {
-      errors[command + "," + Label("kind", NameOf(error.kind))] += error.count;
+      if (!error.uncertain)
+        errors[command + "," + Label("kind", NameOf(error.kind))] += error.count;
     }
-    if (process.out_of_memory) ++killed[command];
+    if (outcome.out_of_memory) ++killed[command];
     if (process.ended) continue;
 
     ++coverage[Label("coverage", NameOf(process.coverage))];
@@ -94,7 +99,9 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
       live[command] += process.held().bytes;
       blocks[command] += process.held().blocks;
     }
-    if (process.scanned) lost.try_emplace(command, 0);
+    if (process.scanned) lost[command] += outcome.lost.bytes;
+    if (outcome.uncertain_lost.blocks > 0) uncertain[command] += outcome.uncertain_lost.bytes;
+    if (!outcome.unjudged.empty()) unjudged[command] += outcome.unjudged_bytes;
     if (process.growth.trend != Trend::kUnknown) {
       growing[command] += process.growth.growing();
       rate[command] += process.growth.bytes_per_second;
@@ -106,8 +113,6 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
     for (const Site& site : process.sites) {
       // An alert on these must not fire for a healthy process that has pages in swap.
       const int64_t bytes = site.uncertain ? 0 : LostAt(site).bytes;
-      if (bytes != 0) lost[command] += bytes;
-      if (site.uncertain && LostAt(site).bytes != 0) uncertain[command] += LostAt(site).bytes;
       const bool grows = site.growing && CountsBytes(site.heap);
       if (bytes == 0 && !grows) continue;
       const std::string where = command + "," + Label("site", Headline(*site.stack));
@@ -116,6 +121,9 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
     }
   }
   AddGauge(text, "processes", "Running processes, by coverage.", coverage);
+  AddGauge(text, "process_findings", "Processes with such a finding, also ended ones.", findings);
+  AddGauge(text, "process_failed_checks", "Processes that could not be checked.", failed);
+  AddGauge(text, "process_unjudged_bytes", "Memory outside the traced blocks.", unjudged);
   AddGauge(text, "process_resident_bytes", "Resident memory.", rss);
   AddGauge(text, "process_live_bytes", "Bytes of the malloc heap that are not freed.", live);
   AddGauge(text, "process_live_blocks", "Blocks of the malloc heap that are not freed.", blocks);
@@ -124,7 +132,7 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
   AddGauge(text, "process_growing", "How many processes of this name are growing.", growing);
   AddGauge(text, "process_growth_bytes_per_second", "How fast they grow.", rate);
   AddGauge(text, "process_time_left_seconds", "Until the first of them reaches its limit.", left);
-  AddGauge(text, "process_errors", "Bad frees, also of processes that have ended.", errors);
+  AddGauge(text, "process_errors", "Bad frees and overflows, also of ended processes.", errors);
   AddGauge(text, "process_out_of_memory_kills", "Processes killed for lack of memory.", killed);
   AddGauge(text, "site_lost_bytes", "Lost bytes of the worst sites.", LargestSites(site_lost));
   AddGauge(text, "site_growth_bytes_per_second", "Growth of the fastest sites.",

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/outcome.h"
 #include "analysis/stack_keys.h"
 #include "base/printable.h"
 #include "base/units.h"
@@ -105,8 +106,9 @@ void News::AddNewsOf(const Process& process, std::vector<NewsItem>& items) {
   for (const Site* site : Foremost(process.sites, SIZE_MAX, [](const Site& one) {
          return LostAt(one).blocks + LostAt(one).bytes;
        })) {
-    // It is told again if its name comes later.
-    if (told.leaks.insert(ExactKey(site->stack) + Headline(*site->stack)).second) {
+    // It is told again if its name or its proof comes later.
+    const std::string key = StrCat(site->uncertain, ExactKey(site->stack), Headline(*site->stack));
+    if (told.leaks.insert(key).second) {
       items.push_back(LeakItem(process, *site));
     }
   }
@@ -120,7 +122,18 @@ void News::AddNewsOf(const Process& process, std::vector<NewsItem>& items) {
                                                 FormatCount(process.dropped_events, "event"),
                                                 " dropped. Leaks and errors may be missing.\n")});
   }
-  if (Begins(process.out_of_memory, told.out_of_memory)) items.push_back(OutOfMemoryItem(process));
+  const Outcome outcome = OutcomeOf(process);
+  if (Begins(outcome.check == Completeness::kFailed && !told.dropping, told.failed)) {
+    items.push_back({Priority::kWarning, StrCat(ProcessTitle(process), ": NOT CHECKED  ",
+                                                Printable(outcome.reason), "\n")});
+  }
+  // Most large processes hold older blocks, so only those that the user named get this line.
+  if (process.chosen_by == ChosenBy::kUser && !outcome.unjudged.empty() &&
+      !std::exchange(told.partly_judged, true)) {
+    items.push_back({Priority::kNotice,
+                     StrCat(ProcessTitle(process), ": ", Printable(outcome.unjudged), "\n")});
+  }
+  if (Begins(outcome.out_of_memory, told.out_of_memory)) items.push_back(OutOfMemoryItem(process));
 }
 
 std::vector<NewsItem> News::In(const Snapshot& snapshot) {
@@ -150,8 +163,15 @@ NewsItem ShortDiff(const Snapshot* before, const Snapshot& after) {
       FormatCount(running([](const Process&) { return true; }), "process"), ", ",
       FormatCount(running([](const Process& one) { return one.coverage == Coverage::kCounters; })),
       " not traced, ", FormatCount(now.growing), " growing");
-  if (now.lost_bytes.value_or(0) > 0) StrAppend(&text, ", ", FormatSize(*now.lost_bytes), " lost");
-  if (now.errors > 0) StrAppend(&text, ", ", FormatCount(now.errors, "error"));
+  Amount lost;
+  int64_t errors = 0;
+  for (const Process& process : after.processes) {
+    const Outcome outcome = OutcomeOf(process);
+    lost += outcome.lost;
+    errors += outcome.errors;
+  }
+  if (lost.blocks > 0) StrAppend(&text, ", ", FormatSize(lost.bytes), " lost");
+  if (errors > 0) StrAppend(&text, ", ", FormatCount(errors, "error"));
   if (now.dropped_events > 0)
     StrAppend(&text, ", ", FormatCount(now.dropped_events, "event"), " dropped");
   text += "\n";

@@ -28,6 +28,8 @@ class News {
     bool growing = false;
     bool dropping = false;
     bool out_of_memory = false;
+    bool failed = false;
+    bool partly_judged = false;
   };
 
   void AddNewsOf(const Process& process, std::vector<NewsItem>& items);

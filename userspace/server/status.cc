@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "model/words.h"
 #include "report/growth_text.h"
+#include "report/outcome_json.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {
@@ -20,8 +21,7 @@ namespace {
 
 constexpr size_t kTroubledShown = 10;
 
-// Null if nothing is wrong with it.
-ApiJson TroubleOf(const Process& process) {
+ApiJson TroubleOf(const Process& process, const Outcome& outcome) {
   const Site* worst = nullptr;
   const auto rank = [](const Site& site) {
     return std::pair(LostAt(site).bytes, site.growth_per_second);
@@ -30,18 +30,16 @@ ApiJson TroubleOf(const Process& process) {
     if (LostAt(site).blocks == 0 && !site.growing) continue;
     if (worst == nullptr || rank(site) > rank(*worst)) worst = &site;
   }
-  const int64_t lost_bytes = LostBytesIn(process);
-  const int64_t errors = ErrorsIn(process);
-  if (lost_bytes == 0 && errors == 0 && !process.growth.growing() && !process.out_of_memory) {
-    return nullptr;
-  }
   return {{"pid", process.key.pid},
           {"command", process.command},
           {"coverage", NameOf(process.coverage)},
           {"ended", process.ended},
           {"out_of_memory", process.out_of_memory},
-          {"lost_bytes", lost_bytes},
-          {"errors", errors},
+          {"outcome", OutcomeJson(outcome)},
+          {"lost_bytes", outcome.lost.bytes},
+          {"lost_blocks", outcome.lost.blocks},
+          {"uncertain_lost_bytes", outcome.uncertain_lost.bytes},
+          {"errors", outcome.errors},
           {"growing", process.growth.growing()},
           {"growth_bytes_per_second", process.growth.bytes_per_second},
           {"site", worst == nullptr ? ApiJson() : ApiJson(Headline(*worst->stack))}};
@@ -49,8 +47,11 @@ ApiJson TroubleOf(const Process& process) {
 
 ApiJson LatestJson(const Snapshot& snapshot) {
   std::vector<ApiJson> troubled;
+  int64_t partly_judged = 0;
   for (const Process& process : snapshot.processes) {
-    if (ApiJson trouble = TroubleOf(process); !trouble.is_null()) troubled.push_back(trouble);
+    const Outcome outcome = OutcomeOf(process);
+    if (outcome.needs_attention()) troubled.push_back(TroubleOf(process, outcome));
+    partly_judged += !process.ended && !outcome.unjudged.empty();
   }
   std::ranges::stable_sort(troubled, std::greater(), [](const ApiJson& one) {
     return std::tuple(one["out_of_memory"].get<bool>(), !one["ended"].get<bool>(),
@@ -60,6 +61,8 @@ ApiJson LatestJson(const Snapshot& snapshot) {
   return {{"snapshot", snapshot.number},
           {"time", TimeJson(snapshot.time)},
           {"dropped_events", Summarize(snapshot).dropped_events},
+          {"exit_status", ExitStatusOf(snapshot)},
+          {"partly_judged", partly_judged},
           {"troubled", troubled}};
 }
 
@@ -80,15 +83,26 @@ std::string SinceText(const ApiJson& time) {
   return FormatTimeSpan(std::max(absl::Now() - TimeFrom(time), absl::ZeroDuration()));
 }
 
+// A service of release 0.1.0, which may still be running after an upgrade, gives none.
+ApiJson OutcomeIn(const ApiJson& process) { return process.value("outcome", ApiJson::object()); }
+
+bool HasFailed(const ApiJson& process) {
+  return OutcomeIn(process).value("check", "") == NameOf(Completeness::kFailed);
+}
+
 std::string TroubleLine(const ApiJson& one) {
   std::vector<std::string> parts;
   if (one.at("out_of_memory")) parts.emplace_back("killed for lack of memory");
-  if (one.at("lost_bytes") != 0) parts.push_back(FormatSize(one.at("lost_bytes")) + " lost");
+  if (one.at("lost_bytes") != 0 || one.value("lost_blocks", 0) != 0) {
+    parts.push_back(FormatSize(one.at("lost_bytes")) + " lost");
+  }
   if (one.at("errors") != 0) parts.push_back(FormatCount(one.at("errors"), "error"));
   if (one.at("growing")) {
     const double rate = one.at("growth_bytes_per_second");
     parts.push_back(rate > 0 ? "growing " + FormatByteRate(rate) : "growing");
   }
+  if (OutcomeIn(one).value("uncertain", false)) parts.emplace_back("uncertain findings");
+  if (HasFailed(one)) parts.push_back("not checked: " + TextOrEmpty(OutcomeIn(one).at("reason")));
   if (!one.at("site").is_null()) parts.push_back("most at " + TextOrEmpty(one.at("site")));
   return Printable(absl::StrCat("  ", TextOrEmpty(one.at("command")), " (pid ",
                                 one.at("pid").get<int64_t>(), "), ",
@@ -116,12 +130,17 @@ std::string LatestText(const ApiJson& latest, bool is_short) {
     text += StatusRow("WARNING", FormatCount(latest.at("dropped_events"), "event") +
                                      " dropped, so findings may be missing");
   }
+  if (const int64_t count = latest.value("partly_judged", 0); count > 0) {
+    text += StatusRow("not judged", "much of the memory of " + FormatCount(count, "process"));
+  }
   const ApiJson& troubled = latest.at("troubled");
   if (troubled.empty() && is_short) {
     return text + "\nProcesses are going untraced, so the lack of findings proves nothing.\n";
   }
   if (troubled.empty()) return text + "\nNo findings so far, as far as the coverage goes.\n";
-  text += "\n" + FormatCount(std::ssize(troubled), "process") + " with findings:\n";
+  const bool has_failures = std::ranges::any_of(troubled, HasFailed);
+  absl::StrAppend(&text, "\n", FormatCount(std::ssize(troubled), "process"), " with findings",
+                  has_failures ? " or failed checks:\n" : ":\n");
   for (size_t i = 0; i < std::min(troubled.size(), kTroubledShown); ++i) {
     text += TroubleLine(troubled[i]);
   }

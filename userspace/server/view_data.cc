@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "api/json_text.h"
 #include "api/protocol.h"
 #include "report/view.h"
 #include "server/http_server.h"
@@ -29,6 +31,7 @@ using SharedSnapshot = std::shared_ptr<const Snapshot>;
 constexpr size_t kGraphPoints = 128;
 constexpr size_t kRememberedPoints = 4096;
 constexpr size_t kRememberedSnapshots = 2;
+constexpr int kEarlierCaptures = 3;
 constexpr absl::Duration kRecentFindings = absl::Hours(1);
 
 std::string QueryValue(const ViewQuery& query, const std::string& key, const std::string& absent) {
@@ -98,8 +101,7 @@ std::string PointText(const SnapshotSummary& one, const SnapshotSummary* previou
                      {"figures", figures}});
 }
 
-absl::StatusOr<const Process*> ViewedIn(const Snapshot& snapshot, const std::string& id) {
-  if (const Process* process = FindViewed(snapshot, id)) return process;
+absl::Status NotListed(const Snapshot& snapshot, const std::string& id) {
   return absl::NotFoundError(
       absl::StrCat("snapshot ", snapshot.number, " has no process '", id, "'"));
 }
@@ -128,11 +130,12 @@ class HistoryView {
     const absl::Cleanup keep_rows = [&] { history.SwapRows(rows_); };
     if (route == "machine") return MachineText(history, all);
     const std::string id = QueryValue(query, "process", "");
-    if (id.empty()) return absl::InvalidArgumentError(route + " needs process=PID.GENERATION");
+    if (id.empty())
+      return absl::InvalidArgumentError(route + " needs process=ID or process=PID.GENERATION");
     if (route == "series") return SeriesText(history, all, id, query);
     if (route == "sites") return SitesAnswer(history, all, id, QueryValue(query, "from", ""));
     ASSIGN_OR_RETURN(const Snapshot snapshot, history.Load(all.back().number, true));
-    ASSIGN_OR_RETURN(const Process* process, ViewedIn(snapshot, id));
+    ASSIGN_OR_RETURN(const Process* process, Resolve(history, all, snapshot, id));
     ViewStacks stacks;
     ASSIGN_OR_RETURN(std::string layout, LayoutView(*process, stacks));
     return WithStacks(std::move(layout), stacks);
@@ -157,6 +160,23 @@ class HistoryView {
     return snapshot;
   }
 
+  // A link may be older than this capture, and may name the process as an earlier one did.
+  absl::StatusOr<const Process*> Resolve(HistoryReader& history, Summaries all,
+                                         const Snapshot& snapshot, const std::string& id) {
+    if (const Process* process = FindViewed(snapshot, id)) return process;
+    int captures = absl::StrContains(id, '.') ? kEarlierCaptures : 0;
+    for (auto one = all.rbegin() + 1; one != all.rend() && captures > 0; ++one) {
+      if (!one->final) continue;
+      --captures;
+      ASSIGN_OR_RETURN(const SharedSnapshot earlier, Load(history, *one, /*remember=*/false));
+      const Process* then = FindViewed(*earlier, id);
+      if (then == nullptr) continue;
+      if (const Process* now = FindProgram(snapshot, {*earlier, *then})) return now;
+      break;
+    }
+    return NotListed(snapshot, id);
+  }
+
   ViewText MachineText(HistoryReader& history, Summaries all) {
     SharedSnapshot earlier;
     if (const SnapshotSummary* summary = BeforeRecentFindings(all)) {
@@ -169,23 +189,34 @@ class HistoryView {
   ViewText SitesAnswer(HistoryReader& history, Summaries all, const std::string& id,
                        const std::string& from) {
     ASSIGN_OR_RETURN(const SharedSnapshot snapshot, Load(history, all.back()));
-    ASSIGN_OR_RETURN(const Process* process, ViewedIn(*snapshot, id));
+    ASSIGN_OR_RETURN(const Process* process, Resolve(history, all, *snapshot, id));
     ViewStacks stacks;
-    if (from.empty()) return WithStacks(ProcessView(*process, stacks), stacks);
+    if (from.empty()) return WithStacks(ProcessView({*snapshot, *process}, stacks), stacks);
     ASSIGN_OR_RETURN(const Summaries earlier, UpTo(from, all));
     ASSIGN_OR_RETURN(const SharedSnapshot before, Load(history, earlier.back()));
-    return WithStacks(ChangeView(FindViewed(*before, id), *process, stacks), stacks);
+    return WithStacks(ChangeView(*before, {*snapshot, *process}, stacks), stacks);
   }
+
+  // The process of a graph.
+  struct Graphed {
+    std::string id;
+    SharedSnapshot last;
+    const Process* process = nullptr;  // Null if it is gone by the last snapshot.
+
+    const Process* In(const Snapshot& snapshot) const {
+      return process ? FindProgram(snapshot, {*last, *process}) : FindViewed(snapshot, id);
+    }
+  };
 
   // Empty where the snapshot lacks the process, or a running capture has just thinned it away.
   ViewText FiguresText(HistoryReader& history, const SnapshotSummary& summary,
-                       const std::string& id) {
-    const std::pair key(summary.time, id);
+                       const Graphed& graphed) {
+    const std::pair key(summary.time, graphed.id);
     if (const auto known = figures_.find(key); known != figures_.end()) return known->second;
     const absl::StatusOr<SharedSnapshot> snapshot = Load(history, summary, /*remember=*/false);
     if (absl::IsNotFound(snapshot.status())) return "";
     RETURN_IF_ERROR(snapshot.status());
-    const Process* process = FindViewed(**snapshot, id);
+    const Process* process = graphed.In(**snapshot);
     if (process == nullptr) return "";
     if (figures_.size() >= kRememberedPoints) figures_.clear();
     return figures_[key] = FiguresView(*process);
@@ -195,9 +226,13 @@ class HistoryView {
                       const ViewQuery& query) {
     ASSIGN_OR_RETURN(const absl::Time start, QueryTime(query, "start"));
     ASSIGN_OR_RETURN(const absl::Time end, QueryTime(query, "end"));
+    Graphed graphed = {id};
+    ASSIGN_OR_RETURN(graphed.last, Load(history, all.back()));
+    graphed.process = Resolve(history, all, *graphed.last, id).value_or(nullptr);
+    if (graphed.process != nullptr) graphed.id = ViewId({*graphed.last, *graphed.process});
     // A young process gets all the points, however long the history is.
     const auto birth = std::ranges::partition_point(all, [&](const SnapshotSummary& one) {
-      return FiguresText(history, one, id).value_or("").empty();
+      return FiguresText(history, one, graphed).value_or("").empty();
     });
     const Summaries life(birth, all.end());
     std::set<const SnapshotSummary*> picked = {&all.back()};
@@ -209,7 +244,7 @@ class HistoryView {
     ListText points;
     const SnapshotSummary* previous = nullptr;
     for (const SnapshotSummary* one : picked) {
-      ASSIGN_OR_RETURN(const std::string figures, FiguresText(history, *one, id));
+      ASSIGN_OR_RETURN(const std::string figures, FiguresText(history, *one, graphed));
       if (figures.empty()) continue;
       points.Next()->append(PointText(*one, previous, figures));
       previous = one;
@@ -239,8 +274,7 @@ absl::Status EmbedGraphs(Summaries all, const Snapshot& last, const SnapshotLoad
     ListText steps;
     const SnapshotSummary* previous = nullptr;
   };
-  std::map<std::string, Graph> graphs;
-  for (const Process& process : last.processes) graphs[ViewId(process.key)];
+  std::vector<Graph> graphs(last.processes.size());
   std::set<const SnapshotSummary*> picked;
   PickPoints(all, picked);
   Snapshot before;
@@ -248,21 +282,24 @@ absl::Status EmbedGraphs(Summaries all, const Snapshot& last, const SnapshotLoad
     absl::StatusOr<Snapshot> snapshot = load(one->number, /*with_blocks=*/false);
     if (absl::IsNotFound(snapshot.status())) continue;  // A running capture has just thinned it.
     RETURN_IF_ERROR(snapshot.status());
-    for (const Process& process : snapshot->processes) {
-      const auto found = graphs.find(ViewId(process.key));
-      if (found == graphs.end()) continue;
-      auto& [id, graph] = *found;
+    for (size_t i = 0; i < graphs.size(); ++i) {
+      const Process* found = FindProgram(*snapshot, {last, last.processes[i]});
+      if (found == nullptr) continue;
+      const Process& process = *found;
+      Graph& graph = graphs[i];
       graph.points.Next()->append(PointText(*one, graph.previous, FiguresView(process)));
       if (graph.previous != nullptr) {
         graph.steps.Next()->append(
             ObjectText({{"snapshot", absl::StrCat(one->number)},
-                        {"change", ChangeView(FindViewed(before, id), process, stacks)}}));
+                        {"change", ChangeView(before, {*snapshot, process}, stacks)}}));
       }
       graph.previous = one;
     }
     before = *std::move(snapshot);
   }
-  for (const auto& [id, graph] : graphs) {
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    const std::string id = ViewId({last, last.processes[i]});
+    const Graph& graph = graphs[i];
     EmbedAnswer("series-" + id, ObjectText({{"points", graph.points.Text()}}), page);
     EmbedAnswer("steps-" + id, graph.steps.Text(), page);
   }
@@ -303,13 +340,16 @@ ViewText RenderViewFile(Summaries snapshots, const SnapshotLoader& load) {
   if (const SnapshotSummary* summary = NewestWithBlocks(snapshots)) {
     ASSIGN_OR_RETURN(with_blocks, load(summary->number, /*with_blocks=*/true));
   }
+  ApiJson ids = ApiJson::object();
   for (const Process& process : last.processes) {
-    const std::string id = ViewId(process.key);
-    EmbedAnswer("sites-" + id, ProcessView(process, stacks), page);
-    const absl::StatusOr<const Process*> mapped = ViewedIn(with_blocks, id);
-    const ViewText layout = mapped.ok() ? LayoutView(**mapped, stacks) : mapped.status();
+    const std::string id = ViewId({last, process});
+    EmbedAnswer("sites-" + id, ProcessView({last, process}, stacks), page);
+    ids[IdInCapture(process.key)] = id;
+    const Process* mapped = FindProgram(with_blocks, {last, process});
+    const ViewText layout = mapped ? LayoutView(*mapped, stacks) : NotListed(with_blocks, id);
     EmbedAnswer("layout-" + id, layout.ok() ? *layout : ErrorBody(layout.status()), page);
   }
+  EmbedAnswer("ids", ids.dump(), page);
   EmbedAnswer("table", stacks.Text(), page);
   return page;
 }

@@ -6,6 +6,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "analysis/carry.h"
+#include "analysis/outcome.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "session/follower.h"
@@ -98,7 +100,7 @@ class BudgetedWatch : public Watch {
     return subject.IsProbed() && !subject.stint->is_window;
   }
   static bool IsSampled(const Subject& subject) {
-    return subject.past && (subject.busy || HasFindings(*subject.past));
+    return subject.past && (subject.busy || HasLossesOrErrors(*subject.past));
   }
 
   // Looking once a second costs less than hearing of every fork, and never meets most short
@@ -231,21 +233,31 @@ class BudgetedWatch : public Watch {
     // Its last stint ran to its end, so what that left is no estimate.
     for (Site& site : process.sites) site.estimated &= !was_traced;
     subject.figures.Update(subject.known.os);
-    process.os = subject.known.os;
-    process.overhead = subject.known.overhead;
+    AddKnown(subject, process);
+    if (moment.state == Moment::State::kReplaced) process.chosen_by = ChosenBy::kNobody;
     process.ended = true;
     process.out_of_memory = moment.out_of_memory;
-    if (HasFindings(process) || !process.sites.empty()) Keep(std::move(process));
+    if (OutcomeOf(process).needs_attention() || !process.sites.empty()) Keep(std::move(process));
     lifecycle_->Unfollow(pid, subject.serial);
     subjects_.erase(entry);
   }
 
+  static void AddKnown(const Subject& subject, Process& process) {
+    process.os = subject.known.os;
+    process.overhead = subject.known.overhead;
+    process.start_ns = subject.known.start_ns;
+    process.chosen_by =
+        subject.treatment == Treatment::kPinned ? ChosenBy::kUser : ChosenBy::kNobody;
+  }
+
   void Keep(Process ended) {
-    const bool troubled = HasFindings(ended);
+    const auto has_findings = [](const Process& one) { return OutcomeOf(one).has_findings(); };
+    session_.ApplySuppressions(ended);
+    const bool troubled = has_findings(ended);
     ended_.push_back(std::move(ended));
-    if (std::ranges::count(ended_, troubled, HasFindings) >
+    if (std::ranges::count(ended_, troubled, has_findings) >
         (troubled ? kEndedKeptWithFindings : kEndedKeptWithSites)) {
-      ended_.erase(std::ranges::find(ended_, troubled, HasFindings));
+      ended_.erase(std::ranges::find(ended_, troubled, has_findings));
     }
   }
 
@@ -307,6 +319,7 @@ class BudgetedWatch : public Watch {
     process.exe = subject.known.exe;
     process.coverage = IsSampled(subject) ? Coverage::kSampled : Coverage::kCounters;
     process.coverage_reason = WhyNotTraced(subject);
+    process.trace_failed = subject.treatment != Treatment::kExcluded && !subject.untraceable.ok();
     return process;
   }
 
@@ -333,6 +346,8 @@ class BudgetedWatch : public Watch {
     session_.instruments().stacks.StartNaming();
     rationer_.AwaitScans();
     stints_.TakeNews();
+    // Names and rules may have come since they ended.
+    for (Process& ended : ended_) session_.ApplySuppressions(ended);
     std::vector<Process> processes(ended_.begin(), ended_.end());
     processes.reserve(ended_.size() + subjects_.size());
     for (auto& [pid, subject] : subjects_) {
@@ -341,8 +356,7 @@ class BudgetedWatch : public Watch {
       if (subject.stint) stints_.Account(subject);
       processes.push_back(IsTraced(subject) ? rationer_.Describe(subject, with_blocks)
                                             : Unprobed(subject));
-      processes.back().os = subject.known.os;
-      processes.back().overhead = subject.known.overhead;
+      AddKnown(subject, processes.back());
       if (subject.past && !IsSampled(subject)) subject.past.reset();
     }
     return processes;

@@ -40,7 +40,11 @@ class ExactWatch : public Watch {
 
   bool WantsSnapshot() override { return std::exchange(urgent_, false); }
   void SetPolicy(Policy) override {}
-  absl::Status Add(pid_t pid) override { return CheckAttachable(pid); }
+  absl::Status Add(pid_t pid) override {
+    RETURN_IF_ERROR(CheckAttachable(pid));
+    if (traced_.contains(pid)) session_.MarkAsked(pid);
+    return absl::OkStatus();
+  }
   absl::Status Remove(pid_t) override {
     return absl::FailedPreconditionError("under --exact every process carries the probes");
   }

@@ -105,13 +105,14 @@ void Follower::TryToAdopt(pid_t pid, bool matched, const ProcessChange* start) {
   if (IsMlbpfs(pid) || OldestLiveThread(pid) == 0) {
     return lifecycle_->Unfollow(pid, lifecycle_->SerialOf(pid));
   }
-  if (const absl::Status status = Adopt(pid, start); !status.ok()) {
+  const absl::Status status = Adopt(pid, start);
+  if (matched && !selection_.all) session_.MarkAsked(pid);
+  if (!status.ok()) {
     refused_.insert(pid);
     return session_.AddUntraced(pid, status);
   }
   if (!matched) return;
   has_matched_ = true;
-  if (!selection_.all) session_.MarkAsked(pid);
   if (on_match_) on_match_(pid);
 }
 
@@ -131,9 +132,9 @@ void Follower::AdoptDescendants() {
   }
 }
 
-void Follower::Drop(pid_t pid) {
+void Follower::Drop(pid_t pid, bool out_of_memory) {
   if (const auto entry = serials_.extract(pid)) lifecycle_->Unfollow(pid, entry.mapped());
-  session_.Remove(pid);
+  session_.Remove(pid, {.state = Moment::State::kGone, .out_of_memory = out_of_memory});
 }
 
 bool Follower::Advance() {
@@ -145,7 +146,9 @@ void Follower::Handle(const ProcessChange& change) {
   using Kind = ProcessChange::Kind;
   const pid_t pid = change.pid;
   // The news may be old: the pid can have gone to another process since.
-  if (ProbedProcess* known = session_.Find(pid); known != nullptr && known->HasExited()) Drop(pid);
+  if (ProbedProcess* known = session_.Find(pid); known != nullptr && known->HasExited()) {
+    Drop(pid, change.out_of_memory);
+  }
   ProbedProcess* process = session_.Find(pid);
   if (change.kind != Kind::kAnchorExit) borrowing_.erase(pid);
 
@@ -163,7 +166,7 @@ void Follower::Handle(const ProcessChange& change) {
   }
   if (change.serial != serials_[pid]) return;
   if (change.kind == Kind::kExit) {
-    Drop(pid);
+    Drop(pid, change.out_of_memory);
     if (!lifecycle_->sees_last_thread()) TryToAdopt(pid, false);
     return;
   }
@@ -184,11 +187,17 @@ void Follower::Handle(const ProcessChange& change) {
 
 // Makes up for news that was dropped, and finds processes that were renamed or moved.
 void Follower::Tend() {
+  std::set<pid_t> exited;
+  for (const auto& [pid, serial] : serials_) {
+    if (session_.Find(pid)->HasExited()) exited.insert(pid);
+  }
+  // The news of those exits, which tells their cause, has been sent by now.
+  session_.HandleEvents();
   Advance();
   for (const auto& [pid, serial] : std::map(serials_)) {
     ProbedProcess& process = *session_.Find(pid);
     if (process.HasExited()) {
-      Drop(pid);
+      if (exited.contains(pid)) Drop(pid);
     } else if (process.ProgramIsOver()) {
       Handle({.kind = ProcessChange::Kind::kExecFromThread,
               .pid = pid,

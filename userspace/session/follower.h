@@ -44,7 +44,7 @@ class Follower : public Driver {
   void AdoptMatches();
   void AdoptDescendants();
   absl::Status Restart(ProbedProcess& process, const ProcessChange* start);
-  void Drop(pid_t pid);
+  void Drop(pid_t pid, bool out_of_memory = false);
   void Handle(const ProcessChange& change);
 
   Session& session_;

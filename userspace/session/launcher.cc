@@ -282,10 +282,9 @@ void Launcher::OnSpawn(pid_t parent, pid_t child, bool shares_memory) {
 
 void Launcher::StartTracing(pid_t pid, bool from_first_instruction, const ProbedProcess* parent) {
   if (session_.Find(pid) == nullptr) {
-    if (const absl::Status added = session_.Add(pid).status(); !added.ok()) {
-      return session_.AddUntraced(pid, added);
-    }
+    const absl::Status added = session_.Add(pid).status();
     if (pid == command_ && !command_status_) session_.MarkAsked(pid);
+    if (!added.ok()) return session_.AddUntraced(pid, added);
   }
   session_.BeginProgram(pid, from_first_instruction);
   ProbedProcess& process = *session_.Find(pid);
@@ -348,13 +347,27 @@ void Launcher::OnExit(pid_t task) {
   });
   std::vector<ThreadState>& killed = processes_[pid].killed_threads;
   if (survivor == threads.end()) {
-    session_.EndProgram(pid, {Moment::State::kExiting, task, std::move(killed)});
+    // The kernel takes the pages of such a process away without waiting for it.
+    session_.EndProgram(pid, RanOutOfMemory(pid, task)
+                                 ? Moment{.state = Moment::State::kGone, .out_of_memory = true}
+                                 : Moment{Moment::State::kExiting, task, std::move(killed)});
   } else if (EndsAlone(task, process->word_size())) {
     if (task == process->anchor()) process->MoveAnchor(*survivor);
-  } else if (const auto& scanner = session_.instruments().scanner; scanner.ok()) {
-    const auto states = (*scanner)->ReadThreads(pid, task);
-    if (states.ok()) killed.insert(killed.end(), states->begin(), states->end());
+  } else {
+    std::ranges::move(ReadThread(pid, task), std::back_inserter(killed));
   }
+}
+
+std::vector<ThreadState> Launcher::ReadThread(pid_t pid, pid_t task) {
+  const auto& scanner = session_.instruments().scanner;
+  if (!scanner.ok()) return {};
+  return (*scanner)->ReadThreads(pid, task).value_or(std::vector<ThreadState>());
+}
+
+bool Launcher::RanOutOfMemory(pid_t pid, pid_t task) {
+  const int status = EventMessage(task);
+  return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
+         std::ranges::any_of(ReadThread(pid, task), &ThreadState::out_of_memory);
 }
 
 void Launcher::OnDeath(pid_t task, int status) {

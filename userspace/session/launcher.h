@@ -58,6 +58,9 @@ class Launcher : public Driver {
   void OnSystemCall(pid_t task);
   void OnExec(pid_t pid, pid_t former_id);
   void OnExit(pid_t task);
+  // These two are for a task at its exit stop. The first gives one state, or none.
+  std::vector<ThreadState> ReadThread(pid_t pid, pid_t task);
+  bool RanOutOfMemory(pid_t pid, pid_t task);
   // `parent` is that of a fork, or null.
   void StartTracing(pid_t pid, bool from_first_instruction, const ProbedProcess* parent = nullptr);
   void ReturnMemory(pid_t pid);

@@ -188,8 +188,12 @@ void LeakScanner::Judge(const ScanRequest& request, std::vector<Block>& blocks, 
   absl::StatusOr<Judgement> judgement =
       (request.exiting ? JudgeStopped : JudgeRunning)(target, absl::MakeSpan(blocks), options);
   if (!judgement.ok()) {
+    const absl::Status& why = judgement.status();
     process.scanned = false;
-    process.scan_note = std::string(judgement.status().message());
+    process.scan_note = std::string(why.message());
+    // It is no failure that the process ends meanwhile, which any reading of /proc may meet first.
+    process.scan_failed = !absl::IsAborted(why) && !absl::IsCancelled(why) &&
+                          !absl::IsNotFound(why) && ProcessDir(request.thread).ReadLink("exe").ok();
     return;
   }
   if (target.lacks_registers()) {

@@ -66,7 +66,8 @@ class LeakScanner {
   absl::StatusOr<std::vector<ThreadState>> ReadThreads(pid_t pid, pid_t only_thread = 0);
 
   // `blocks` are the malloc heap's, by address. Sets their verdicts; the verdicts, owned losses and
-  // chains of the sites; and Process::scanned. A scan that proves nothing sets only scan_note.
+  // chains of the sites; and Process::scanned. A scan that proves nothing sets only scan_note and
+  // scan_failed.
   void Judge(const ScanRequest& request, std::vector<Block>& blocks, Process& process);
 
  private:

@@ -21,6 +21,8 @@ bool HasLostBlocks(const Site& site) {
 bool PastVerdicts::Keep(const Process& scanned, const std::vector<Block>& blocks,
                         absl::Duration started, bool is_late) {
   note_ = is_late ? scanned.scan_note : "";
+  has_failed_ = is_late && scanned.scan_failed;
+  untraced_ = is_late ? scanned.untraced : std::nullopt;
   if (!scanned.scanned) return false;
   std::set<StackRef> losing;
   for (const Site& site : sites_) {
@@ -86,6 +88,8 @@ void PastVerdicts::AddNotes(Process& process, bool only_losses) const {
         absl::StrCat("the verdicts are those of a scan that began ",
                      FormatTimeSpan(Uptime() - started_), " earlier, and newer blocks have none");
   }
+  process.scan_failed |= has_failed_;
+  if (untraced_) process.untraced = untraced_;
   if (!note_.empty()) absl::StrAppend(&process.scan_note, "; at the last scan: ", note_);
 }
 

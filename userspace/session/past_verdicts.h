@@ -31,7 +31,10 @@ class PastVerdicts {
   std::vector<Site> sites_;  // As that scan left them. Empty if there is nothing to recall.
   absl::Duration started_;
   bool is_late_ = false;
-  std::string note_;  // Of a late scan, also one that failed.
+  // Of a late scan.
+  std::string note_;
+  bool has_failed_ = false;
+  std::optional<UntracedMemory> untraced_;
 };
 
 }  // namespace mlbpf

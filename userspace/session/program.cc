@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/clock.h"
 #include "proc/figures.h"
+#include "proc/process_stat.h"
 #include "session/resource_check.h"
 
 namespace mlbpf {
@@ -36,6 +38,11 @@ bool ReadIdentity(const ProcessDir& thread, Process& process) {
   if (!name.ok() || !exe.ok()) return false;
   process.exe = std::string(absl::StripSuffix(*exe, " (deleted)"));
   process.command = WholeCommand(std::string(absl::StripSuffix(*name, "\n")), process.exe);
+  if (process.start_ns == 0) {
+    // A process that began in the kernel's first tick must not read as one whose start is unknown.
+    const absl::StatusOr<ProcessStat> stat = ReadProcessStat(ProcessDir(process.key.pid));
+    if (stat.ok()) process.start_ns = std::max<uint64_t>(stat->StartNanos(), 1);
+  }
   return true;
 }
 
@@ -44,7 +51,7 @@ Program::Program(Instruments& instruments, ProbedProcess& process, ProcessKey ke
       process_(process),
       id_(process.program()),
       code_(instruments.tracer, process),
-      known_{.key = key},
+      known_{.key = key, .counted_since_ns = MonotonicNanos()},
       errors_(instruments.stacks),
       watched_ends_(instruments.tracer.maps(), process) {
   Refresh(ProcessDir(process.anchor()));
@@ -177,6 +184,8 @@ void Program::SetCoverage(Process& process) const {
   }
   if (const absl::Status trouble = Trouble(); !trouble.ok()) {
     reasons.insert(reasons.begin(), std::string(trouble.message()));
+    // A service has the time to wait until the probes may go on.
+    process.trace_failed = !(instruments_.options.is_service && absl::IsUnavailable(trouble));
   }
   process.coverage_reason = absl::StrJoin(reasons, "; ");
   process.dropped_events += process_.dropped_events() + errors_.left_out();

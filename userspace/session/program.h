@@ -39,7 +39,7 @@ enum class Scanning {
   kThenDetach,
 };
 
-// Sets the command and executable as `thread` shows them. False if it has gone.
+// Sets the command, executable and start time as `thread` shows them. False if it has gone.
 bool ReadIdentity(const ProcessDir& thread, Process& process);
 
 class Program {

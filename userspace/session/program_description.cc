@@ -93,6 +93,8 @@ std::shared_ptr<HeapReading> Program::Prepare(const Moment& moment, bool with_bl
     PrepareScan(moment, stacks, *reading);
   } else if (could_scan && running && scanning == Scanning::kNotNow) {
     process.scan_note = scan_ ? "a scan is still under way" : "the budget had no room for a scan";
+  } else if (could_scan && moment.out_of_memory) {
+    process.scan_note = "the kernel took its memory away";
   } else if (could_scan) {
     process.scan_note = moment.state == State::kReplaced ? "it went on to run another program"
                                                          : "it ended before it could be scanned";
@@ -125,6 +127,7 @@ void Program::PrepareScan(const Moment& moment, const std::vector<StackId>& stac
                           HeapReading& reading) {
   if (!instruments_.scanner.ok()) {
     reading.process.scan_note = std::string(instruments_.scanner.status().message());
+    reading.process.scan_failed = true;
     return;
   }
   const SessionOptions& options = instruments_.options;

@@ -4,7 +4,6 @@
 
 #include <cstdio>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -16,8 +15,8 @@ namespace {
 // It tells the process from any other that has had its pid.
 absl::StatusOr<std::string> LineFor(pid_t pid) {
   ASSIGN_OR_RETURN(const ProcessStat stat, ReadProcessStat(ProcessDir(pid)));
-  ASSIGN_OR_RETURN(const std::string boot, ReadFile("/proc/sys/kernel/random/boot_id"));
-  return absl::StrCat(pid, " ", stat.start_ticks, " ", absl::StripAsciiWhitespace(boot));
+  ASSIGN_OR_RETURN(const std::string boot, ReadBootId());
+  return absl::StrCat(pid, " ", stat.start_ticks, " ", boot);
 }
 
 bool HasEnded(const std::string& line) {

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <csignal>
+#include <random>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "analysis/outcome.h"
 #include "base/clock.h"
+#include "session/resource_check.h"
 #include "session/surroundings.h"
 
 namespace mlbpf {
@@ -33,11 +36,9 @@ std::vector<Process> InOrder(std::map<uint64_t, Process> processes) {
 
 }  // namespace
 
-bool HasFindings(const Process& process) {
-  return process.out_of_memory || !process.errors.empty() ||
-         std::ranges::any_of(process.sites, [](const Site& site) {
-           return site.verdicts && (*site.verdicts)[Verdict::kDefinitelyLost].blocks > 0;
-         });
+uint64_t Session::NewCaptureId() {
+  std::random_device source;
+  return std::uniform_int_distribution<uint64_t>(1)(source);
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options,
@@ -48,11 +49,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options,
   const double cpu_at_start = ThreadCpuSeconds();
   ASSIGN_OR_RETURN(session->tracer_, Tracer::Create(session->options_.capture, *session->reader_));
   session->slowness_ = std::max((ThreadCpuSeconds() - cpu_at_start) / kUsualLoadSeconds, 1.0);
-  session->instruments_.reset(
-      new Instruments{session->options_, *session->namer_, *session->tracer_,
-                      session->options_.scan ? LeakScanner::Create()
-                                             : absl::CancelledError("no scan was asked for"),
-                      [self = session.get()] { self->HandleEvents(); }});
+  session->instruments_.reset(new Instruments{session->options_, *session->namer_,
+                                              *session->tracer_, LeakScanner::Create(),
+                                              [self = session.get()] { self->HandleEvents(); }});
   Instruments& instruments = *session->instruments_;
   session->releaser_.emplace(instruments.tracer, instruments.stacks, instruments.frame_namer);
   if (session->options_.is_service) {
@@ -128,6 +127,8 @@ void Session::EndProgram(pid_t pid, const Moment& moment) {
   if (traced.program == nullptr) return;
   Process process =
       traced.program->Describe(moment, options_.keep_blocks && options_.keep_blocks_of_ended);
+  // What the user named is the program that the process ends with, and not a wrapper before it.
+  process.chosen_by = WhoChose(moment.state == Moment::State::kReplaced ? 0 : pid);
   NoteTrouble(process, traced.program->Trouble());
   AbandonProgram(pid);
   // One that was over before /proc could show it never had a probe, or even a name.
@@ -154,35 +155,49 @@ void Session::Remove(pid_t pid, const Moment& moment) {
 void Session::AddUntraced(pid_t pid, const absl::Status& why, const std::string& name) {
   const ProcessDir directory(pid);
   const std::string command = name.empty() ? directory.Read("comm").value_or("") : name;
+  const ChosenBy chosen_by = WhoChose(pid);
+  asked_.erase(pid);
   if (command.empty()) return;
-  Keep(programs_begun_++, {.key = NewKey(pid),
-                           .command = std::string(absl::StripSuffix(command, "\n")),
-                           .exe = directory.ReadLink("exe").value_or(""),
-                           .coverage = Coverage::kCounters,
-                           .coverage_reason = std::string(why.message())});
+  Process process = {.key = NewKey(pid),
+                     .command = std::string(absl::StripSuffix(command, "\n")),
+                     .coverage = Coverage::kCounters,
+                     .coverage_reason = std::string(why.message()),
+                     .chosen_by = chosen_by,
+                     .trace_failed = true};
+  ReadIdentity(directory, process);
+  NoteTrouble(process, why);
+  Keep(programs_begun_++, std::move(process));
+}
+
+void Session::ApplySuppressions(Process& ended) {
+  if (ended.scanned) instruments_->stacks.Name(absl::ZeroDuration());
+  options_.suppressions.Apply(ended);
 }
 
 void Session::Keep(uint64_t order, Process ended) {
+  if (options_.max_ended != SIZE_MAX) ApplySuppressions(ended);
   ended_.emplace(order, std::move(ended));
   if (ended_.size() <= options_.max_ended) return;
-  const auto healthy =
-      std::ranges::find_if(ended_, [](const auto& entry) { return !HasFindings(entry.second); });
+  const auto healthy = std::ranges::find_if(
+      ended_, [](const auto& entry) { return !OutcomeOf(entry.second).has_findings(); });
   ended_.erase(healthy == ended_.end() ? ended_.begin() : healthy);
 }
 
-void Session::NoteTrouble(const Process& process, const absl::Status& trouble) {
-  if (!asked_.contains(process.key.pid)) return;
-  troubles_[process.key.pid] =
-      trouble.ok()
-          ? trouble
-          : WithContext(trouble, absl::StrCat(process.command, " (pid ", process.key.pid, ")"));
+ChosenBy Session::WhoChose(pid_t pid) const {
+  if (asked_.contains(pid)) return ChosenBy::kUser;
+  return options_.is_service ? ChosenBy::kNobody : ChosenBy::kParent;
 }
 
-absl::Status Session::Trouble() const {
-  absl::Status first;
-  for (const auto& [pid, trouble] : troubles_) first.Update(trouble);
-  return first;
+void Session::NoteTrouble(const Process& process, absl::Status trouble) {
+  if (!process.trace_failed && !process.scan_failed) return;
+  const Outcome outcome = OutcomeOf(process);
+  if (outcome.check != Completeness::kFailed) return;
+  if (trouble.ok()) trouble = absl::InternalError(outcome.reason);
+  trouble_.Update(
+      WithContext(trouble, absl::StrCat(process.command, " (pid ", process.key.pid, ")")));
 }
+
+absl::Status Session::Trouble() const { return failure_.ok() ? trouble_ : failure_; }
 
 void Session::HandleEvents() {
   if (in_a_change_) return;
@@ -311,8 +326,10 @@ void Session::DescribeRunning(bool with_blocks, std::map<uint64_t, Process>& pro
   }
   for (const auto& [id, traced] : by_program_) {
     Program& program = *traced->program;
-    processes.emplace(traced->order, options_.is_service ? program.TakeScan(with_blocks)
-                                                         : program.Describe({}, with_blocks));
+    Process process =
+        options_.is_service ? program.TakeScan(with_blocks) : program.Describe({}, with_blocks);
+    process.chosen_by = WhoChose(process.key.pid);
+    processes.emplace(traced->order, std::move(process));
   }
 }
 
@@ -323,6 +340,7 @@ Snapshot Session::TakeSnapshot(bool with_blocks, absl::Duration interval) {
   std::map<uint64_t, Process> processes;
   if (!lister_) {
     for (auto& [order, ended] : ended_) {
+      options_.suppressions.Apply(ended);
       std::optional<std::vector<Block>> blocks = std::exchange(ended.blocks, std::nullopt);
       processes.emplace(order, ended).first->second.freed_blocks.clear();
       ended.blocks = std::move(blocks);
@@ -350,14 +368,21 @@ Snapshot Session::Finish() {
     }
     listed = InOrder(std::move(processes));
   }
+  if (!listed.empty()) failure_.Update(CheckResourcesWereFound(*tracer_));
+  if (trouble_.ok()) failure_.Update(instruments_->watched_site.Trouble());
   by_program_.clear();
   traced_.clear();
   return Assemble(std::move(listed));
 }
 
 Snapshot Session::Assemble(std::vector<Process> processes) {
-  Snapshot snapshot = {
-      .number = ++snapshots_, .time = absl::Now(), .monotonic_ns = MonotonicNanos()};
+  Snapshot snapshot = {.number = ++snapshots_,
+                       .time = absl::Now(),
+                       .monotonic_ns = MonotonicNanos(),
+                       .boot_id = boot_id_,
+                       .capture_id = capture_id_,
+                       .of_whole_machine = options_.is_service,
+                       .failure = std::string(failure_.message())};
   snapshot.processes = std::move(processes);
   AddSurroundings(snapshot);
   if (kernel_) snapshot.processes.push_back(kernel_->Describe());

@@ -16,13 +16,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/growth.h"
+#include "proc/process_stat.h"
 #include "session/file_releaser.h"
 #include "session/kernel_process.h"
 #include "session/program.h"
 
 namespace mlbpf {
-
-bool HasFindings(const Process& process);
 
 class Session {
  public:
@@ -53,8 +52,10 @@ class Session {
 
   // The user named this process, so it is a failure if it cannot be traced.
   void MarkAsked(pid_t pid) { asked_.insert(pid); }
-  // About the last program of each such process. Valid after Finish.
+  // Why the check that was asked for has failed, with a hint. Valid after Finish.
   absl::Status Trouble() const;
+  // Applies the suppressions to a process that is kept after its end, without waiting for names.
+  void ApplySuppressions(Process& ended);
 
   // Readable while events are waiting.
   int event_fd() const { return tracer_->events().fd(); }
@@ -103,10 +104,12 @@ class Session {
   Session(SessionOptions options, std::shared_ptr<ElfReader> reader, std::shared_ptr<Namer> namer)
       : options_(std::move(options)), reader_(std::move(reader)), namer_(std::move(namer)) {}
 
+  static uint64_t NewCaptureId();
   Program& StartProgram(Traced& traced, ProcessKey key);
   void Handle(const Event& event);
   void NoteFatalTrap(pid_t pid);
-  void NoteTrouble(const Process& process, const absl::Status& trouble);
+  ChosenBy WhoChose(pid_t pid) const;
+  void NoteTrouble(const Process& process, absl::Status trouble);
   void Keep(uint64_t order, Process ended);
   void SetSnapshotTimeout(absl::Duration timeout);
   void DescribeRunning(bool with_blocks, std::map<uint64_t, Process>& processes);
@@ -138,7 +141,10 @@ class Session {
   std::deque<Event> held_back_;
   ProcessLister lister_;
   std::set<pid_t> asked_;
-  std::map<pid_t, absl::Status> troubles_;
+  absl::Status failure_;  // Of the capture as a whole.
+  absl::Status trouble_;  // Of the first process whose check failed.
+  const std::string boot_id_ = ReadBootId().value_or("");
+  const uint64_t capture_id_ = NewCaptureId();
   int64_t snapshots_ = 0;
   GrowthTracker growth_;
 };

@@ -9,6 +9,14 @@ export interface Moment {
   service: boolean;
 }
 
+export interface Outcome {
+  findings: string[];
+  uncertain: boolean;
+  check: "complete" | "partial" | "failed";
+  reason: string | null;
+  unjudged_bytes: number;
+}
+
 export interface Overview {
   id: string;
   pid: number;
@@ -24,6 +32,7 @@ export interface Overview {
   lost_bytes: number | null;
   rss_bytes: number;
   errors: number;
+  outcome: Outcome;
   growing: boolean;
   trend: string;
 }

@@ -42,5 +42,5 @@ function errorView(error: BadFree<Stack>): HTMLElement {
 export function errorsView({ overview, errors }: Sites): Child[] {
   if (errors.length > 0) return errors.map(errorView);
   if (overview.coverage === "counters") return [note("It was not traced, so errors are unknown.")];
-  return [note("No bad free was seen in what was traced.")];
+  return [note("No error was seen in what was traced.")];
 }

@@ -9,10 +9,12 @@ import { type Column, table } from "./table";
 const FINDINGS_SHOWN = 50;
 
 export function troubleTags(process: Overview): Child[] {
+  const { findings, uncertain, check, reason, unjudged_bytes: unjudged } = process.outcome;
   return [
-    process.out_of_memory && tag("out of memory", "bad"),
-    (process.lost_bytes ?? 0) > 0 && tag("leak", "bad"),
-    process.errors > 0 && tag("bad free", "bad"),
+    ...findings.map((kind) => tag(words(kind), "bad")),
+    uncertain && tag("uncertain", "warn"),
+    check === "failed" && tag("not checked", "bad", reason ?? ""),
+    unjudged > 0 && tag(`${size(unjudged)} not judged`, "", reason ?? ""),
     process.growing && tag("growing", "warn"),
     process.dropped_events > 0 &&
       tag(`${counted(process.dropped_events, "event")} dropped`, "warn"),
@@ -77,7 +79,7 @@ function findingList(machine: Machine): Child[] {
   const items = machine.findings
     .slice(0, FINDINGS_SHOWN)
     .map(({ process, kind, text, uncertain }) => {
-      const tab = kind.endsWith("-free") ? "errors" : undefined;
+      const tab = kind.endsWith("-free") || kind === "overflow" ? "errors" : undefined;
       return el(
         "li",
         {},

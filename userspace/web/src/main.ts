@@ -93,7 +93,8 @@ function showFrame() {
 function currentPage() {
   const id = state.get("process");
   if (id === undefined) return machinePage;
-  return processPage?.id === id ? processPage : (processPage = new ProcessPage(id, takeSnapshot));
+  if (processPage?.linkedId !== id) processPage = new ProcessPage(id, takeSnapshot);
+  return processPage;
 }
 
 /** Draws the page for the state. Of overlapping calls, only the last has its way. */

@@ -30,7 +30,10 @@ function figures(process: Overview, format: typeof size): Child[] {
 }
 
 function heading(process: Overview): Child[] {
-  const limits = [process.coverage_reason, process.scan_note].filter(Boolean).join("; ");
+  const notes = [process.coverage_reason, process.scan_note].filter(Boolean);
+  const { reason } = process.outcome;
+  if (reason && !notes.some((known) => reason.endsWith(known))) notes.push(reason);
+  const limits = notes.join("; ");
   return [
     el(
       "h1",
@@ -63,11 +66,15 @@ export class ProcessPage {
   );
   private map?: LayoutView;
   private lastSeen?: number;
+  /** The link's id may hold for one capture only. The server's answer gives one that lasts. */
+  private id: string;
 
   constructor(
-    readonly id: string,
+    readonly linkedId: string,
     private readonly takeSnapshot: (name: string) => void,
-  ) {}
+  ) {
+    this.id = linkedId;
+  }
 
   async update(moment: Moment, isCurrent: () => boolean) {
     const whole = await source.sites(this.id, moment.snapshot).catch((failure: Failure) => {
@@ -79,6 +86,7 @@ export class ProcessPage {
     });
     if (!isCurrent()) return;
     this.lastSeen = moment.snapshot;
+    this.id = whole.overview.id;
     document.title = `${whole.overview.command} – mlbpf`;
     this.heading.show([whole], () => heading(whole.overview));
     const tab = state.choice("tab", TABS);

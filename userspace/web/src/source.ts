@@ -162,7 +162,8 @@ class ExportedFile implements Source {
   sites(process: string, at: number, from?: number) {
     if (from === undefined) {
       return this.memory.get("sites", process, async () => {
-        return decodeSites(this.read<SitesJson>(`sites-${process}`), this.stacks());
+        const id = this.read<Record<string, string>>("ids")[process] ?? process;
+        return decodeSites(this.read<SitesJson>(`sites-${id}`), this.stacks());
       });
     }
     return this.memory.get("change", [process, at, from], async () => {

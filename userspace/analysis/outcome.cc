@@ -1,0 +1,103 @@
+#include "analysis/outcome.h"
+
+#include <algorithm>
+
+#include "analysis/summary.h"
+#include "analysis/unjudged_memory.h"
+#include "base/units.h"
+#include "model/words.h"
+
+namespace mlbpf {
+namespace {
+
+void AddFindings(const Process& process, Outcome& outcome) {
+  outcome.out_of_memory = process.out_of_memory;
+  if (process.out_of_memory) outcome.findings.emplace_back(kOutOfMemoryFinding);
+  for (const Site& site : process.sites) {
+    const Amount lost = LostAt(site);
+    if (lost.blocks > 0) (site.uncertain ? outcome.uncertain_lost : outcome.lost) += lost;
+  }
+  if (outcome.lost.blocks > 0) outcome.findings.emplace_back(kLeakFinding);
+  for (const Finding& error : process.errors) {
+    if (error.count <= 0) continue;
+    (error.uncertain ? outcome.uncertain_errors : outcome.errors) += error.count;
+    const std::string kind = NameOf(error.kind);
+    if (!error.uncertain && std::ranges::count(outcome.findings, kind) == 0) {
+      outcome.findings.push_back(kind);
+    }
+  }
+}
+
+// These two give an empty text if the check is better than that.
+std::string WhyFailed(const Process& process) {
+  if (process.trace_failed && process.chosen_by == ChosenBy::kUser) {
+    return "it could not be traced: " + process.coverage_reason;
+  }
+  if (process.scan_failed && process.chosen_by != ChosenBy::kNobody) {
+    return "its scan failed: " + process.scan_note;
+  }
+  return process.dropped_events > 0 ? FormatCount(process.dropped_events, "event") + " dropped"
+                                    : "";
+}
+
+std::string WhyPartial(const Process& process, const Outcome& outcome) {
+  if (process.coverage == Coverage::kCounters || process.trace_failed) {
+    return "it was not traced: " + process.coverage_reason;
+  }
+  if (process.coverage == Coverage::kSampled) return "it was traced only in short windows";
+  if (!process.scan_note.empty()) return process.scan_note;
+  if (!process.scanned) return "it was not scanned";
+  if (!outcome.unjudged.empty()) return outcome.unjudged;
+  if (outcome.has_doubts()) return "some findings are uncertain";
+  return process.blind_spot;
+}
+
+bool SiteHas(const Site& site, FailOn what) {
+  if (!site.suppressed_by.empty()) return false;
+  if (what == FailOn::kUnfreed) return site.live.blocks > 0;
+  if (what == FailOn::kGrowing) return site.growing;
+  static_assert(static_cast<int>(FailOn::kReachable) == static_cast<int>(Verdict::kReachable));
+  const auto verdict = static_cast<Verdict>(what);
+  if (site.uncertain && IsLost({.verdict = verdict})) return false;
+  return site.verdicts && (*site.verdicts)[verdict].blocks > 0;
+}
+
+bool Has(const Process& process, const Outcome& outcome, FailOn what) {
+  if (what == FailOn::kErrors) return outcome.errors > 0 || outcome.out_of_memory;
+  if (what == FailOn::kDropped) return process.dropped_events > 0;
+  if (what == FailOn::kUnchecked) return outcome.check == Completeness::kPartial;
+  if (what == FailOn::kGrowing && outcome.growing) return true;
+  return std::ranges::any_of(process.sites, [&](const Site& site) { return SiteHas(site, what); });
+}
+
+}  // namespace
+
+Outcome OutcomeOf(const Process& process) {
+  Outcome outcome = {.growing = process.growth.growing(),
+                     .growth_per_second = process.growth.bytes_per_second};
+  AddFindings(process, outcome);
+  UnjudgedMemory unjudged = FindUnjudgedMemory(process);
+  outcome.unjudged = std::move(unjudged.text);
+  outcome.unjudged_bytes = unjudged.bytes;
+  if (outcome.reason = WhyFailed(process); !outcome.reason.empty()) {
+    outcome.check = Completeness::kFailed;
+  } else if (outcome.reason = WhyPartial(process, outcome); !outcome.reason.empty()) {
+    outcome.check = Completeness::kPartial;
+  }
+  return outcome;
+}
+
+int ExitStatusOf(const Snapshot& snapshot, const ExitPolicy& policy) {
+  bool has_findings = false;
+  bool has_failed = !snapshot.failure.empty();
+  for (const Process& process : snapshot.processes) {
+    const Outcome outcome = OutcomeOf(process);
+    has_failed |= outcome.check == Completeness::kFailed;
+    for (const FailOn what : policy.fail_on) has_findings |= Has(process, outcome, what);
+  }
+  // With --error-exitcode 0, findings must not hide a failure.
+  if (has_findings && policy.findings_status != kExitClean) return policy.findings_status;
+  return has_failed ? kExitFailure : kExitClean;
+}
+
+}  // namespace mlbpf
