@@ -2,6 +2,8 @@
 #pragma once
 
 #include "bpf/guards.h"
+#include "bpf/owners.h"
+#include "bpf/string_blocks.h"
 #include "bpf/watched_ends.h"
 
 enum {
@@ -42,6 +44,8 @@ static __always_inline void report_release(struct Thread* thread, struct Process
                                   thread->call.probe.family,
                                   thread->call.address,
                                   thread->call.stack,
+                                  thread->call.size,
+                                  thread->call.extra,
                                   thread->found};
   if (!send(&event, sizeof event)) count_drop(process);
 }
@@ -85,6 +89,35 @@ static __always_inline bool retires_late(const struct Probe* probe) {
   return probe->role == kResize && probe->heap != kMallocHeapId && !(probe->flags & kMark);
 }
 
+// As Block.alignment has it.
+static __always_inline __u32 alignment_of(const struct Call* call) {
+  if (!(call->probe.traits & kKnowsAlignment) || call->extra >> 30) return kUnknownAlignment;
+  const __u64 power = call->extra;
+  if (!power) return kDefaultAlignment;
+    // Each mask has the places whose number has one bit set. Adding to it carries if one is in use.
+#define HAS_BIT_IN(mask) (((power & (mask)) + 0xffffffff) >> 32)
+  return kByteAligned + (HAS_BIT_IN(0xaaaaaaaa) | HAS_BIT_IN(0xcccccccc) << 1 |
+                         HAS_BIT_IN(0xf0f0f0f0) << 2 | HAS_BIT_IN(0xff00ff00) << 3 |
+                         HAS_BIT_IN(0xffff0000) << 4);
+#undef HAS_BIT_IN
+}
+
+// thread->call is releasing the block in thread->found.
+__noinline int check_pairing(struct Thread* thread, struct Process* process) {
+  if (!thread || !process || !process->judge_pairing) return 0;
+  const struct Call* call = &thread->call;
+  const struct Block* block = &thread->found.block;
+  const __u32 alignment = alignment_of(call);
+  enum BadRelease what = kReleasedMismatched;
+  if (block->family & call->probe.family) {
+    if (alignment == kUnknownAlignment || block->alignment == kUnknownAlignment) return 0;
+    what = alignment != block->alignment ? kReleasedWithWrongAlignment : kReleasedWithWrongSize;
+    if (alignment == block->alignment && (!call->probe.size || call->size == block->size)) return 0;
+  }
+  report_release(thread, process, what);
+  return 0;
+}
+
 // Takes call.address out of the live blocks, into thread->found. This happens at entry, because
 // another thread may be given the address before the call returns, and glibc may abort.
 __noinline int retire_block(struct Thread* thread, struct Process* process, bool excused) {
@@ -93,13 +126,11 @@ __noinline int retire_block(struct Thread* thread, struct Process* process, bool
   if (checks_overflows && call->probe.heap == kMallocHeapId) check_guard(thread, process);
   struct FreedBlock* found = look_for(thread, call->address);
   if (!find_block(found, !retires_late(&call->probe))) {
-    if (!excused) judge_release(thread, process);
+    if (!excused && !(call->probe.traits & kMayBeUnpaired)) judge_release(thread, process);
     return false;
   }
   found->free_stack = 0;
-  if (!(found->block.family & call->probe.family) && process->judge_pairing) {
-    report_release(thread, process, kReleasedMismatched);
-  }
+  check_pairing(thread, process);
   found->free_stack = call->stack;
   return true;
 }
@@ -107,6 +138,9 @@ __noinline int retire_block(struct Thread* thread, struct Process* process, bool
 static __always_inline void record_block(struct Thread* thread, struct Process* process,
                                          __u64 address, __u64 size) {
   const struct Call* call = &thread->call;
+  // A block that is resized in place stays with its owner.
+  const __u32 owner =
+      call->old.stack && address == call->address ? call->old.owner : owner_of_new_block(thread);
   struct FreedBlock* record = look_for(thread, address);
   const bool is_taken = find_block(record, true);
   if (is_taken && address == thread->contested && !thread->first_claim.stack) {
@@ -120,11 +154,12 @@ static __always_inline void record_block(struct Thread* thread, struct Process* 
     // Either a function that this one called made the same handle, or a release went unseen.
     const bool nested = call->entered_ns && record->block.born_ns >= call->entered_ns;
     count_release(process, record, nested);
-    if (!nested && call->probe.heap == kMallocHeapId) count_drop(process);
+    if (!nested && call->probe.heap == kMallocHeapId && !record->block.owner) count_drop(process);
   }
 
-  record->block =
-      (struct Block){size, call->stack, bpf_ktime_get_ns(), thread->tid, call->probe.family};
+  record->block = (struct Block){size,        call->stack,        bpf_ktime_get_ns(),
+                                 thread->tid, call->probe.family, alignment_of(call),
+                                 owner};
   const bool counted = is_counted(record);
   struct Site* site = counted ? site_of(record, true) : NULL;
   if ((counted && !site) || !store_block(record)) {
@@ -187,6 +222,11 @@ __noinline int finish_call(struct Thread* thread, struct Process* process, __u64
     return false;
   }
 
+  if (probe->tag == kNameOwner) {
+    change_owner(thread, process, result);
+    return false;
+  }
+
   __u64 address = to_handle(probe, result);
   __u64 size = call->size;
   bool failed = address == probe->failure;
@@ -205,6 +245,12 @@ __noinline int finish_call(struct Thread* thread, struct Process* process, __u64
       failed = (__u32)result != 0 && out == call->old_out;
     }
     if (!address && !(probe->flags & kResultCanFail && probe->flags & kNarrow)) failed = true;
+  }
+
+  if (probe->traits & kMakesString && call->address) failed = true;
+  if (probe->traits & (kCopiesString | kMakesString) && !failed) {
+    measure_string(thread, probe->traits & kCopiesString ? call->address : address);
+    size = call->size;
   }
 
   struct FreedBlock* old = look_for(thread, call->address);

@@ -52,6 +52,8 @@ __noinline int read_call(struct Thread* thread) {
     call->size = !product && call->size && call->count ? ~0ULL : product;
   }
   if (call->out && !mark) call->old_out = read_word(thread, call->out);
+  if (probe->traits & kAddressInOut) call->address = call->old_out;
+  if (probe->traits & kSizeInWords) call->size *= thread->word_size;
   return 0;
 }
 
@@ -67,6 +69,12 @@ static __always_inline void borrow_from(struct Call* call, const struct Call* ou
   call->stack = outer->stack;
   call->outside_handlers = outer->outside_handlers;
   call->probe.family = outer->probe.family;
+  call->probe.size = outer->probe.size;
+  call->size = outer->size;
+  // An owner that only the inner call names still counts.
+  if (call->probe.traits & kExtraIsOwner) return;
+  call->probe.traits |= outer->probe.traits;
+  call->extra = outer->extra;
 }
 
 static __always_inline void enter_release(void* context, struct Hit hit) {
@@ -74,6 +82,10 @@ static __always_inline void enter_release(void* context, struct Hit hit) {
   struct Call* call = &thread->call;
   struct Call* outer = &thread->outer_release;
   if (call->address == call->probe.failure) return;
+  if (thread->reentering == call->sp) {
+    thread->reentering = 0;
+    return;
+  }
 
   // When a thread ends, glibc passes its cached blocks to free once more.
   const __s64 caller = call->return_address - thread->registers[kRegPc];
@@ -121,7 +133,6 @@ static __always_inline void enter_allocation(void* context, struct Hit hit) {
   if (on_malloc_heap && call->probe.role != kResize && serves_new(thread)) {
     if (call->probe.role == kWrapAllocate) return;
     borrow_from(call, &thread->outer_new);
-    call->size = thread->outer_new.size;
   } else if (call->probe.role == kReport && call->inside_allocator) {
     call->stack = 0;
   } else {
@@ -255,6 +266,18 @@ int on_probe(__u64* context) {
     return 0;
   }
   read_call(thread);
+  if (probe->role == kReenter) {
+#ifdef ABI_X86
+    if (!meets_condition(thread->registers[kRegFlags], probe->condition)) return 0;
+#endif
+    thread->reentering = call->sp;
+    return 0;
+  }
+  if (probe->role == kChooseOwner) {
+    thread->default_owner = call->address;
+    return 0;
+  }
+  if (probe->role == kRelease && probe->tag) change_owner(thread, hit.process, 0);
 
   // Returns are no longer seen, so nothing is known of nesting. Any release takes its block out.
   if (hit.process->releases_only) {

@@ -73,6 +73,8 @@ struct Thread {
   struct Call outer_new;   // The operator new that the next allocation may belong to.
   struct Call outer_release;  // The last release, which may still be passing its block on.
   struct Closing closing[kClosingSlots][2];  // By heap: the outermost, and the last within it.
+  __u64 reentering;     // The stack pointer of a release that is about to pass its entry again.
+  __u64 default_owner;  // Its address, or 0.
   struct FreedBlock found;
   struct Walk walk;
   __u32 zeroed;  // Of the return site that is being handled.
@@ -133,6 +135,7 @@ static __always_inline void adopt_thread(struct Thread* thread, const struct Pro
   thread->word_size = process->word_size;
   thread->rank = 0;
   thread->allocating.sp = thread->outer_new.sp = thread->outer_release.sp = 0;
+  thread->reentering = thread->default_owner = 0;
   thread->suspended.used = thread->contested = thread->first_claim.stack = 0;
 }
 

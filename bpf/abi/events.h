@@ -61,7 +61,14 @@ struct StackCopyEvent {
   __u64 pc, sp, fp;
 };
 
-enum BadRelease { kReleasedTwice, kReleasedUnknown, kReleasedInterior, kReleasedMismatched };
+enum BadRelease {
+  kReleasedTwice,
+  kReleasedUnknown,
+  kReleasedInterior,
+  kReleasedMismatched,
+  kReleasedWithWrongSize,
+  kReleasedWithWrongAlignment
+};
 
 struct BadReleaseEvent {
   struct EventHeader header;
@@ -69,6 +76,7 @@ struct BadReleaseEvent {
   __u32 family;
   __u64 address;
   __u64 stack;
+  __u64 size, alignment;    // What the release claims, or 0.
   struct FreedBlock known;  // As much as is known of the block.
 };
 

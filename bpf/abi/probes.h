@@ -16,6 +16,8 @@ enum Role {
   kUnknownJump,   // An indirect jump, after which the return may go unseen.
   kLoaderChange,  // The dynamic loader's hook for debuggers.
   kAskSize,       // Tells the program how much of `address` it may use.
+  kReenter,       // A release jumps back to its own start, which is no second call.
+  kChooseOwner,   // The thread's blocks belong to `address` from now on. See bpf/owners.h.
 };
 
 enum ProbeFlag {
@@ -28,6 +30,22 @@ enum ProbeFlag {
   kFreesOnFailure = 1 << 6,  // A failed resize still releases the block.
   kStateIsPointer = 1 << 7,  // The loader's symbol is a pointer to its r_debug.
 };
+
+enum ProbeTrait {
+  // The block is a string of `char_size`: a copy of that at `address`, which `size` may limit.
+  kCopiesString = 1 << 0,
+  kMakesString = 1 << 1,   // The same, but a new one. There is no block unless `address` is null.
+  kAddressInOut = 1 << 2,  // The block to resize is the one that `out` points to.
+  kSizeInWords = 1 << 3,
+  kExtraIsOwner = 1 << 4,
+  // An operator new or delete of which `extra` is the alignment, if it has one.
+  kKnowsAlignment = 1 << 5,
+  // The call that pairs with this one may go unseen, so its absence proves nothing.
+  kMayBeUnpaired = 1 << 6,
+};
+
+// The tag of a probe on the malloc heap. The owner is `address`, or `extra` where a call returns.
+enum OwnerChange { kKeepOwner, kDestroyOwner, kDissolveOwner, kNameOwner };
 
 // A release must share a bit with the allocation. One address may serve several families.
 enum Family { kFamilyMalloc = 1, kFamilyNew = 2, kFamilyNewArray = 4 };
@@ -77,14 +95,16 @@ struct Probe {
   __u8 flags;
   __u8 heap;
   __u8 family;
-  __u8 tag;  // Handed back in a CallEvent.
-  // Operands. The block's size is size * count. At a return site, `extra` may name a register from
-  // which `stack_moved` counts in place of the stack pointer.
+  __u8 tag;  // Handed back in a CallEvent, or else an OwnerChange.
+  // Operands. The block's size is size * count, and a release may claim one. At a return site,
+  // `extra` may name a register from which `stack_moved` counts in place of the stack pointer.
   __u8 address, size, count, out, extra;
-  __u8 stepped;       // The kernel cannot emulate the instruction, so the trap costs far more.
-  __u8 glibc_chunks;  // Its blocks are laid out as glibc's are.
-  __u8 condition;     // A return site or an unknown jump counts only if the flags meet this.
-  __u8 zeroed;        // What the allocator has yet to set to zero after this return site.
+  __u8 stepped : 1;       // The kernel cannot emulate the instruction, so the trap costs far more.
+  __u8 glibc_chunks : 1;  // Its blocks are laid out as glibc's are.
+  __u8 char_size : 6;
+  __u8 traits;
+  __u8 condition;  // A return site or an unknown jump counts only if the flags meet this.
+  __u8 zeroed;     // What the allocator has yet to set to zero after this return site.
 };
 ABI_SIZE(Probe, 32);
 

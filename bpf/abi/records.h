@@ -13,12 +13,19 @@ struct BlockKey {
 };
 ABI_SIZE(BlockKey, 16);
 
+// Block.alignment is one of these, or kByteAligned plus the logarithm of what operator new was
+// given.
+enum { kUnknownAlignment, kDefaultAlignment, kByteAligned };
+enum { kUnpairedOwner = 1 };  // That of a block whose release may go unseen.
+
 struct Block {
   __u64 size;
   __u64 stack;  // 0 only in a Block that is absent.
   __u64 born_ns;
-  __u32 thread;
-  __u32 family;
+  __u32 thread : 24;
+  __u32 family : 3;
+  __u32 alignment : 5;
+  __u32 owner;  // If it is not 0, the block can go without a release. See bpf/owners.h.
 };
 ABI_SIZE(Block, 32);
 
@@ -28,6 +35,13 @@ struct SiteKey {
   __u64 stack;
 };
 ABI_SIZE(SiteKey, 16);
+
+// Beside the sites, their map holds notes on owners under heaps that none has. A note's value is in
+// `allocs`, and its key in `stack`.
+enum {
+  kOwnerOfAddress = kMaxHeaps,  // Where the owner is not the hash of the address.
+  kOwnerDestroyedAt,            // In nanoseconds. The owner 0 has the last time of all.
+};
 
 struct Site {
   __u64 allocs, frees, allocated_bytes, freed_bytes;

@@ -190,8 +190,33 @@ UnwindRow Reduce(Dwarf_Frame* frame, const Machine& machine) {
                  : MakeRow(CfaRule::kFramePointer, from_fp, fp.cfa_offset, link_offset);
 }
 
+// As UnwindTable::saved_slots has them, for x86.
+uint64_t FindSavedSlots(Dwarf_Frame* frame, const Machine& machine) {
+  constexpr int kCalleeSaved64[] = {3, 6, 12, 13, 14, 15};
+  constexpr int kCalleeSaved32[] = {3, 5, 6, 7};
+  using Registers = std::span<const int>;
+  uint64_t slots = 1;  // The return address.
+  for (const int reg : machine.word_size == 8 ? Registers(kCalleeSaved64) : kCalleeSaved32) {
+    const Saved saved = FindSaved(frame, reg, machine);
+    if (saved.place == Saved::kUnchanged || saved.place == Saved::kUndefined) continue;
+    const int64_t slot = -saved.cfa_offset / machine.word_size - 1;
+    if (saved.place != Saved::kNearCfa || slot < 0 || slot >= 64) return kUnknownSlots;
+    slots |= uint64_t{1} << slot;
+  }
+  return slots;
+}
+
+bool MayHoldGlibc(const ElfImage& image) {
+  const std::optional<uint64_t> soname = image.DynamicValue(DT_SONAME);
+  if (!soname) return image.Segment(PT_INTERP) == nullptr;
+  const std::string_view name = StringAt(image.DynamicData(DT_STRTAB, ELF_T_BYTE), *soname);
+  // A 32-bit program makes its system calls in the vdso.
+  return name == "libc.so.6" || name == "linux-gate.so.1";
+}
+
+// `saved_slots` may be null.
 void AppendFunction(Dwarf_CFI* cfi, AddressRange function, const Machine& machine,
-                    std::vector<UnwindRow>& rows) {
+                    std::vector<UnwindRow>& rows, uint64_t* saved_slots) {
   uint64_t address = rows.empty() ? function.start : std::max(function.start, rows.back().address);
   while (address < function.end) {
     Dwarf_Frame* found = nullptr;
@@ -201,6 +226,7 @@ void AppendFunction(Dwarf_CFI* cfi, AddressRange function, const Machine& machin
     dwarf_frame_info(found, nullptr, &end, nullptr);
     if (end <= address) break;
     const UnwindRow row = Reduce(found, machine);
+    if (saved_slots != nullptr) *saved_slots |= FindSavedSlots(found, machine);
     // A handler returns to the trampoline's first byte, and return addresses are looked up less
     // one.
     const bool needs_lead = row.rule == CfaRule::kSignal && address == function.start &&
@@ -241,8 +267,10 @@ absl::StatusOr<UnwindTable> ReadEhFrame(const ElfImage& image) {
   const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> cfi(dwarf_getcfi_elf(section.view),
                                                                  dwarf_cfi_end);
   table.functions = ListFunctions(image, section);
+  const bool wants_slots = !machine.has_link_register && MayHoldGlibc(image);
   for (const AddressRange& function : table.functions) {
-    AppendFunction(cfi.get(), function, machine, table.rows);
+    AppendFunction(cfi.get(), function, machine, table.rows,
+                   wants_slots ? &table.saved_slots.emplace_back() : nullptr);
   }
   MarkEntryPoint(header.e_entry, table.rows);
   return table;

@@ -1,6 +1,20 @@
 #include "symbolizer/elf/unwind_table.h"
 
+#include <algorithm>
+
 namespace mlbpf {
+
+UnwindRow UnwindTable::RowAt(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(rows, address, {}, &UnwindRow::address);
+  return after == rows.begin() ? UnwindRow() : *std::prev(after);
+}
+
+uint64_t UnwindTable::SavedSlotsAt(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(functions, address, {}, &AddressRange::start);
+  const size_t index = after - functions.begin() - 1;
+  return index < saved_slots.size() && functions[index].Contains(address) ? saved_slots[index]
+                                                                          : kUnknownSlots;
+}
 
 UnwindRow MakeRow(CfaRule rule, std::optional<int64_t> cfa_offset, int64_t fp_offset,
                   int64_t link_offset) {

@@ -38,7 +38,15 @@ struct UnwindTable {
   std::vector<UnwindRow> rows;
   // By address: the extent of each function that has an entry, also in a stripped file.
   std::vector<AddressRange> functions;
+  // Beside those: bit N is set if the function keeps a register of its caller N + 1 words below its
+  // CFA. All are set where that is not known. Only files that may hold glibc for x86 have this.
+  std::vector<uint64_t> saved_slots;
+
+  UnwindRow RowAt(uint64_t address) const;
+  uint64_t SavedSlotsAt(uint64_t address) const;
 };
+
+inline constexpr uint64_t kUnknownSlots = UINT64_MAX;
 
 // A row whose offsets do not fit is an unknown one.
 UnwindRow MakeRow(CfaRule rule, std::optional<int64_t> cfa_offset, int64_t fp_offset = 0,

@@ -37,7 +37,7 @@ inline auto Fields(Location& v) { return std::tie(v.function, v.file, v.line); }
 inline auto Fields(DataSymbol& v) { return std::tie(v.name, v.offset); }
 inline auto Fields(SymbolQuery& v) { return std::tie(v.names, v.suffixes, v.source_names); }
 inline auto Fields(ImportSlot& v) { return std::tie(v.address, v.name); }
-inline auto Fields(UnwindTable& v) { return std::tie(v.rows, v.functions); }
+inline auto Fields(UnwindTable& v) { return std::tie(v.rows, v.functions, v.saved_slots); }
 inline auto Fields(UsdtMark& v) { return std::tie(v.provider, v.name, v.arguments, v.address); }
 inline auto Fields(ElfSymbol& v) {
   return std::tie(v.name, v.address, v.size, v.function, v.global);

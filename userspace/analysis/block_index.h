@@ -79,6 +79,11 @@ class BlockIndex {
     }
     return address < End(blocks_[found]) ? found : kNoBlock;
   }
+  // All steps at once.
+  BlockNumber At(uint64_t address) const {
+    const Place place = PlaceOf(address);
+    return place.bucket == nullptr ? kNoBlock : Find(place.bucket, address);
+  }
 
  private:
   static constexpr uint64_t kSteps = 32;

@@ -5,7 +5,10 @@
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
+#include "analysis/hidden_pointers.h"
+#include "analysis/jemalloc_records.h"
 #include "analysis/object_shapes.h"
+#include "base/address_set.h"
 
 namespace mlbpf {
 namespace {
@@ -17,17 +20,19 @@ class PointerReader {
  public:
   PointerReader(MemoryReader& memory, const Roots& roots, absl::Span<const Block> blocks,
                 const PassOptions& options)
-      : memory_(memory),
+      : memory_(&memory),
         roots_(roots),
         blocks_(blocks),
         options_(options),
         index_(blocks),
         shapes_(memory, roots.constants, kWord),
+        hidden_finder_(index_, blocks, kWord),
         pass_{PointerGraph(blocks.size(), options.explain)} {
     if (options.digest) pass_.digests.resize(blocks.size());
   }
 
   absl::StatusOr<Pass> Run() && {
+    AcceptRoundedPointers();
     for (const HeldWords& held : roots_.held) {
       source_ = {held.kind, &held.name};
       for (uint64_t word : held.words) {
@@ -36,6 +41,7 @@ class PointerReader {
       Flush();
     }
     RETURN_IF_ERROR(ReadRegions());
+    if (options_.look_again) RETURN_IF_ERROR(CatchUp());
     if (pass_.graph.overflowed()) {
       return absl::ResourceExhaustedError("the heap holds more than two billion pointers");
     }
@@ -55,7 +61,8 @@ class PointerReader {
     uint64_t address;
     BlockIndex::Place place;
     BlockNumber from;
-    BlockNumber to;  // If the word is known to be its start.
+    BlockNumber to;    // If the word is known to be its start.
+    bool is_past_end;  // The place is that of the byte before it.
   };
 
   static bool MayPoint(uint64_t word, AddressRange span) {
@@ -67,6 +74,18 @@ class PointerReader {
     return word;
   }
 
+  HeldBy HolderOf(BlockNumber block) const {
+    const auto site = static_cast<size_t>(blocks_[block].site);
+    return site < options_.held_by.size() ? options_.held_by[site] : HeldBy::kPointer;
+  }
+
+  void AcceptRoundedPointers() {
+    for (BlockNumber block = 0; block < blocks_.size(); ++block) {
+      if (HolderOf(block) != HeldBy::kRoundedPointer) continue;
+      for (const Aim aim : {Aim::kSecondWord, Aim::kLaterWord}) pass_.graph.Accept(block, aim);
+    }
+  }
+
   // The part of a region that is worth reading.
   AddressRange Wanted(const Region& region) const {
     if (region.kind != RootKind::kNone) return region.range;
@@ -75,7 +94,7 @@ class PointerReader {
     const size_t after = FirstFrom(region.range.end);
     if (first == after) return {};
     return {std::max(region.range.start, blocks_[first].address & -kWord),
-            std::clamp(EndOf(after - 1), region.range.start, region.range.end)};
+            std::clamp(EndOf(after - 1) + kWord, region.range.start, region.range.end)};
   }
   size_t FirstFrom(uint64_t address) const {
     return std::ranges::lower_bound(blocks_, address, {}, &Block::address) - blocks_.begin();
@@ -101,10 +120,9 @@ class PointerReader {
     uint64_t done = 0;
     for (const Region& region : roots_.regions) {
       const AddressRange range = Wanted(region);
-      source_ = {region.kind, &region.name};
-      in_glibc_arena_ = region.holds_glibc_arena;
+      Enter(region);
       RETURN_IF_ERROR(
-          memory_.ForEachPiece(range, [&](uint64_t address, absl::Span<const uint8_t> bytes) {
+          memory_->ForEachPiece(range, [&](uint64_t address, absl::Span<const uint8_t> bytes) {
             ReadPiece(address, bytes);
             if (options_.progress) options_.progress(done + address - range.start, total);
           }));
@@ -114,9 +132,44 @@ class PointerReader {
     return absl::OkStatus();
   }
 
+  void Enter(const Region& region) {
+    source_ = {region.kind, &region.name};
+    region_ = &region;
+  }
+
+  // Reads the pages that have been mapped or first written since the pass began.
+  absl::Status CatchUp() {
+    while (true) {
+      ASSIGN_OR_RETURN(const std::optional<View> view, options_.look_again());
+      if (!view) return absl::OkStatus();
+      memory_ = view->memory.get();
+      const AddressSet earlier = visited_;
+      for (const Region& region : view->roots.regions) {
+        if (region.kind == RootKind::kNone) continue;
+        Enter(region);
+        for (const AddressRange gap : earlier.GapsIn(region.range)) {
+          RETURN_IF_ERROR(memory_->ForEachPiece(
+              gap,
+              [&](uint64_t start, absl::Span<const uint8_t> bytes) { ReadLate(start, bytes); }));
+        }
+        Flush();
+      }
+    }
+  }
+
+  void ReadLate(uint64_t start, absl::Span<const uint8_t> bytes) {
+    visited_.Add({start, start + bytes.size()});
+    ReadRoot({start, start + (bytes.size() & -kWord)}, bytes.data());
+    for (const HiddenPointer& one : hidden_finder_.Find(start, bytes, region_->holds_code)) {
+      Queue(one.value, kNoBlock, one.place.start);
+    }
+  }
+
   void ReadPiece(uint64_t start, absl::Span<const uint8_t> bytes) {
     const uint64_t end = start + (bytes.size() & -kWord);
     const bool is_root = source_.kind != RootKind::kNone;
+    if (options_.look_again) visited_.Add({start, end});
+    if (options_.finds_hidden) hidden_ = hidden_finder_.Find(start, bytes, region_->holds_code);
     for (uint64_t address = start; address < end;) {
       uint64_t block_end = 0;
       while (next_ < blocks_.size() && (block_end = EndOf(next_, is_root)) <= address) ++next_;
@@ -129,8 +182,23 @@ class PointerReader {
       }
       const uint64_t stop = std::min(block_end, end);
       if (address < stop) {
+        QueueHiddenBefore(address);
         ReadBlock({address, stop}, &bytes[address - start]);
         address = stop;
+      }
+    }
+    QueueHiddenBefore(end);
+  }
+
+  // The graph takes pointers in the order of the blocks that hold them.
+  void QueueHiddenBefore(uint64_t address) {
+    for (; !hidden_.empty() && hidden_.front().place.start < address; hidden_.remove_prefix(1)) {
+      const auto [place, value] = hidden_.front();
+      const BlockNumber from = index_.At(place.start);
+      if (from != kNoBlock && place.end <= blocks_[from].address + blocks_[from].size) {
+        Queue(value, from, place.start);
+      } else if (source_.kind != RootKind::kNone) {
+        Queue(value, kNoBlock, place.start);
       }
     }
   }
@@ -139,26 +207,20 @@ class PointerReader {
     constexpr uint64_t kPage = 4096;
     for (uint64_t start = range.start, end = 0; start < range.end; start = end) {
       end = std::min((start & -kPage) + kPage, range.end);
-      if (start % kPage == 0 && Load(bytes + (start - range.start)) == kCacheStart) {
-        cache_end_ = EndOfJemallocCache(start);
+      const auto at = [&](uint64_t address) { return bytes + (address - range.start); };
+      if (options_.has_jemalloc && start % kPage == 0 && !records_.Contains(start)) {
+        records_ = FindJemallocRecords(*memory_, start, Load(at(start)), kWord);
+        if (options_.look_again) visited_.Add(records_);
       }
-      const uint64_t first = std::clamp(cache_end_, start, end);
-      ReadWords({first, end}, bytes + (first - range.start), kNoBlock);
+      if (records_.Overlaps({start, end})) {
+        const uint64_t after = std::min(records_.end, end);
+        ReadWords({start, std::max(records_.start, start)}, at(start), kNoBlock);
+        ReadWords({after, end}, at(after), kNoBlock);
+        continue;
+      }
+      if (region_->counts_as && end - start == kPage) pass_.untraced.*region_->counts_as += kPage;
+      ReadWords({start, end}, at(start), kNoBlock);
     }
-  }
-
-  // A thread's cache in jemalloc 5.3 goes on pointing to the blocks that it has handed out. It
-  // starts a page, and holds nothing but pointers between two marks. 0 if this is none.
-  static constexpr Word kCacheStart = static_cast<Word>(0x7a7a7a7a7a7a7a7a);
-  static constexpr Word kCacheEnd = static_cast<Word>(0xa7a7a7a7a7a7a7a7);
-  uint64_t EndOfJemallocCache(uint64_t start) {
-    constexpr uint64_t kMostSlots = 16384;
-    for (uint64_t slot = 1; slot < kMostSlots; ++slot) {
-      const std::optional<uint64_t> word = memory_.ReadWord(start + slot * kWord, kWord);
-      if (word == kCacheEnd) return start + slot * kWord;
-      if (!word || *word % kWord != 0 || *word > kUntagged) break;
-    }
-    return 0;
   }
 
   void ReadWords(AddressRange range, const uint8_t* bytes, BlockNumber from) {
@@ -166,6 +228,10 @@ class PointerReader {
     for (uint64_t offset = 0; offset < range.size(); offset += kWord) {
       const uint64_t word = Load(bytes + offset);
       if (MayPoint(word, span)) Queue(word, from, range.start + offset);
+    }
+    for (uint64_t offset = 0; options_.finds_ends && offset < range.size(); offset += kWord) {
+      const uint64_t word = Load(bytes + offset);
+      if (span.Contains(word - 1)) Queue(word, from, range.start + offset, /*is_past_end=*/true);
     }
   }
 
@@ -179,8 +245,19 @@ class PointerReader {
       }
     }
     ReadWords(range, bytes, next_);
+    if (HolderOf(next_) == HeldBy::kOffset) ReadOffsets(range, bytes);
   }
   static constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
+
+  void ReadOffsets(AddressRange range, const uint8_t* bytes) {
+    for (uint64_t offset = 0; offset < range.size(); offset += kWord) {
+      const auto target = static_cast<Word>(blocks_[next_].address + Load(bytes + offset));
+      const BlockNumber to = index_.At(target);
+      if (to != kNoBlock && blocks_[to].address == target && HolderOf(to) == HeldBy::kOffset) {
+        Queue(target, next_, range.start + offset);
+      }
+    }
+  }
 
   void ReadShape(AddressRange range, const uint8_t* bytes) {
     const Block& block = blocks_[next_];
@@ -208,11 +285,11 @@ class PointerReader {
     return offset % kWord == 0 ? Aim::kLaterWord : Aim::kAskew;
   }
 
-  void Queue(uint64_t word, BlockNumber from, uint64_t address) {
-    const BlockIndex::Place place = index_.PlaceOf(word & kUntagged);
+  void Queue(uint64_t word, BlockNumber from, uint64_t address, bool is_past_end = false) {
+    const BlockIndex::Place place = index_.PlaceOf((word & kUntagged) - is_past_end);
     if (place.bucket == nullptr) return;
     FetchAhead(place.bucket);
-    queue_[queued_++] = {word, address, place, from, kNoBlock};
+    queue_[queued_++] = {word, address, place, from, kNoBlock, is_past_end};
     if (queued_ == queue_.size()) Flush();
   }
 
@@ -228,24 +305,47 @@ class PointerReader {
       }
     }
     for (const Candidate& candidate : candidates) {
+      if (candidate.is_past_end) {
+        AddIfPastEmptyArray(candidate);
+        continue;
+      }
       const uint64_t pointer = candidate.word & kUntagged;
       const bool at_start = candidate.to != kNoBlock;
       const BlockNumber to = at_start ? candidate.to : index_.Find(candidate.place.bucket, pointer);
       if (to == kNoBlock) continue;
       const uint64_t offset = at_start ? 0 : pointer - blocks_[to].address;
-      const Aim aim = pointer == candidate.word ? AimAt(offset) : Aim::kAskew;
-      if (candidate.from != kNoBlock) {
-        pass_.graph.AddPointer(candidate.from, candidate.address - blocks_[candidate.from].address,
-                               to, aim);
-      } else if (in_glibc_arena_ && IsNextChunk(to, offset)) {
-        continue;
-      } else if (options_.explain) {
-        pass_.root_pointers.push_back({source_.kind, source_.name, candidate.address, to, aim});
-      } else {
-        pass_.graph.AddRoot(to, aim);
-      }
+      if (IsInGlibcArena(candidate) && IsNextChunk(to, offset)) continue;
+      Add(candidate, to, pointer == candidate.word ? AimAt(offset) : Aim::kAskew);
     }
     pass_.graph.Spread();
+  }
+
+  void Add(const Candidate& candidate, BlockNumber to, Aim aim) {
+    if (candidate.from != kNoBlock) {
+      pass_.graph.AddPointer(candidate.from, candidate.address - blocks_[candidate.from].address,
+                             to, aim);
+    } else if (options_.explain) {
+      pass_.root_pointers.push_back({source_.kind, source_.name, candidate.address, to, aim});
+    } else {
+      pass_.graph.AddRoot(to, aim);
+    }
+  }
+
+  // Such an array is only a cookie, which ends with a count of zero.
+  void AddIfPastEmptyArray(const Candidate& candidate) {
+    const uint64_t end = candidate.word;
+    const BlockNumber to = index_.Find(candidate.place.bucket, end - 1);
+    if (to == kNoBlock || !blocks_[to].may_be_empty_array || pass_.graph.IsReachable(to) ||
+        blocks_[to].address + blocks_[to].size != end || blocks_[to].size < kWord ||
+        IsInGlibcArena(candidate) || memory_->ReadWord(end - kWord, kWord) != 0) {
+      return;
+    }
+    // The pointer may as well be meant for the next block.
+    Add(candidate, to, index_.At(end) == kNoBlock ? Aim::kStart : Aim::kAskew);
+  }
+
+  bool IsInGlibcArena(const Candidate& candidate) const {
+    return candidate.from == kNoBlock && region_ != nullptr && region_->holds_glibc_arena;
   }
 
   // glibc's pointer to a free chunk is two words before that chunk's data, which puts it on the
@@ -259,18 +359,21 @@ class PointerReader {
     return offset != 0 && offset + kWord >= block.size && offset % (2 * kWord) == 0;
   }
 
-  MemoryReader& memory_;
+  MemoryReader* memory_;
   const Roots& roots_;
   const absl::Span<const Block> blocks_;
   const PassOptions& options_;
   const BlockIndex index_;
   ObjectShapes shapes_;
+  HiddenPointerFinder hidden_finder_;
   Pass pass_;
 
   RootPointer source_;  // The kind and name of what is being read.
-  bool in_glibc_arena_ = false;
-  uint64_t cache_end_ = 0;
-  BlockNumber next_ = 0;  // The first block that is not wholly read.
+  const Region* region_ = nullptr;
+  AddressRange records_;  // The last of jemalloc's that were met.
+  AddressSet visited_;
+  absl::Span<const HiddenPointer> hidden_;  // The rest of those in the current piece.
+  BlockNumber next_ = 0;                    // The first block that is not wholly read.
   BlockNumber polymorphic_ = kNoBlock;
   std::array<Candidate, 64> queue_;
   size_t queued_ = 0;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -11,12 +13,31 @@
 
 namespace mlbpf {
 
+// A process as it is at the start of a pass.
+struct View {
+  Roots roots;
+  std::shared_ptr<MemoryReader> memory;
+};
+
+// How the library that makes a site's blocks keeps them.
+enum class HeldBy : uint8_t {
+  kPointer,
+  kRoundedPointer,  // It may lead to any word of the block.
+  kOffset,          // Or by their distance from another such block.
+};
+
 struct PassOptions {
   int word_size = 8;
   bool explain = false;           // Keep the steps by which each block is reached.
   bool digest = false;            // Sum up each block's contents.
   bool uses_spare_bytes = false;  // Pointers may be kept a little past a block's size.
+  bool has_jemalloc = false;
+  std::vector<HeldBy> held_by;  // By site. Those that it lacks are held by pointers.
+  bool finds_hidden = false;    // Also look between the words, and in generated code.
+  bool finds_ends = false;      // Also look for the pointers one past empty arrays.
   std::function<void(uint64_t done, uint64_t total)> progress;
+  // Asked at the end, until it gives nothing. What it shows that has not been read is a root.
+  std::function<absl::StatusOr<std::optional<View>>()> look_again;
 };
 
 // A word in a root that points to a block.
@@ -32,6 +53,7 @@ struct Pass {
   PointerGraph graph;
   std::vector<RootPointer> root_pointers;  // With `explain`; the graph's steps number them.
   std::vector<uint64_t> digests;           // With `digest`; by block.
+  UntracedMemory untraced;
 };
 
 // `blocks` are sorted by address. Fails if any of the regions could not be read.

@@ -37,12 +37,52 @@ PointerChain ChainTo(BlockNumber last, const Pass& pass, absl::Span<const Block>
   return chain;
 }
 
+bool HasLostEmptyArray(absl::Span<const Block> blocks) {
+  return std::ranges::any_of(
+      blocks, [](const Block& block) { return block.may_be_empty_array && IsLost(block); });
+}
+
+absl::StatusOr<Judgement> JudgeOnce(ScanTarget& target, absl::Span<Block> blocks,
+                                    const PassOptions& options) {
+  ASSIGN_OR_RETURN(const View view, target.Look());
+  ASSIGN_OR_RETURN(const Pass pass, ReadPointers(*view.memory, view.roots, blocks, options));
+  Judgement judgement = {.untraced = pass.untraced};
+  JudgeGraph(pass.graph, blocks, judgement);
+  for (BlockNumber block : pass.graph.reached()) {
+    const SiteId site = blocks[block].site;
+    if (site != kHiddenSite && !judgement.chains.contains(site)) {
+      judgement.chains[site] = ChainTo(block, pass, blocks, target);
+    }
+  }
+  return judgement;
+}
+
+// Few programs have empty arrays, and looking for their ends doubles the lookups of a pass.
+absl::StatusOr<Judgement> JudgeFirst(ScanTarget& target, absl::Span<Block> blocks,
+                                     PassOptions options) {
+  absl::StatusOr<Judgement> judgement = JudgeOnce(target, blocks, options);
+  if (!judgement.ok() || !HasLostEmptyArray(blocks)) return judgement;
+  options.finds_ends = true;
+  return JudgeOnce(target, blocks, options);
+}
+
+absl::Status Unjudge(absl::Span<Block> blocks, absl::Status why) {
+  for (Block& block : blocks) block.verdict = Verdict::kUnjudged;
+  return why;
+}
+
 // Which blocks are still in doubt, and what the rounds so far have seen of them.
 class Suspects {
  public:
   explicit Suspects(absl::Span<const Block> blocks) {
     blocks_.reserve(blocks.size() - std::ranges::count_if(blocks, IsCleared));
-    std::ranges::remove_copy_if(blocks, std::back_inserter(blocks_), IsCleared);
+    for (const Block& block : blocks) {
+      // The rounds could not tell a pointer past its end from one to a neighbour that they lack.
+      if (!blocks_.empty() && blocks_.back().address + blocks_.back().size == block.address) {
+        blocks_.back().may_be_empty_array = false;
+      }
+      if (!IsCleared(block)) blocks_.push_back(block);
+    }
   }
 
   size_t lost() const { return std::ranges::count_if(blocks_, IsLost); }
@@ -110,7 +150,9 @@ class Suspects {
 absl::Status Confirm(ScanTarget& target, absl::Span<Block> blocks, PassOptions options,
                      Judgement& judgement) {
   options.explain = false;
-  options.digest = true;
+  options.digest = options.finds_hidden = true;
+  options.finds_ends = HasLostEmptyArray(blocks);
+  options.look_again = [&] { return target.LookAgain(); };
   Suspects suspects(blocks);
   int quiet = 0;
   bool saw_motion = false;
@@ -152,27 +194,18 @@ absl::Status Confirm(ScanTarget& target, absl::Span<Block> blocks, PassOptions o
 
 absl::StatusOr<Judgement> JudgeStopped(ScanTarget& target, absl::Span<Block> blocks,
                                        const PassOptions& options) {
-  ASSIGN_OR_RETURN(const View view, target.Look());
-  ASSIGN_OR_RETURN(const Pass pass, ReadPointers(*view.memory, view.roots, blocks, options));
-  Judgement judgement;
-  JudgeGraph(pass.graph, blocks, judgement);
-  for (BlockNumber block : pass.graph.reached()) {
-    const SiteId site = blocks[block].site;
-    if (site != kHiddenSite && !judgement.chains.contains(site)) {
-      judgement.chains[site] = ChainTo(block, pass, blocks, target);
-    }
-  }
-  return judgement;
+  PassOptions thorough = options;
+  thorough.finds_hidden = true;
+  absl::StatusOr<Judgement> judgement = JudgeFirst(target, blocks, std::move(thorough));
+  return judgement.ok() ? judgement : Unjudge(blocks, judgement.status());
 }
 
 absl::StatusOr<Judgement> JudgeRunning(ScanTarget& target, absl::Span<Block> blocks,
                                        const PassOptions& options) {
-  absl::StatusOr<Judgement> judgement = JudgeStopped(target, blocks, options);
+  absl::StatusOr<Judgement> judgement = JudgeFirst(target, blocks, options);
   const absl::Status status =
       judgement.ok() ? Confirm(target, blocks, options, *judgement) : judgement.status();
-  if (status.ok()) return judgement;
-  for (Block& block : blocks) block.verdict = Verdict::kUnjudged;
-  return status;
+  return status.ok() ? judgement : Unjudge(blocks, status);
 }
 
 void RecordVerdicts(absl::Span<const Block> blocks, Judgement judgement, Process& process) {

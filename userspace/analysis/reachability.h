@@ -18,17 +18,13 @@
 
 namespace mlbpf {
 
-// A process as it is at the start of a pass.
-struct View {
-  Roots roots;
-  std::shared_ptr<MemoryReader> memory;
-};
-
 class ScanTarget {
  public:
   virtual ~ScanTarget() = default;
 
   virtual absl::StatusOr<View> Look() = 0;
+  // After a pass: a new view if mappings have come or gone since the last one, or else nothing.
+  virtual absl::StatusOr<std::optional<View>> LookAgain() = 0;
   // Whether every thread has slept since the last Look, which makes that pass a true snapshot.
   virtual absl::StatusOr<bool> StoodStill() = 0;
   // The live blocks now, by address. It may leave out those that the first pass found reachable.
@@ -42,6 +38,7 @@ class ScanTarget {
 struct Judgement {
   std::map<std::pair<SiteId, SiteId>, Amount> owned;  // By the owner's site, then the block's.
   std::map<SiteId, PointerChain> chains;
+  UntracedMemory untraced;
 };
 
 // These set the verdict of each of `blocks`, or of none if they fail. The blocks are sorted by

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/address_range.h"
+#include "model/snapshot.h"
 
 namespace mlbpf {
 
@@ -28,6 +29,9 @@ struct Region {
   RootKind kind = RootKind::kNone;
   std::string name;
   bool holds_glibc_arena = false;
+  bool holds_code = false;
+  // Where its pages count that have no block in them. Null: they are accounted for.
+  int64_t UntracedMemory::*counts_as = nullptr;
 };
 
 // Words that are kept outside memory, as in registers.

@@ -19,6 +19,8 @@ constexpr char kRulePrefix[] = "leak:";
 constexpr const char* kBuiltIn[] = {
     // glibc: the TLS vector of a thread whose stack the program gave it.
     "^_dl_allocate_tls$",
+    // glibc: the loader's table of libraries, in a static program.
+    "^_dl_find_object_update",
     // libstdc++: the chunks of its pooling allocators.
     "^__gnu_cxx::__pool_alloc_base::_M_refill",
     "^__gnu_cxx::__pool<*>::_M_reserve_block",

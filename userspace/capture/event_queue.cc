@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/units.h"
 #include "bpf/abi.h"
 #include "capture/guards.h"
 #include "capture/record_store.h"
@@ -31,21 +32,33 @@ RawFrame FromWire(uint64_t frame) {
   return {static_cast<ModuleId>(frame >> 32), static_cast<uint32_t>(frame)};
 }
 
+void DescribeMismatch(const abi::BadReleaseEvent& event, BadRelease& release) {
+  const abi::Block& block = event.known.block;
+  release.kind = FindingKind::kMismatchedFree;
+  release.made_by = block.family & abi::kFamilyMalloc ? "malloc"
+                    : block.family & abi::kFamilyNew  ? "new"
+                                                      : "new[]";
+  release.released_by = event.family & abi::kFamilyMalloc ? "free"
+                        : event.family & abi::kFamilyNew  ? "delete"
+                                                          : "delete[]";
+  if (event.what == abi::kReleasedWithWrongSize) {
+    release.made_by += " of " + FormatCount(static_cast<int64_t>(block.size), "byte");
+    release.released_by += " of " + FormatCount(static_cast<int64_t>(event.size), "byte");
+  } else if (event.what == abi::kReleasedWithWrongAlignment) {
+    const auto aligned = [](uint64_t alignment) {
+      return alignment == 0 ? " without an alignment" : absl::StrCat(" aligned to ", alignment);
+    };
+    release.made_by += aligned(AlignmentOf(block));
+    release.released_by += aligned(event.alignment);
+  }
+}
+
 BadRelease FromWire(const abi::BadReleaseEvent& event) {
   BadRelease release = {FindingKind::kInvalidFree, HeapId{event.known.key.heap}, event.address,
                         StackId{event.stack}};
   if (event.what != abi::kReleasedUnknown) release.known = mlbpf::FromWire(event.known);
   if (event.what == abi::kReleasedTwice) release.kind = FindingKind::kDoubleFree;
-  if (event.what == abi::kReleasedMismatched) {
-    const uint32_t made = event.known.block.family;
-    release.kind = FindingKind::kMismatchedFree;
-    release.made_by = made & abi::kFamilyMalloc ? "malloc"
-                      : made & abi::kFamilyNew  ? "new"
-                                                : "new[]";
-    release.released_by = event.family & abi::kFamilyMalloc ? "free"
-                          : event.family & abi::kFamilyNew  ? "delete"
-                                                            : "delete[]";
-  }
+  if (event.what >= abi::kReleasedMismatched) DescribeMismatch(event, release);
   return release;
 }
 

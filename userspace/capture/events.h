@@ -46,6 +46,8 @@ struct RawBlock {
   StackId stack{};
   uint64_t born_ns = 0;
   uint32_t thread = 0;
+  bool may_be_empty_array = false;
+  bool release_may_go_unseen = false;
 };
 
 struct RawFreedBlock {
@@ -81,7 +83,7 @@ struct BadRelease {
   uint64_t address = 0;
   StackId stack{};
   std::optional<RawFreedBlock> known;  // Its free_stack is set only for a double free.
-  // Of a mismatch: "malloc", "new" or "new[]", and "free", "delete" or "delete[]".
+  // Of a mismatch, such as "new[]" and "free", or "new of 56 bytes" and "delete of 4 bytes".
   std::string made_by;
   std::string released_by;
 };
@@ -129,6 +131,7 @@ enum class SystemCall : uint8_t {
   kSignalFd,
   kClose,
   kCloseRange,
+  kCreateThread,
 };
 
 // A wrapper of a system call has returned.

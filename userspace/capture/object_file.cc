@@ -50,6 +50,22 @@ const ElfSymbol* ObjectFile::Symbol(const std::string& name) const {
   return best;
 }
 
+const ElfSymbol* ObjectFile::Function(const std::string& name, bool must_be_global) const {
+  const ElfSymbol* symbol = Symbol(name);
+  return symbol && symbol->function && (symbol->global || !must_be_global) ? symbol : nullptr;
+}
+
+uint64_t ObjectFile::NumberAt(uint64_t address, int size) const {
+  for (const LoadSegment& segment : summary_.segments) {
+    const uint64_t offset = address - segment.range.start;
+    if (offset >= segment.file_size) continue;
+    uint64_t value = 0;
+    const auto position = static_cast<off_t>(segment.file_offset + offset);
+    return pread(fd(), &value, size, position) == size ? value : 0;
+  }
+  return 0;
+}
+
 void ObjectFile::LookUpMore(const SymbolQuery& query) {
   const absl::StatusOr<ElfSummary> more = reader_.Summarize(fd(), query);
   if (!more.ok()) return;

@@ -74,6 +74,9 @@ class ObjectFile : public Code {
 
   // Among the symbols that were asked for. A global one comes before a local one.
   const ElfSymbol* Symbol(const std::string& name) const;
+  const ElfSymbol* Function(const std::string& name, bool must_be_global = false) const;
+  // The number of `size` bytes that a variable starts out with, or 0.
+  uint64_t NumberAt(uint64_t address, int size) const;
   void LookUpMore(const SymbolQuery& query);
   void AddFunction(const std::string& name, uint64_t address, uint64_t size) {
     summary_.symbols.push_back({name, address, size, /*function=*/true, /*global=*/true});

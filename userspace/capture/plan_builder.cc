@@ -35,6 +35,11 @@ void PlanBuilder::AddFunction(const TracedFunction& function, uint64_t address, 
   for (Entry& entry : entries_) {
     if (entry.address != address || entry.heap != heap) continue;
     entry.function.family |= function.family;
+    // It cannot be told through which name a call came, and so which arguments it has.
+    if (function.size != entry.function.size || function.extra != entry.function.extra ||
+        !(function.traits & abi::kKnowsAlignment)) {
+      entry.function.traits &= ~abi::kKnowsAlignment;
+    }
     entry.function.may_leave |= function.may_leave;
     entry.function.calls = std::max(entry.function.calls, function.calls);
     return;
@@ -106,6 +111,17 @@ void PlanBuilder::AddReturnsOf(uint64_t address, const std::string& name) {
   }
 }
 
+// glibc 2.43 sets up a thread's cache in its first free, and then starts that call again.
+void PlanBuilder::AddJumpsBackTo(uint64_t function) {
+  const absl::StatusOr<Exits> exits = FindExits(file_, function, {});
+  if (!exits.ok()) return;
+  for (const auto& [address, jump] : exits->instructions) {
+    if (!jump.IsDirectJump() || jump.target != function) continue;
+    Put(address,
+        abi::Probe{.role = abi::kReenter, .stepped = !jump.emulated, .condition = jump.condition});
+  }
+}
+
 void PlanBuilder::AddReturnInstructions(const Exits& exits) {
   for (const uint64_t site : exits.returns) {
     AddExit(exits.instructions.at(site), {.role = abi::kReturnSite, .address = kResultOperand});
@@ -133,10 +149,12 @@ void PlanBuilder::AddJumpsOut(const Exits& exits, bool is_allocator) {
   }
 }
 
-// Other processors emulate the return itself. A result that is stored through an argument is there
-// only at the end, and nothing is known of what else a resource's function does on its way out.
+// Other processors emulate the return itself. A string, or a result that is stored through an
+// argument, is there only at the end, and nothing is known of what else a resource's function does
+// on its way out.
 bool PlanBuilder::ReturnsEarly(const Entry& entry) {
   return kOnX86 && entry.exits && entry.site && entry.function.out == 0 &&
+         !(entry.function.traits & abi::kMakesString) &&
          (entry.heap == kMallocHeapId || entry.function.role == abi::kReport);
 }
 
@@ -263,7 +281,8 @@ void PlanBuilder::AddEntry(const Entry& entry) {
       .flags = function.flags,
       .heap = static_cast<uint8_t>(entry.heap),
       .family = function.family,
-      .tag = static_cast<uint8_t>(function.call),
+      .tag = function.role == abi::kReport ? static_cast<uint8_t>(function.call)
+                                           : static_cast<uint8_t>(function.owner_change),
       .address = site.operands[function.address],
       .size = site.operands[function.size],
       .count = site.operands[function.count],
@@ -271,6 +290,8 @@ void PlanBuilder::AddEntry(const Entry& entry) {
       .extra = site.operands[function.extra],
       .stepped = !site.emulated,
       .glibc_chunks = function.glibc_chunks,
+      .char_size = function.char_size,
+      .traits = function.traits,
   };
   if (entry.own_code.size() > 0) {
     probe.own_code_start = static_cast<int32_t>(entry.own_code.start - site.address);

@@ -28,6 +28,8 @@ class PlanBuilder {
   void AddHook(uint64_t address) { hooks_.push_back(address); }
   // Makes a function's returns visible where they arrive, for the calls that name it.
   void AddCallersOf(const std::string& name);
+  // Keeps a jump back to the start of a release from counting as another call.
+  void AddJumpsBackTo(uint64_t function);
   void Finish();
 
  private:

@@ -34,11 +34,14 @@ struct ProbePlan {
 
   bool is_loader = false;
   std::vector<std::string> allocators;
-  bool allocator_library = false;  // One of them is not the C library's.
-  uint64_t heaps = 0;              // A bit for each heap that has functions here.
+  bool has_other_allocator = false;   // One of them is known, and is not the C library's.
+  bool is_allocator_library = false;  // The file holds nothing but that.
+  bool may_miss_blocks = false;       // The file may have its allocator's code inlined.
+  uint64_t heaps = 0;                 // A bit for each heap that has functions here.
   std::set<std::string> functions;
   // The program's own operator new may be inlined, which leaves pairings unknowable.
   bool replaces_new = false;
+  bool new_may_be_inlined = false;  // It is traced all the same, as it has memory of its own.
   std::vector<AddressRange> new_wrappers;
   std::vector<AddressRange> mappers;  // The code in which its allocators call mmap.
 
@@ -74,7 +77,6 @@ class ProbePlanner {
   std::optional<HeapId> FindHeap(const std::string& name) const;
 
  private:
-  void AddAllocator(ObjectFile& file, PlanBuilder& builder, ProbePlan& plan) const;
   void AddMarks(const ObjectFile& file, PlanBuilder& builder, ProbePlan& plan);
 
   const CaptureOptions& options_;
@@ -93,5 +95,11 @@ inline constexpr char kLibcStart[] = "__libc_start_main";
 inline constexpr const char* kLibcMappers[] = {"pthread_create", "_nl_load_locale",
                                                "_nl_load_locale_from_archive", "_nl_load_domain",
                                                "__gconv_load_cache"};
+// Those in which a thread is likely to be at the exit of its process, and that hold no block.
+inline constexpr const char* kLibcEndings[] = {"exit",  "_exit", "quick_exit",
+                                               "abort", "raise", "kill"};
+inline constexpr const char* kLibcWaits[] = {"sleep",  "usleep",     "nanosleep", "clock_nanosleep",
+                                             "pause",  "sigsuspend", "read",      "poll",
+                                             "select", "epoll_wait"};
 
 }  // namespace mlbpf

@@ -5,14 +5,16 @@
 #include "base/clock.h"
 #include "capture/probed_process.h"
 #include "capture/processor.h"
+#include "capture/runtimes.h"
 #include "capture/translators.h"
 
 namespace mlbpf {
 namespace {
 
 // The loader never unloads these.
-bool IsCxxRuntime(const ObjectFile& file) {
-  return file.IsCalled("stdc++") || file.IsCalled("c++") || file.IsCalled("c++abi");
+bool IsPermanentRuntime(const ObjectFile& file) {
+  return file.IsCalled("pthread") || file.IsCalled("stdc++") || file.IsCalled("c++") ||
+         file.IsCalled("c++abi");
 }
 
 }  // namespace
@@ -120,7 +122,8 @@ void ProbedProcess::GuardExecutable(bool held, FilePlans& plans) {
 
 void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool held) {
   ObjectFile& file = *loaded.file;
-  const bool may_be_replaced = !loaded.permanent && !plan.probes.empty() && !IsCxxRuntime(file);
+  const bool may_be_replaced =
+      !loaded.permanent && !plan.probes.empty() && !IsPermanentRuntime(file);
   // Probes take seconds to come off on some kernels, and a plugin can be overwritten and loaded
   // again in that time. A C++ runtime of its own is not worth that risk: its calls reach malloc.
   // Where the start was seen, the libraries that came with it are known not to be plugins.
@@ -143,6 +146,15 @@ void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool 
   has_plugins_ |= may_be_plugin;
   if (file.summary().written_in_go) {
     AddLimit(file.path() + " is written in Go, whose heap is not traced");
+  }
+  if (const std::string variable = LeakSanitizerVariable(file);
+      !variable.empty() && tracer_.options().holds_execs) {
+    AddLimit("it is built with a sanitizer, whose own leak check cannot work under ptrace (" +
+             variable + "=detect_leaks=0 turns that off)");
+  }
+  if (plan.new_may_be_inlined) {
+    AddLimit(file.path() +
+             " may have its own operator delete inlined, so losses from new are uncertain");
   }
   if (plan.replaces_new) Shared(shared_.judge_pairing) = knows_pairings_ = false;
   if (shared_probes_ != nullptr && !plan.probes.empty()) {
@@ -169,7 +181,7 @@ void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool 
   }
   if (has_gap) sight_.gap_ended_ns = MonotonicNanos();
   for (const std::string& name : plan.allocators) {
-    if (!unloaded_heaps_.contains(file.path())) sight_.allocators.push_back(name);
+    if (std::ranges::count(sight_.allocators, name) == 0) sight_.allocators.push_back(name);
     sight_.armed_ns = MonotonicNanos();
   }
 }

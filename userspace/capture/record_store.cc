@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 
+#include "absl/container/flat_hash_map.h"
 #include "skeletons/probes.skel.h"
 
 namespace mlbpf {
@@ -14,9 +15,24 @@ constexpr std::array<uint32_t, abi::kMaxShards> kShardSizes = {1 << 16, 1 << 18,
 // Filling the smallest spare shard takes a busy machine several times as long.
 constexpr auto kGrowthCheck = std::chrono::milliseconds(50);
 
+// Such an array is only its cookie, which takes a word or else the elements' alignment.
+bool MayBeEmptyArray(const abi::Block& block) {
+  constexpr uint64_t kLargestDefaultAlignment = 16;
+  if (!(block.family & abi::kFamilyNewArray)) return false;
+  if (block.size == sizeof(uint32_t) || block.size == sizeof(uint64_t)) return true;
+  return block.family == abi::kFamilyNewArray &&
+         block.size == std::max(AlignmentOf(block), kLargestDefaultAlignment);
+}
+
 RawBlock FromWire(const abi::BlockKey& key, const abi::Block& block) {
-  return {HeapId{key.heap},     key.address,   block.size,
-          StackId{block.stack}, block.born_ns, block.thread};
+  return {HeapId{key.heap},
+          key.address,
+          block.size,
+          StackId{block.stack},
+          block.born_ns,
+          block.thread,
+          MayBeEmptyArray(block),
+          block.owner == abi::kUnpairedOwner};
 }
 
 template <typename Key, typename Value>
@@ -29,6 +45,11 @@ void DeleteEntriesOf(const std::set<ProgramId>& programs, int map) {
 }
 
 }  // namespace
+
+uint64_t AlignmentOf(const abi::Block& block) {
+  return block.alignment < abi::kByteAligned ? 0
+                                             : uint64_t{1} << (block.alignment - abi::kByteAligned);
+}
 
 RawFreedBlock FromWire(const abi::FreedBlock& record) {
   return {FromWire(record.key, record.block), StackId{record.free_stack}, record.freed_ns};
@@ -88,8 +109,15 @@ std::vector<int> RecordStore::UsedShards() {
 
 absl::Status RecordStore::ForEachBlock(ProgramId program,
                                        const std::function<void(const RawBlock&)>& visit) {
+  absl::flat_hash_map<uint32_t, uint64_t> destroyed_ns;
   const auto filter = [&](const abi::BlockKey& key, const abi::Block& block) {
-    if (ProgramId{key.process} == program) visit(FromWire(key, block));
+    if (ProgramId{key.process} != program) return;
+    if (block.owner != 0) {
+      const auto [owner, is_new] = destroyed_ns.try_emplace(block.owner);
+      if (is_new) owner->second = WhenDestroyed(program, block.owner);
+      if (block.born_ns <= owner->second) return;
+    }
+    visit(FromWire(key, block));
   };
   for (const int shard : UsedShards()) {
     RETURN_IF_ERROR(HasGuards()
@@ -122,7 +150,17 @@ std::optional<abi::GuardedBlock> RecordStore::Find(const abi::BlockKey& key) {
 std::optional<RawBlock> RecordStore::Find(ProgramId program, HeapId heap, uint64_t address) {
   const abi::BlockKey key = {static_cast<uint32_t>(program), static_cast<uint32_t>(heap), address};
   const std::optional<abi::GuardedBlock> found = Find(key);
-  return found ? std::optional(FromWire(key, found->block)) : std::nullopt;
+  if (!found) return std::nullopt;
+  const abi::Block& block = found->block;
+  if (block.owner != 0 && block.born_ns <= WhenDestroyed(program, block.owner)) return std::nullopt;
+  return FromWire(key, block);
+}
+
+uint64_t RecordStore::WhenDestroyed(ProgramId program, uint32_t owner) const {
+  const abi::SiteKey key = {static_cast<uint32_t>(program), abi::kOwnerDestroyedAt, owner};
+  abi::Site note{};
+  bpf_map_lookup_elem(bpf_map__fd(maps_.skeleton().maps.sites), &key, &note);
+  return note.allocs;
 }
 
 void RecordStore::ShareOneReading(bool share) {
@@ -147,7 +185,7 @@ absl::StatusOr<RecordStore::SitesByProgram> RecordStore::CollectSites(
     std::optional<ProgramId> only) const {
   SitesByProgram sites;
   const auto collect = [&](const abi::SiteKey& key, const abi::Site& site) {
-    if (only && ProgramId{key.process} != *only) return;
+    if (key.heap >= abi::kMaxHeaps || (only && ProgramId{key.process} != *only)) return;
     sites[ProgramId{key.process}].push_back(
         {HeapId{key.heap}, StackId{key.stack}, static_cast<int64_t>(site.allocs),
          static_cast<int64_t>(site.frees), static_cast<int64_t>(site.allocated_bytes),

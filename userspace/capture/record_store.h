@@ -27,6 +27,8 @@ struct RawSite {
   int64_t freed_bytes = 0;
 };
 
+// What operator new was given, or 0.
+uint64_t AlignmentOf(const abi::Block& block);
 RawFreedBlock FromWire(const abi::FreedBlock& record);
 
 class RecordStore {
@@ -39,6 +41,8 @@ class RecordStore {
   // A block that stays allocated throughout is visited exactly once.
   absl::Status ForEachBlock(ProgramId program, const std::function<void(const RawBlock&)>& visit);
   std::optional<RawBlock> Find(ProgramId program, HeapId heap, uint64_t address);
+  // Whether it has released many blocks by one call, which the counts of its sites do not show.
+  bool HasDestroyedOwners(ProgramId program) const { return WhenDestroyed(program, 0) != 0; }
   // Only where overflows are checked.
   using GuardVisitor = std::function<void(const abi::BlockKey&, const abi::GuardedBlock&)>;
   absl::Status ForEachGuard(ProgramId program, const GuardVisitor& visit);
@@ -60,6 +64,8 @@ class RecordStore {
   // Keeps one empty shard behind the one that is filling.
   absl::Status AddShards(size_t count);
   std::vector<int> UsedShards();
+  // 0 if it never was.
+  uint64_t WhenDestroyed(ProgramId program, uint32_t owner) const;
   bool HasGuards() const { return maps_.options().checks_overflows; }
 
   ProbeMaps& maps_;

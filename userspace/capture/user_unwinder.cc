@@ -9,13 +9,6 @@
 namespace mlbpf {
 namespace {
 
-UnwindRow RowAt(const LoadedCode& loaded, uint64_t address) {
-  if (loaded.file == nullptr) return {};
-  const std::vector<UnwindRow>& rows = loaded.file->unwind_table().rows;
-  const auto after = std::ranges::upper_bound(rows, address - loaded.bias, {}, &UnwindRow::address);
-  return after == rows.begin() ? UnwindRow() : *std::prev(after);
-}
-
 class Cursor {
  public:
   Cursor(const CopiedStack& copy, int word_size)
@@ -79,7 +72,9 @@ Unwound UnwindCopy(const CopiedStack& copy, const CodeMap& code, int word_size, 
       result.unmapped_pc = cursor.pc();
       break;
     }
-    const UnwindRow row = RowAt(*loaded, cursor.pc() - 1);
+    const UnwindRow row = loaded->file
+                              ? loaded->file->unwind_table().RowAt(cursor.pc() - 1 - loaded->bias)
+                              : UnwindRow();
     if (row.rule == CfaRule::kSignal) ++frames.back().offset;
     if (row.rule == CfaRule::kOutermost) result.stack.truncated = false;
     if (!cursor.Step(row)) break;

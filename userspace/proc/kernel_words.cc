@@ -34,7 +34,9 @@ absl::StatusOr<KernelWords> ReadKernelWords(const ProcessDir& process) {
     RETURN_IF_ERROR(Collect(process.Read(absl::StrCat("fdinfo/", descriptor)),
                             "tfd: %*d events: %*x data: %" SCNx64, words.epoll_data));
   }
-  RETURN_IF_ERROR(Collect(process.Read("timers"), "signal: %*d/%" SCNx64, words.timer_values));
+  const absl::StatusOr<std::string> timers = process.Read("timers");
+  words.hides_timers = !timers.ok();
+  RETURN_IF_ERROR(Collect(timers, "signal: %*d/%" SCNx64, words.timer_values));
   return words;
 }
 

@@ -12,6 +12,7 @@ namespace mlbpf {
 struct KernelWords {
   std::vector<uint64_t> epoll_data;
   std::vector<uint64_t> timer_values;
+  bool hides_timers = false;   // The kernel lacks CONFIG_CHECKPOINT_RESTORE.
   bool uses_io_uring = false;  // Its requests in flight hold more, which nothing shows.
 };
 

@@ -19,13 +19,16 @@ uint64_t WrittenPagesIn(absl::string_view smaps_line) {
   return 0;
 }
 
+bool IsNameless(const std::string& path) {
+  return path == "/dev/zero" || path == "/secretmem" || path.starts_with("/memfd:") ||
+         path.starts_with("/SYSV") || path.starts_with("[anon_shmem:");
+}
+
 // Shared memory has no file that anyone else wrote, so it counts even while it is read-only.
 bool SharedMayHoldPointers(const Mapping& mapping) {
   const std::string& path = mapping.path;
   if (path.starts_with("anon_inode:") || path == "/[aio]") return false;
-  return mapping.writable || path == "/dev/zero" || path == "/secretmem" ||
-         path.starts_with("/memfd:") || path.starts_with("/SYSV") ||
-         path.starts_with("[anon_shmem:");
+  return mapping.writable || IsNameless(path);
 }
 
 void NoteWrittenPages(MemoryArea& area) {
@@ -52,6 +55,10 @@ absl::Status FindWrittenAreas(const PageMap& page_map, std::vector<MemoryArea>& 
 }
 
 }  // namespace
+
+bool IsSharedMemory(const Mapping& mapping) {
+  return mapping.shared && (IsNameless(mapping.path) || mapping.path.starts_with("/dev/shm/"));
+}
 
 absl::StatusOr<std::vector<MemoryArea>> ReadMemoryAreas(const ProcessDir& process,
                                                         const PageMap& page_map) {

@@ -14,6 +14,9 @@ struct MemoryArea : Mapping {
   uint64_t written_pages = 0;
 };
 
+// As opposed to a file on a disk that is mapped shared.
+bool IsSharedMemory(const Mapping& mapping);
+
 // Ascending and disjoint.
 absl::StatusOr<std::vector<MemoryArea>> ReadMemoryAreas(const ProcessDir& process,
                                                         const PageMap& page_map);

@@ -33,8 +33,9 @@ Block Census::ToBlock(const RawBlock& block) {
   const bool is_filtered = block.heap == kMallocHeapId &&
                            (block.size < options_.min_size || block.size > options_.max_size);
   const std::optional<size_t> tally = is_filtered ? std::nullopt : TallyOf(block.heap, block.stack);
-  return {block.address, block.size, block.born_ns,
-          tally ? static_cast<SiteId>(*tally) : kHiddenSite, block.thread};
+  return {block.address, block.size,
+          block.born_ns, tally ? static_cast<SiteId>(*tally) : kHiddenSite,
+          block.thread,  block.may_be_empty_array};
 }
 
 void Census::AddBlock(const RawBlock& raw) {
@@ -42,7 +43,9 @@ void Census::AddBlock(const RawBlock& raw) {
   if (raw.heap == kMallocHeapId) result_.malloc_blocks.push_back(block);
   if (block.site == kHiddenSite) return;
   if (raw.heap != kMallocHeapId) result_.other_blocks.push_back(block);
-  tallies_[static_cast<size_t>(block.site)].blocks += {1, static_cast<int64_t>(block.size)};
+  Tally& tally = tallies_[static_cast<size_t>(block.site)];
+  tally.blocks += {1, static_cast<int64_t>(block.size)};
+  tally.is_uncertain |= raw.release_may_go_unseen;
 }
 
 void Census::AddFreed(const RawFreedBlock& freed) {
@@ -81,7 +84,7 @@ Census::Result Census::Finish(Process& process) && {
     tallies_[static_cast<size_t>(gone.site)].blocks += {-1, -static_cast<int64_t>(gone.size)};
   }
 
-  for (const auto& [counts, blocks, id] : tallies_) {
+  for (const auto& [counts, blocks, id, is_uncertain] : tallies_) {
     // A running process moves on while it is read. Its figures are made to agree with each other.
     const Amount live =
         has_blocks_ ? blocks
@@ -93,6 +96,7 @@ Census::Result Census::Finish(Process& process) && {
     site.frees += allocs - live.blocks;
     site.allocated_bytes += std::max(counts.allocated_bytes, live.bytes);
     site.live += live;
+    site.uncertain |= is_uncertain;
   }
 
   const auto place = [&](Block& block) {

@@ -43,6 +43,7 @@ class Census {
     RawSite counts;
     Amount blocks;
     SiteId site{};
+    bool is_uncertain = false;
   };
 
   std::optional<size_t> TallyOf(HeapId heap, StackId stack);

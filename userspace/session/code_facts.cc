@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
+#include "capture/runtimes.h"
 
 namespace mlbpf {
 namespace {
@@ -22,7 +23,7 @@ bool CodeFacts::IsExecutable(ModuleId module) const {
 
 bool CodeFacts::IsAllocator(RawFrame caller) const {
   return caller.module != kNoModule &&
-         tracer_.planner().Plan(tracer_.files().Get(caller.module)).allocator_library &&
+         tracer_.planner().Plan(tracer_.files().Get(caller.module)).is_allocator_library &&
          !IsExecutable(caller.module);
 }
 
@@ -105,15 +106,54 @@ bool CodeFacts::MayUseSpareBytes() const {
   for (const LoadedCode& loaded : process_.code().code()) {
     if (loaded.file == nullptr) continue;
     const ProbePlan& plan = tracer_.planner().Plan(*loaded.file);
-    // A program that embeds an allocator asks it without an import.
-    if (plan.allocator_library && loaded.executable) return true;
+    // A file that embeds an allocator asks it without an import.
+    if (plan.has_other_allocator && (loaded.executable || !plan.is_allocator_library)) return true;
     if (!plan.allocators.empty()) continue;
-    for (const char* name : {"malloc_usable_size", "nallocx", "sallocx", "tc_malloc_size",
-                             "tc_nallocx", "mi_usable_size", "mi_good_size"}) {
+    for (const char* name :
+         {"malloc_usable_size", "nallocx", "sallocx", "tc_malloc_size", "tc_nallocx",
+          "mi_usable_size", "mi_good_size", "mi_malloc_size", "mi_malloc_usable_size", "mi_umalloc",
+          "mi_ucalloc", "mi_urealloc", "scalable_msize"}) {
       if (loaded.file->Imports(name)) return true;
     }
   }
   return false;
+}
+
+ObjectFile* CodeFacts::FindFile(absl::FunctionRef<bool(ObjectFile&)> matches) const {
+  for (const LoadedCode& loaded : process_.code().code()) {
+    if (loaded.file != nullptr && matches(*loaded.file)) return loaded.file;
+  }
+  return nullptr;
+}
+
+HeldBy CodeFacts::HolderOf(RawFrame caller) const {
+  if (caller.module == kNoModule) return HeldBy::kPointer;
+  const ObjectFile& file = tracer_.files().Get(caller.module);
+  if (file.Symbol(kLoaderHook) && !file.Symbol(kLibcStart)) return HeldBy::kRoundedPointer;
+  return file.IsCalled("fontconfig") ? HeldBy::kOffset : HeldBy::kPointer;
+}
+
+bool CodeFacts::MayMissBlocks() const {
+  return FindFile([&](ObjectFile& file) { return tracer_.planner().Plan(file).may_miss_blocks; });
+}
+
+bool CodeFacts::UsesTimers() const {
+  return FindFile([](ObjectFile& file) { return file.Imports("timer_create"); });
+}
+
+bool CodeFacts::HasGlibSlices() const { return FindFile(mlbpf::HasGlibSlices); }
+
+std::string CodeFacts::RuntimeMemory() const {
+  const ObjectFile* file = FindFile([](ObjectFile& one) { return !RuntimeMemoryOf(one).empty(); });
+  return file == nullptr ? "" : RuntimeMemoryOf(*file);
+}
+
+// The symbol is three numbers: the field's bits, its count and its offset.
+uint64_t CodeFacts::ThreadStateOffset() const {
+  const ObjectFile* file = FindFile([](ObjectFile& one) { return one.Symbol(kThreadStateField); });
+  if (file == nullptr) return 0;
+  return file->NumberAt(file->Symbol(kThreadStateField)->address + 2 * sizeof(uint32_t),
+                        sizeof(uint32_t));
 }
 
 std::function<std::string(uint64_t)> CodeFacts::GlobalNamer(Namer& namer) const {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "analysis/memory_pass.h"
 #include "capture/probed_process.h"
 #include "model/namer.h"
 #include "session/mapping_ledger.h"
@@ -27,10 +29,20 @@ class CodeFacts {
   // musl's loader gives its allocator the rest of the pages that hold each file's data.
   std::vector<AddressRange> DonatedMemory() const;
   bool MayUseSpareBytes() const;
+  // How the file of an allocation's caller keeps its blocks.
+  HeldBy HolderOf(RawFrame caller) const;
+  bool MayMissBlocks() const;
+  bool UsesTimers() const;
+  bool HasGlibSlices() const;
+  // As Process::runtime_memory and ScanRequest::thread_state_offset have them.
+  std::string RuntimeMemory() const;
+  uint64_t ThreadStateOffset() const;
   // It gives "g_cache+8 in /usr/bin/billing", or "". Any thread may call it, at any later time.
   std::function<std::string(uint64_t address)> GlobalNamer(Namer& namer) const;
 
  private:
+  // The first loaded file of which that holds, or null.
+  ObjectFile* FindFile(absl::FunctionRef<bool(ObjectFile&)> matches) const;
   bool IsExecutable(ModuleId module) const;
 
   Tracer& tracer_;

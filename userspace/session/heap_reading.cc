@@ -54,7 +54,8 @@ void ScanHeap(HeapReading& reading) {
     return absl::DeadlineExceededError("the scan was given up after " +
                                        FormatTimeSpan(reading.time_limit));
   };
-  reading.scanner->Judge(request, reading.blocks.malloc_blocks, reading.process);
+  reading.unjoined_threads =
+      reading.scanner->Judge(request, reading.blocks.malloc_blocks, reading.process);
 }
 
 }  // namespace

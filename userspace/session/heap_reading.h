@@ -33,6 +33,7 @@ struct HeapReading {
 
   // What ReadHeap finds, besides what it puts into `process`.
   Census::Result blocks;
+  std::vector<ThreadStack> unjoined_threads;
   absl::StatusOr<std::vector<Overflow>> overflows = std::vector<Overflow>();
   double cpu_seconds = 0;
   absl::Duration elapsed;

@@ -11,10 +11,13 @@
 #include <string>
 #include <vector>
 
+#include "analysis/memory_pass.h"
 #include "base/address_range.h"
 #include "base/status.h"
 #include "model/snapshot.h"
 #include "model/thread_state.h"
+#include "session/idle_frames.h"
+#include "session/thread_stacks.h"
 
 namespace mlbpf {
 
@@ -38,6 +41,14 @@ struct ScanRequest {
   std::vector<AddressRange> glibc_data;
   // Blocks that the allocator's library made for itself.
   std::vector<SiteId> allocator_sites;
+  std::vector<HeldBy> held_by;  // By site.
+  bool has_jemalloc = false;
+  bool uses_timers = false;
+  bool hides_sites = false;  // A size filter leaves some blocks without their sites.
+  // Where the descriptor of one of glibc's threads has its state, or 0.
+  uint64_t thread_state_offset = 0;
+  // Only under `exiting`.
+  std::function<IdleFrames(const ThreadState&, MemoryReader&)> find_idle_frames;
   // The malloc heap's live blocks as they are now, by address. A block stayed allocated if its
   // address and born_ns are the same. Those that the first pass found reachable may be left out.
   // Not called under `exiting`.
@@ -68,7 +79,9 @@ class LeakScanner {
   // `blocks` are the malloc heap's, by address. Sets their verdicts; the verdicts, owned losses and
   // chains of the sites; and Process::scanned. A scan that proves nothing sets only scan_note and
   // scan_failed.
-  void Judge(const ScanRequest& request, std::vector<Block>& blocks, Process& process);
+  // The result is the threads that have ended and were not joined.
+  std::vector<ThreadStack> Judge(const ScanRequest& request, std::vector<Block>& blocks,
+                                 Process& process);
 
  private:
   explicit LeakScanner(std::unique_ptr<ThreadReader> threads);

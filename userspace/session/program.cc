@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "proc/figures.h"
@@ -94,6 +96,11 @@ void Program::Note(const BadRelease& release) {
                           instruments_.tracer.planner().HeapName(release.heap))) {
     return;
   }
+  // An allocator makes some of the blocks for its own use by inlined code.
+  if (release.heap == kMallocHeapId && !known &&
+      code_.IsAllocator(instruments_.stacks.Caller(release.stack))) {
+    return;
+  }
   // A block that was given out unseen looks as if it had stayed freed.
   if (release.kind == FindingKind::kDoubleFree && known->freed_ns < process_.sight().gap_ended_ns) {
     return;
@@ -136,6 +143,7 @@ void Program::Note(const WatchRequest& request) {
 }
 
 void Program::Note(const FinishedCall& call) {
+  if (call.call == SystemCall::kCreateThread) return threads_.Apply(call, process_.word_size());
   if (call.call == SystemCall::kMap || call.call == SystemCall::kUnmap ||
       call.call == SystemCall::kRemap || call.call == SystemCall::kMoveBreak) {
     if (!mappings_) {
@@ -166,6 +174,20 @@ absl::Status Program::Trouble() const {
   return WithHint(absl::NotFoundError(WhyNoAllocator(instruments_.tracer.options())),
                   "Go programs and stripped static ones cannot be traced. Otherwise name the "
                   "allocator with --obj or --symbols-prefix");
+}
+
+std::string Program::FindBlindSpot() {
+  if (!code_.HasGlibSlices()) return "";
+  if (!has_slices_off_) {
+    const std::string variables = ProcessDir(process_.anchor()).Read("environ").value_or("");
+    has_slices_off_ = false;
+    for (const absl::string_view variable : absl::StrSplit(variables, '\0')) {
+      *has_slices_off_ |=
+          absl::StartsWith(variable, "G_SLICE=") && absl::StrContains(variable, "always-malloc");
+    }
+  }
+  if (*has_slices_off_) return "";
+  return "GLib's slices hide the loss of its structures (G_SLICE=always-malloc turns them off)";
 }
 
 void Program::SetCoverage(Process& process) const {

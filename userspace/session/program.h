@@ -15,6 +15,7 @@
 #include "session/instruments.h"
 #include "session/mapping_ledger.h"
 #include "session/past_verdicts.h"
+#include "session/thread_ledger.h"
 
 namespace mlbpf {
 
@@ -87,6 +88,7 @@ class Program {
  private:
   void Refresh(const ProcessDir& thread);
   void Announce(const Finding* finding);
+  std::string FindBlindSpot();
   void SetCoverage(Process& process) const;
 
   // In program_description.cc.
@@ -106,6 +108,8 @@ class Program {
   bool wants_certainty_ = false;
   std::optional<MappingLedger> mappings_;
   std::optional<DescriptorLedger> descriptors_;
+  ThreadLedger threads_;
+  std::optional<bool> has_slices_off_;  // GLib's. It is read only where it matters.
   PastVerdicts past_;
 
   struct BackgroundScan {

@@ -75,6 +75,8 @@ std::shared_ptr<HeapReading> Program::Prepare(const Moment& moment, bool with_bl
   Process& process = reading->process;
   process.ended = !running;
   process.out_of_memory = moment.out_of_memory;
+  process.runtime_memory = code_.RuntimeMemory();
+  process.blind_spot = FindBlindSpot();
   reading->request.word_size = process_.word_size();
   reading->request.read_swap = options.read_swap || !running;
   reading->detaches = in_haste;
@@ -83,7 +85,8 @@ std::shared_ptr<HeapReading> Program::Prepare(const Moment& moment, bool with_bl
   const bool could_scan = options.scan && !process_.sight().allocators.empty();
   const bool scan = could_scan && thread != 0 && scanning != Scanning::kNotNow;
   const bool may_read_memory = thread != 0 && !in_haste;
-  reading->reads_blocks = with_blocks || scan || (past_.has_losses() && !running);
+  reading->reads_blocks = with_blocks || scan || (past_.has_losses() && !running) ||
+                          reading->records.HasDestroyedOwners(id_);
   reading->reads_counts_again = running && !in_haste;
   reading->measures_layouts = (with_blocks || scan) && may_read_memory;
   reading->checks_guards = options.capture.checks_overflows && may_read_memory &&
@@ -138,11 +141,15 @@ void Program::PrepareScan(const Moment& moment, const std::vector<StackId>& stac
       .pid = process_.pid(),
       .thread = reading.thread,
       .word_size = process_.word_size(),
-      .every_block_known = process_.sight().every_block && dropped == 0,
+      .every_block_known = process_.sight().every_block && dropped == 0 && !code_.MayMissBlocks(),
       .exiting = moment.state == Moment::State::kExiting,
       .killed_threads = moment.killed_threads,
       .allocator_memory = mappings_ ? mappings_->AllocatorMemory() : std::vector<AddressRange>(),
       .glibc_data = code_.GlibcData(),
+      .has_jemalloc = std::ranges::count(process_.sight().allocators, std::string("jemalloc")) != 0,
+      .uses_timers = code_.UsesTimers(),
+      .hides_sites = options.capture.min_size != 0 || options.capture.max_size != UINT64_MAX,
+      .thread_state_offset = code_.ThreadStateOffset(),
       .explain = options.explain,
       .progress = options.on_scan_progress,
       .uses_spare_bytes = code_.MayUseSpareBytes(),
@@ -150,9 +157,15 @@ void Program::PrepareScan(const Moment& moment, const std::vector<StackId>& stac
   };
   std::ranges::copy(code_.DonatedMemory(), std::back_inserter(request.allocator_memory));
   for (size_t site = 0; site < stacks.size(); ++site) {
-    if (code_.IsAllocator(instruments_.stacks.Caller(stacks[site]))) {
-      request.allocator_sites.push_back(static_cast<SiteId>(site));
-    }
+    const RawFrame caller = instruments_.stacks.Caller(stacks[site]);
+    if (code_.IsAllocator(caller)) request.allocator_sites.push_back(static_cast<SiteId>(site));
+    request.held_by.push_back(code_.HolderOf(caller));
+  }
+  // The scan at an exit runs on this thread, so it may use the code map.
+  if (request.exiting) {
+    request.find_idle_frames = [this](const ThreadState& thread, MemoryReader& memory) {
+      return FindIdleFrames(process_.code(), process_.word_size(), thread, memory);
+    };
   }
   if (options.explain) request.name_global = code_.GlobalNamer(instruments_.namer);
 }
@@ -185,6 +198,7 @@ Process Program::Conclude(HeapReading& reading, bool with_blocks) {
   } else if (!process.scanned) {
     past_.RecallBySite(process);
   }
+  threads_.AddSites(reading.unjoined_threads, instruments_.stacks, process, census.other_blocks);
   // Its releases are no longer seen, so nothing is known of the blocks that were not lost.
   if (!process_.sight().refusal.ok()) {
     const bool has_losses = process.scanned;

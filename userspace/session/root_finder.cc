@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "capture/processor.h"
+#include "proc/process_stat.h"
 
 namespace mlbpf {
 namespace {
@@ -16,9 +18,6 @@ using Area = ProcessMemory::Area;
 // A leaf function may keep this much below its stack pointer.
 constexpr uint64_t kRedZone = kOnX86 ? 128 : 0;
 constexpr uint64_t kLargestGuard = 1 << 20;
-constexpr uint64_t kSmallestStack = 16384;  // glibc's PTHREAD_STACK_MIN
-// glibc's and musl's thread descriptors start within this much of the top of a stack.
-constexpr uint64_t kDescriptorReach = 8192;
 
 class RootFinder {
  public:
@@ -26,7 +25,7 @@ class RootFinder {
              const std::vector<ThreadState>& threads)
       : request_(request), word_(request.word_size), memory_(memory), threads_(threads) {}
 
-  Roots Find(const KernelWords& kernel_words) && {
+  FoundRoots Find(const KernelWords& kernel_words) && {
     const std::vector<Area>& areas = memory_.areas();
     for (size_t i = 0; i < areas.size(); ++i) {
       const Area* below =
@@ -37,101 +36,136 @@ class RootFinder {
     for (const AddressRange& range : request_.glibc_data) {
       Repaint(range, [](Region& region) { region.holds_glibc_arena = true; });
     }
-    if (request_.exiting && request_.every_block_known) {
-      for (const AddressRange& range : request_.allocator_memory) Mark(range, RootKind::kNone, "");
+    for (const AddressRange& range : request_.allocator_memory) {
+      if (request_.exiting && request_.every_block_known) Mark(range, RootKind::kNone, "");
+      if (request_.every_block_known)
+        Repaint(range, [](Region& region) { region.counts_as = nullptr; });
     }
     for (const ThreadState& thread : threads_) AddThread(thread);
     roots_.held.push_back({RootKind::kKernel, "the user data of epoll", kernel_words.epoll_data});
     roots_.held.push_back({RootKind::kKernel, "the value of a timer", kernel_words.timer_values});
     for (auto& [start, region] : regions_) roots_.regions.push_back(std::move(region));
-    return std::move(roots_);
+    return {std::move(roots_), std::move(unjoined_threads_)};
   }
 
  private:
+  static constexpr uint64_t kPage = 4096;
+
   void AddArea(const Area& area, const Area* below) {
-    Region& region = regions_[area.range.start] = {area.range, RootKind::kMapping, "a mapping"};
+    Region& region = regions_[area.range.start] = {.range = area.range,
+                                                   .kind = RootKind::kMapping,
+                                                   .name = "a mapping",
+                                                   .holds_code = area.executable,
+                                                   .counts_as = &UntracedMemory::mapping_bytes};
     const bool is_bss = area.path.empty() && below != nullptr && below->inode != 0 &&
                         below->writable && !below->shared;
     if (area.shared) {
       region.name = "shared memory";
+      region.counts_as = IsSharedMemory(area) ? &UntracedMemory::shared_bytes : nullptr;
     } else if (area.inode != 0 || is_bss) {
       region.kind = RootKind::kGlobal;
       region.name = StrCat("the data of ", is_bss ? below->path : area.path);
+      // What is read-only by now was written by the loader.
+      region.counts_as = !area.writable ? nullptr : &UntracedMemory::global_bytes;
     } else if (area.path == "[heap]") {
       region.kind = RootKind::kUntrackedHeap;
       region.name = "untracked heap";
+      region.counts_as = &UntracedMemory::heap_bytes;
     }
-    const bool has_guard = below != nullptr && !below->readable && !below->writable &&
-                           below->inode == 0 && below->range.size() <= kLargestGuard;
     if (area.path == "[stack]") {
-      AddStack(area.range, true);
-    } else if (has_guard && area.inode == 0) {
-      AddStack(area.range, false);
+      AddMainStack(area.range);
+    } else if (area.inode == 0 && area.path != "[heap]") {
+      AddThreadStacks(area.range, below != nullptr && !below->readable && !below->writable &&
+                                      below->inode == 0 && below->range.size() <= kLargestGuard);
     }
   }
 
-  // Only a mapping that is surely the stack of one thread is cut. One that holds several stacks, as
-  // for coroutines, has live frames below a stack pointer.
-  void AddStack(AddressRange range, bool is_main) {
+  std::vector<const ThreadState*> UsersOf(AddressRange range) const {
     std::vector<const ThreadState*> users;
     for (const ThreadState& thread : threads_) {
       if (range.Contains(thread.stack_pointer) || range.Contains(thread.tls_base)) {
         users.push_back(&thread);
       }
     }
-    if (users.size() != 1) {
-      if (is_main) Mark(range, RootKind::kStack, "the stack of the main thread");
-      if (!is_main && users.empty() && range.size() >= kSmallestStack) AddEndedStack(range);
-      return;
+    return users;
+  }
+
+  void AddMainStack(AddressRange range) {
+    const std::vector<const ThreadState*> users = UsersOf(range);
+    if (users.size() == 1) {
+      Mark(range, RootKind::kStack, StrCat("the stack of thread ", users.front()->id));
+      return CutBelowFrames(range, *users.front());
     }
+    Mark(range, RootKind::kStack, "the stack of the main thread");
+    if (!users.empty() || std::ranges::count(threads_, request_.pid, &ThreadState::id) != 0) return;
+    // The main thread has ended, but the variables of the environment live on above its frames.
+    const absl::StatusOr<ProcessStat> stat = ReadProcessStat(ProcessDir(threads_.front().id));
+    if (stat.ok() && range.Contains(stat->stack_start)) {
+      Mark({range.start, stat->stack_start}, RootKind::kNone, "");
+    }
+  }
+
+  void AddThreadStacks(AddressRange mapping, bool has_guard) {
+    std::set<uint64_t> tops;
+    for (const ThreadState* thread : UsersOf(mapping)) {
+      const uint64_t next_page = PagesAround(thread->tls_base + 1).end;
+      if (mapping.Contains(thread->tls_base)) tops.insert({next_page, next_page + kPage});
+    }
+    std::vector<ThreadStack> stacks = SplitIntoStacks(memory_, mapping, std::move(tops), word_);
+    if (stacks.empty() && has_guard && mapping.size() >= kSmallestStack) {
+      stacks.push_back({mapping, FindDescriptor(memory_, mapping, word_)});
+    }
+    for (const ThreadStack& stack : stacks) AddThreadStack(stack);
+  }
+
+  // Only what is surely the stack of one thread is cut. A mapping that holds several, as for
+  // coroutines, has live frames below a stack pointer.
+  void AddThreadStack(const ThreadStack& stack) {
+    const std::vector<const ThreadState*> users = UsersOf(stack.range);
+    if (users.empty() && stack.descriptor != 0) AddEndedStack(stack);
+    if (users.size() != 1 || !stack.range.Contains(users.front()->tls_base)) return;
     const ThreadState& thread = *users.front();
-    if (!is_main && !range.Contains(thread.tls_base)) return;
-    Mark(range, RootKind::kStack,
-         StrCat(is_main ? "the stack" : "the stack or TLS", " of thread ", thread.id));
-    if (!range.Contains(thread.stack_pointer) ||
-        thread.signal_stack.Contains(thread.stack_pointer) ||
-        (!is_main && range.end - thread.tls_base > kDescriptorReach)) {
+    Mark(stack.range, RootKind::kStack, StrCat("the stack or TLS of thread ", thread.id));
+    if (stack.range.end - thread.tls_base <= kDescriptorReach) CutBelowFrames(stack.range, thread);
+  }
+
+  void CutBelowFrames(AddressRange stack, const ThreadState& thread) {
+    if (!stack.Contains(thread.stack_pointer) ||
+        thread.signal_stack.Contains(thread.stack_pointer)) {
       return;
     }
     // What lies below a call of exit is left over from the exit handlers.
     const uint64_t live = thread.stack_pointer - (thread.called_exit ? 0 : kRedZone);
-    Mark({range.start, live}, RootKind::kNone, "");
+    Mark({stack.start, live}, RootKind::kNone, "");
   }
 
-  // glibc keeps the stacks of ended threads for reuse, with all their stale pointers. Only the
-  // descriptor at the top, which starts with its own address twice, still counts.
-  void AddEndedStack(AddressRange range) {
-    constexpr uint64_t kDescriptorAlignment = 64;
-    uint64_t descriptor = 0;
-    const AddressRange top = {range.end - std::min(range.size(), kDescriptorReach), range.end};
-    // A failure shows again when the whole mapping is read as a root.
-    memory_
-        .ForEachPiece(top,
-                      [&](uint64_t start, absl::Span<const uint8_t> bytes) {
-                        for (size_t at = 0; at < bytes.size(); at += kDescriptorAlignment) {
-                          if (WordAt(bytes, at) == start + at &&
-                              WordAt(bytes, at + 2 * word_) == start + at &&
-                              WordAt(bytes, at + word_) != start + at) {
-                            descriptor = start + at;
-                          }
-                        }
-                      })
-        .IgnoreError();
-    if (descriptor == 0) return;
-    Mark({range.start, descriptor}, RootKind::kNone, "");
-    Mark({descriptor, range.end}, RootKind::kThreadLocal, "the descriptor of an ended thread");
-    AddTlsVector(descriptor, "an ended thread");
+  // glibc keeps the stacks of ended threads, with all their stale pointers. The descriptor still
+  // has the thread's argument and result, which count until it has been joined.
+  void AddEndedStack(const ThreadStack& stack) {
+    const ThreadFate fate = ReadFate(memory_, stack.descriptor, request_.thread_state_offset);
+    Mark(stack.range, RootKind::kNone, "");
+    if (fate != ThreadFate::kReleased) {
+      Mark({stack.descriptor, stack.range.end}, RootKind::kThreadLocal,
+           "the descriptor of an ended thread");
+    }
+    if (fate == ThreadFate::kUnjoined) unjoined_threads_.push_back(stack);
+    AddTlsVector(stack.descriptor, "an ended thread");
   }
 
   void AddThread(const ThreadState& thread) {
     if (thread.registers.empty()) return;
     const std::string name = StrCat("thread ", thread.id);
-    HeldWords registers = {RootKind::kRegister, "a register of " + name, thread.registers};
+    const IdleFrames idle =
+        request_.find_idle_frames ? request_.find_idle_frames(thread, memory_) : IdleFrames();
+    for (const AddressRange& range : idle.unused) Mark(range, RootKind::kNone, "");
+    HeldWords registers = {
+        RootKind::kRegister, "a register of " + name,
+        idle.ends_process ? PreservedRegisters(thread, word_) : thread.registers};
     registers.words.insert(registers.words.end(), {thread.stack_pointer, thread.tls_base});
     // The C library's calls keep nothing in vector registers, and these will never return.
     if (!request_.exiting || !thread.in_system_call) {
       for (size_t at = 0; at + word_ <= thread.vector_registers.size(); at += word_) {
-        registers.words.push_back(WordAt(thread.vector_registers, at));
+        std::memcpy(&registers.words.emplace_back(), &thread.vector_registers[at], word_);
       }
     }
     roots_.held.push_back(std::move(registers));
@@ -146,7 +180,6 @@ class RootFinder {
     });
   }
   static AddressRange PagesAround(uint64_t tls_base) {
-    constexpr uint64_t kPage = 4096;
     return {(tls_base - 1) & -kPage, (tls_base + kPage - 1) & -kPage};
   }
 
@@ -158,16 +191,11 @@ class RootFinder {
     }
   }
 
-  uint64_t WordAt(absl::Span<const uint8_t> bytes, size_t offset) const {
-    uint64_t word = 0;
-    if (offset + word_ <= bytes.size()) std::memcpy(&word, &bytes[offset], word_);
-    return word;
-  }
-
   void Mark(AddressRange range, RootKind kind, const std::string& name) {
     Repaint(range, [&](Region& region) {
       region.kind = kind;
       region.name = name;
+      region.counts_as = nullptr;
     });
   }
 
@@ -198,12 +226,13 @@ class RootFinder {
   const std::vector<ThreadState>& threads_;
   std::map<uint64_t, Region> regions_;  // By start.
   Roots roots_;
+  std::vector<ThreadStack> unjoined_threads_;
 };
 
 }  // namespace
 
-Roots FindRoots(const ScanRequest& request, ProcessMemory& memory,
-                const std::vector<ThreadState>& threads, const KernelWords& kernel_words) {
+FoundRoots FindRoots(const ScanRequest& request, ProcessMemory& memory,
+                     const std::vector<ThreadState>& threads, const KernelWords& kernel_words) {
   return RootFinder(request, memory, threads).Find(kernel_words);
 }
 

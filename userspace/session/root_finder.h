@@ -10,9 +10,14 @@
 
 namespace mlbpf {
 
+struct FoundRoots {
+  Roots roots;
+  std::vector<ThreadStack> unjoined_threads;
+};
+
 // All written memory is a root, but for the dead parts of stacks and, where every block is known
 // and nothing runs, the allocator's own.
-Roots FindRoots(const ScanRequest& request, ProcessMemory& memory,
-                const std::vector<ThreadState>& threads, const KernelWords& kernel_words);
+FoundRoots FindRoots(const ScanRequest& request, ProcessMemory& memory,
+                     const std::vector<ThreadState>& threads, const KernelWords& kernel_words);
 
 }  // namespace mlbpf

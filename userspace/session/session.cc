@@ -9,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "analysis/outcome.h"
 #include "base/clock.h"
+#include "capture/processor.h"
 #include "session/resource_check.h"
 #include "session/surroundings.h"
 
@@ -44,6 +45,8 @@ uint64_t Session::NewCaptureId() {
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options,
                                                          std::shared_ptr<ElfReader> reader,
                                                          std::shared_ptr<Namer> namer) {
+  // Only a scan on x86 can tell that a thread was not joined.
+  if (options.scan && kOnX86) options.capture.heaps.push_back(ThreadHeap());
   std::unique_ptr<Session> session(
       new Session(std::move(options), std::move(reader), std::move(namer)));
   const double cpu_at_start = ThreadCpuSeconds();
