@@ -131,8 +131,12 @@ static __always_inline void enter_allocation(void* context, struct Hit hit) {
   struct Call* call = &thread->call;
   const bool on_malloc_heap = call->probe.heap == kMallocHeapId;
   if (on_malloc_heap && call->probe.role != kResize && serves_new(thread)) {
-    if (call->probe.role == kWrapAllocate) return;
     borrow_from(call, &thread->outer_new);
+    if (call->probe.role == kWrapAllocate) {
+      // It takes the outer one's place, since its own return may be the only one that is seen.
+      call->probe.flags |= thread->outer_new.probe.flags & kRoundsSize;
+      call->probe_index = thread->outer_new.probe_index;
+    }
   } else if (call->probe.role == kReport && call->inside_allocator) {
     call->stack = 0;
   } else {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # unpack_packages.sh DIR SUITE[/ARCHITECTURE] PACKAGE...
 # Unpacks Debian packages as DIR, unless that exists. An empty SUITE is this system's release.
+# The architecture `source` gives a folder for each source package, and needs a SUITE.
 # apt keeps its lists in a directory of its own, so that the system's stay as they are.
 set -euo pipefail
 destination=$1 suite=${2%/*} architecture=
@@ -20,9 +21,17 @@ apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o APT
   -o Acquire::Retries=3)
 if [[ $suite ]]; then
   archive=$("$here/debian_archive.sh")
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main" >other.list
+  [[ $architecture == source ]] && kind=deb-src || kind=deb
+  echo "$kind [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $suite main" >other.list
   apt+=(-o "Dir::Etc::SourceList=$work/other.list" -o Dir::Etc::SourceParts=-
     -o Dir::State::Status=/dev/null)
+fi
+if [[ $architecture == source ]]; then
+  "${apt[@]}" update
+  "${apt[@]}" source --download-only "$@"
+  for package; do dpkg-source --no-check -x "$package"_*.dsc "files/$package" >/dev/null; done
+  mv files "$destination"
+  exit
 fi
 [[ -z $architecture ]] || apt+=(-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
 # The system's lists save an update, unless they are missing or name versions that are gone.

@@ -128,10 +128,11 @@ endforeach()
 add_dependencies(endurance_bench e2e_tests)
 
 # They may run under sudo, whose PATH need not lead to the user's Node.
-foreach(target browser_tests view_bench)
-  add_dependencies(${target} web_driver)
+foreach(target e2e_tests browser_tests view_bench)
   target_compile_definitions(${target} PRIVATE MLBPF_NODE="${NODE}")
 endforeach()
+add_dependencies(browser_tests web_driver)
+add_dependencies(view_bench web_driver)
 
 # The agents and their boards. They have build folders of their own, so `all` leaves them out.
 add_custom_target(boards)

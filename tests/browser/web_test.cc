@@ -135,6 +135,32 @@ TEST_F(Web, PausesAndSaysWhenItLosesItsServerAndReconnects) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 
+TEST_F(Web, AnOpenPageAndASavedLinkFollowAProcessThroughARestart) {
+  if (!InOwnPidNamespace()) return;
+  const Command pin_worker = {"--include", "name:worker", "--pin", "name:worker"};
+  StartService(pin_worker);
+  Child worker({Program("proofs/worker"), "1024", "exec"});
+  const auto work = [&](int steps) {
+    RunTool(Command{Mlbpf(), "ctl", "add", StrCat(worker.pid())} + local_);
+    for (int step = 0; step < steps; ++step) {
+      worker.Step();
+      worker.AwaitStep();
+    }
+  };
+  worker.AwaitStep();
+  work(1);
+  work(5);
+  const WebView web(local_);
+  Child browser(Scene("follow", web.link()));
+  browser.AwaitStep();
+  service_->Signal(SIGTERM);
+  service_->Wait();
+  StartService(pin_worker);
+  work(2);
+  const Outcome outcome = browser.Wait();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
 TEST_F(Web, WorksFromAnotherMachineOverTlsAndRefusesStrangers) {
   if (!InOwnPidNamespace()) return;
   const OtherMachine far;
@@ -165,9 +191,10 @@ TEST_F(Web, ServesOnLoopbackWithAFreshTokenAndNamesWhatIsWrong) {
   Record(2);
   const int pid = JsonOf({"report", history_}).at("processes").at(0).at("pid");
   WebView web({history_ + "@1", "--pid", StrCat(pid)});
-  EXPECT_THAT(web.link(),
-              testing::MatchesRegex(StrCat(
-                  "http://127\\.0\\.0\\.1:[0-9]+/#token=[0-9a-f]{32}&at=1&process=", pid, "\\.0")));
+  EXPECT_THAT(
+      web.link(),
+      testing::MatchesRegex(StrCat(
+          "http://127\\.0\\.0\\.1:[0-9]+/#token=[0-9a-f]{32}&at=1&process=", pid, "-[0-9a-f]{8}")));
   EXPECT_NE(TokenOf(WebView({history_})), TokenOf(web));
 
   const auto ask = [&](const std::string& route) {

@@ -157,11 +157,9 @@ TEST_F(GrowthOf, ALeakUnderJemallocIsInLostBlocksToo) {
   EXPECT_EQ(Places(process_)[0], "lost-blocks");
 }
 
-TEST_F(GrowthOf, WholePagesThatJemallocPointsToIsNotCalledACache) {
+TEST_F(GrowthOf, WholePagesThatJemallocPointsToIsLost) {
   Watch("leak", {}, {"env", "LD_PRELOAD=libjemalloc.so.2"});
-  EXPECT_THAT(Places(process_),
-              AllOf(testing::Contains("live-blocks"), Not(testing::Contains("reachable-blocks"))));
-  EXPECT_THAT(text_, HasSubstr("look reachable"));
+  EXPECT_THAT(Places(process_), ElementsAre("lost-blocks"));
 }
 
 TEST_F(GrowthOf, UnmappedMemoryFilesIsInSharedMemory) {

@@ -101,7 +101,10 @@ TEST_P(LargeTarget, AColdFileStaysOnTheDiskAndItsCachedPageIsARoot) {
   Await("the readahead to end", [&] { return std::exchange(cached, CachedPages(file)) == cached; });
   ASSERT_LT(cached, 16384);
   const int64_t read_before = BytesReadFromDisk();
-  ExpectProof(Scan(), 1);
+  const Json process = Scan();
+  ExpectProof(process, 1);
+  EXPECT_THAT(process["coverage_reason"].dump(),
+              HasSubstr("not in memory are taken to hold no pointer"));
   EXPECT_EQ(CachedPages(file), cached);
   // A first write to the JSON may read some of the file system's own blocks.
   EXPECT_LE(BytesReadFromDisk() - read_before, 64 << 10);

@@ -130,7 +130,8 @@ TEST_F(Suppressing, TheRuntimesOwnBlocksAreExcusedUnasked) {
   const Report report = TraceCase({}, "runtime_blocks");
   std::vector<std::string> rules;
   for (const Json& use : report.process()["suppressions"]) rules.push_back(use["rule"]);
-  EXPECT_THAT(rules, ::testing::ElementsAre(HasSubstr("_dl_allocate_tls"), HasSubstr("_M_refill")));
+  EXPECT_THAT(rules, ::testing::ElementsAre(HasSubstr("_M_refill")));
+  EXPECT_THAT(report.err, ::testing::Not(HasSubstr("POSSIBLE LEAK")));
   EXPECT_THAT(report.err, HasSubstr("1 problem\n"));
 }
 

@@ -13,10 +13,10 @@ namespace mlbpf::test {
 
 inline Outcome RunMlbpf(const Command& arguments) { return Execute(Command{Mlbpf()} + arguments); }
 
-// What a command prints with `--json -`. Findings are no failure.
+// What a command prints with `--json -`. Findings and failed checks are no failure here.
 inline Json JsonOf(const Command& arguments) {
   const Outcome outcome = RunMlbpf(arguments + Command{"--json", "-"});
-  if (outcome.status != 0 && outcome.status != 23) throw std::runtime_error(outcome.err);
+  if (outcome.out.empty()) throw std::runtime_error(outcome.err);
   return Json::parse(outcome.out);
 }
 

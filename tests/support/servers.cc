@@ -77,6 +77,32 @@ Command RedisTool(const std::string& name) {
           root + "/usr/bin/" + name};
 }
 
+Command PostgresTool(const std::string& name) {
+  const std::string root = UnpackedPackages(
+      "postgresql",
+      {"postgresql-15", "libpq5", "libicu72", "libldap-2.5-0", "libsasl2-2", "libxml2"});
+  // It keeps the right to read the build directory.
+  return {"setpriv",
+          "--reuid=65534",
+          "--regid=65534",
+          "--clear-groups",
+          "--securebits=+no_setuid_fixup",
+          "--inh-caps=+dac_override",
+          "--ambient-caps=+dac_override",
+          "--pdeathsig=TERM",
+          "env",
+          "LC_ALL=C",
+          "LD_LIBRARY_PATH=" + root + "/usr/lib/x86_64-linux-gnu",
+          root + "/usr/lib/postgresql/15/bin/" + name};
+}
+
+Command PostgresCommand(const TempDir& dir) {
+  RunTool(PostgresTool("initdb") + Command{"--no-sync", "--username=postgres", dir / "data"});
+  return PostgresTool("postgres") +
+         Command{"-D", dir / "data", "-k", dir.path(),           "-h", "", "-F",
+                 "-c", "jit=off",    "-c", "shared_buffers=16MB"};
+}
+
 }  // namespace
 
 std::string UnpackedPackages(const std::string& name, const std::vector<std::string>& packages,
@@ -145,6 +171,22 @@ Command Redis::Load(const Command& options) const {
 Outcome Redis::Stop() {
   Call({"SHUTDOWN", "NOSAVE"});
   return process_.Wait();
+}
+
+Postgres::Postgres() : postmaster_(PostgresCommand(dir_)) {
+  postmaster_.AwaitOutput("ready to accept connections");
+  RunTool(PostgresTool("pgbench") +
+          Command{"-h", dir_.path(), "-U", "postgres", "--initialize", "postgres"});
+}
+
+Postgres::~Postgres() {
+  postmaster_.Signal(SIGQUIT);
+  postmaster_.Wait();
+}
+
+Command Postgres::Load() const {
+  return PostgresTool("pgbench") +
+         Command{"-h", dir_.path(), "-U", "postgres", "--client=2", "--time=900", "postgres"};
 }
 
 }  // namespace mlbpf::test

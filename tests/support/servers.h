@@ -64,4 +64,19 @@ class Redis {
   pid_t pid_ = 0;
 };
 
+// On a Unix socket, with pgbench's tables. It refuses to be root, and so runs as nobody.
+class Postgres {
+ public:
+  Postgres();
+  ~Postgres();
+
+  pid_t pid() const { return postmaster_.pid(); }
+  // Keeps two connections busy.
+  Command Load() const;
+
+ private:
+  TempDir dir_;
+  Child postmaster_;
+};
+
 }  // namespace mlbpf::test

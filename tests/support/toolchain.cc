@@ -18,10 +18,11 @@ std::vector<std::string> RunTool(const Command& command) {
 std::string Compile(const Command& compiler, const std::string& source, const std::string& output,
                     const Command& libraries) {
   const std::string programs = SourcePath("tests/programs/");
-  RunTool(compiler +
-          Command{"-O2", "-fno-builtin", "-D_GNU_SOURCE", "-I" + programs, programs + source, "-o",
-                  output} +
-          libraries);
+  // The caller's flags come later, so that they count.
+  RunTool(
+      Command{compiler[0], "-O2"} + Command(compiler.begin() + 1, compiler.end()) +
+      Command{"-fno-builtin", "-D_GNU_SOURCE", "-I" + programs, programs + source, "-o", output} +
+      libraries);
   return output;
 }
 

@@ -18,6 +18,14 @@ std::vector<Json> LeakingSites(const Json& process) {
   return sites;
 }
 
+int64_t LostBlocksIn(const Json& process, const std::string& function) {
+  int64_t blocks = 0;
+  for (const Json& site : function.empty() ? LeakingSites(process) : SitesIn(process, function)) {
+    blocks += LostBlocks(site);
+  }
+  return blocks;
+}
+
 bool HasVerdicts(const Json& process) {
   for (const Json& site : process.at("sites")) {
     if (site.contains("verdicts")) return true;

@@ -15,6 +15,8 @@ int64_t BlocksJudged(const Json& site, const std::string& verdict);
 int64_t LostBlocks(const Json& site);
 // The sites that have any.
 std::vector<Json> LeakingSites(const Json& process);
+// The lost blocks of all sites that have `function` in their stack, or of all sites.
+int64_t LostBlocksIn(const Json& process, const std::string& function = "");
 bool HasVerdicts(const Json& process);
 
 }  // namespace mlbpf::test

@@ -50,6 +50,24 @@ TEST_F(Running, SeesEveryThread) {
   EXPECT_EQ(CountsIn(report.process(), "make_many", "malloc"), (Counts{100, 100, 0}));
 }
 
+TEST_F(Running, AKillForLackOfMemoryIsAFindingUnderRunAndAttach) {
+  Write("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+  const Command hog = InCgroup("tight", {Program("guest/hog"), "2048"});
+  Write("/sys/fs/cgroup/tight/memory.max", "16M");
+  const Report run = Trace({"-o", "/run/killed.mlbpf"}, hog);
+  EXPECT_EQ(run.status, 128 + SIGKILL);
+  EXPECT_EQ(run.process("hog")["outcome"]["findings"], Json({"out-of-memory"})) << run.err;
+  EXPECT_EQ(Execute({Mlbpf(), "report", "/run/killed.mlbpf"}).status, 23);
+
+  Child target(hog);
+  target.AwaitStep();
+  Attachment attachment(target);
+  target.Wait();
+  const Report attach = attachment.Wait();
+  EXPECT_EQ(attach.status, 23);
+  EXPECT_THAT(attach.out, HasSubstr("killed for lack of memory"));
+}
+
 TEST_F(Attaching, TakesAUnitAndACgroupWithThoseBelowItButNotTheirNamesakes) {
   Server billing = Server::AsUnit("billing");
   Server billing2 = Server::AsUnit("billing2");

@@ -27,8 +27,8 @@ struct Instruction {
   uint64_t address = 0;
   uint8_t size = 0;
   Flow flow = Flow::kNext;
-  uint64_t target = 0;  // Of a direct jump or branch.
-  uint64_t slot = 0;    // Where an indirect jump reads its target, if that is a fixed address.
+  uint64_t target = 0;  // Of a direct jump, branch or call.
+  uint64_t slot = 0;    // Where an indirect one reads its target, if that is a fixed address.
   uint8_t condition = abi::kAlways;  // Of a branch on x86 that depends only on the flags.
 
   // The kernel can carry it out in the trap. Any other is single-stepped, at many times the cost.

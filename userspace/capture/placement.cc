@@ -109,7 +109,7 @@ absl::StatusOr<std::vector<Instruction>> DecodeFunction(const Code& code, uint64
 uint64_t StubSlot(const Code& code, uint64_t address) {
   for (const Instruction& instruction :
        Decode(code.Bytes({address, address + kStubBytes}), address, code.word_size())) {
-    if (!instruction.landing_pad) return instruction.slot;
+    if (!instruction.landing_pad) return instruction.FallsThrough() ? 0 : instruction.slot;
   }
   return 0;
 }

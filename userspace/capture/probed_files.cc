@@ -152,6 +152,10 @@ void ProbedProcess::Probe(const LoadedCode& loaded, const ProbePlan& plan, bool 
     AddLimit("it is built with a sanitizer, whose own leak check cannot work under ptrace (" +
              variable + "=detect_leaks=0 turns that off)");
   }
+  if (plan.may_miss_blocks) {
+    AddLimit(file.path() +
+             " may have its allocator inlined, so stale pointers in free memory count");
+  }
   if (plan.new_may_be_inlined) {
     AddLimit(file.path() +
              " may have its own operator delete inlined, so losses from new are uncertain");

@@ -104,6 +104,7 @@ class Describer {
     } else if (raw.id == X86_INS_CALL) {
       instruction.flow = Flow::kCall;
       instruction.emulated = direct;
+      if (direct) instruction.target = first.imm;
     } else if (direct && (cs_insn_group(capstone_, &raw, CS_GRP_JUMP) ||
                           cs_insn_group(capstone_, &raw, CS_GRP_BRANCH_RELATIVE))) {
       instruction.flow = raw.id == X86_INS_JMP  ? Flow::kJump
@@ -116,10 +117,11 @@ class Describer {
                              raw.detail->x86.prefix[1] == 0;
     } else if (raw.id == X86_INS_JMP) {
       instruction.flow = IsTableJump(raw, summed_) ? Flow::kTableJump : Flow::kIndirectJump;
-      if (first.type == X86_OP_MEM && first.mem.index == X86_REG_INVALID) {
-        if (first.mem.base == X86_REG_RIP) instruction.slot = instruction.end() + first.mem.disp;
-        if (first.mem.base == X86_REG_INVALID) instruction.slot = first.mem.disp;
-      }
+    }
+    if ((raw.id == X86_INS_JMP || raw.id == X86_INS_CALL) && first.type == X86_OP_MEM &&
+        first.mem.index == X86_REG_INVALID) {
+      if (first.mem.base == X86_REG_RIP) instruction.slot = instruction.end() + first.mem.disp;
+      if (first.mem.base == X86_REG_INVALID) instruction.slot = first.mem.disp;
     }
   }
 

@@ -51,9 +51,11 @@ class HistoryCommand : public Command {
     FindRestarts(source, snapshots, CaptureOf(source, snapshots.front()).value_or(last.capture_id),
                  last.capture_id, restarts)
         .IgnoreError();
-    // Release 0.1.0 stored no capture ids.
+    // Release 0.1.0 stored no capture ids. The ends of two runs can be compared.
     for (size_t i = 1; i < snapshots.size(); ++i) {
-      if (snapshots[i - 1].final) restarts.insert(snapshots[i].number);
+      if (!snapshots[i - 1].final) continue;
+      restarts.insert(snapshots[i].number);
+      if (snapshots[i].final) restarts.erase(snapshots[i].number);
     }
     std::string text = RenderHistory(snapshots, restarts) + RenderWhatGrows(last);
     if (snapshots.size() > 1) {

@@ -50,9 +50,8 @@ void NoteDoubts(const ScanRequest& request, ScannedProcess& target, Process& pro
     AddNote(absl::StrJoin(doubts, ", and ") + ", so losses are uncertain", process);
   }
   if (has_losses && !target.written_file().empty()) {
-    AddNote("any pages of " + target.written_file() +
-                " that are not in memory are taken to hold no pointer",
-            process);
+    process.coverage_reason = "any pages of " + target.written_file() +
+                              " that are not in memory are taken to hold no pointer";
   }
 }
 

@@ -197,6 +197,8 @@ void Program::SetCoverage(Process& process) const {
                      : sight.every_block      ? Coverage::kExact
                                               : Coverage::kSinceAttach;
   std::vector<std::string> reasons = sight.limits;
+  // A scan may have met a limit of its own.
+  if (!process.coverage_reason.empty()) reasons.push_back(process.coverage_reason);
   if (!sight.waiting.empty() && !sight.allocators.empty()) reasons.push_back(sight.waiting);
   for (const std::string& allocator : sight.allocators) {
     if (instruments_.options.capture.checks_overflows && allocator != "glibc") {

@@ -94,11 +94,18 @@ TEST(Diff, OfASnapshotWithItselfIsZeroButKeepsItsDoubts) {
   EXPECT_THAT(process.coverage_reason, HasSubstr("3 events dropped"));
 }
 
-TEST(Diff, HasVerdictsOnlyWhereBothWereScanned) {
+TEST(Diff, CountsAsNewLossesOnlyWhatAnUnscannedSiteCannotHaveLostBefore) {
   const Snapshot unscanned = SnapshotOf({ProcessOf({At({"f"}, 10)})});
-  const Snapshot scanned =
-      SnapshotOf({ProcessOf({JudgedSite(At({"f"}, 0).stack, {1, 10}, Verdict::kDefinitelyLost)})});
-  EXPECT_FALSE(DiffSnapshots(unscanned, scanned).change.processes[0].sites[0].verdicts);
+  const auto scanned = [](Amount lost) {
+    return SnapshotOf(
+        {ProcessOf({JudgedSite(At({"f"}, 0).stack, lost, Verdict::kDefinitelyLost)})});
+  };
+  const auto change = [](const Snapshot& before, const Snapshot& after) {
+    return DiffSnapshots(before, after).change.processes[0].sites[0];
+  };
+  EXPECT_EQ(LostAt(change(unscanned, scanned({1, 10}))), Amount());
+  EXPECT_EQ(LostAt(change(unscanned, scanned({3, 30}))), (Amount{2, 20}));
+  EXPECT_FALSE(change(scanned({1, 10}), unscanned).verdicts);
 }
 
 TEST(BlockFilter, RecountsSitesVerdictsAndTotals) {

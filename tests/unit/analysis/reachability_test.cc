@@ -29,6 +29,7 @@ class FakeProcess : public ScanTarget, public MemoryReader {
         {{RootKind::kRegister, "", registers}}};
     return View{roots, {std::shared_ptr<void>(), this}};
   }
+  absl::StatusOr<std::optional<View>> LookAgain() override { return std::nullopt; }
   absl::StatusOr<bool> StoodStill() override { return still; }
   absl::StatusOr<std::vector<Block>> Drain() override { return live.value_or(blocks); }
   uint64_t Pause() override { return 0; }

@@ -120,6 +120,16 @@ TEST_F(FakeRoot, TheAncestorWithTheLeastRoomLimitsACgroup) {
   EXPECT_EQ(ReadCgroupFigures(path, root_.path())->available_bytes, 300);
 }
 
+TEST_F(FakeRoot, ALeafWithoutTheControllerHasItsAncestorsLimitAndSlabCanBeGivenUp) {
+  Write("a/memory.max", "1000\n");
+  Write("a/memory.current", "900\n");
+  Write("a/memory.stat", "anon 500\ninactive_file 100\nslab_reclaimable 250\n");
+  Write("a/b/c/cgroup.procs", "7\n");
+  const CgroupFigures figures = ReadCgroupFigures("/a/b/c", root_.path()).value();
+  EXPECT_EQ(figures.limit_bytes, 1000);
+  EXPECT_EQ(figures.available_bytes, 450);
+}
+
 TEST_F(FakeRoot, AnOldCgroupWithoutALimitHasNone) {
   Write("7/cgroup", "5:cpu:/x\n4:memory:/a\n0::/y\n");
   Write("memory/memory.usage_in_bytes", "9000\n");

@@ -36,6 +36,7 @@ TEST(Text, LeadsWithTheVerdictAndEndsWithTheNextCommand) {
                      StackOf({{"finish_job", 22}})}};
   EXPECT_EQ(TextOf(process, {.source = "my billing.mlbpf"}),
             R"(billing (pid 4242), exact: 2 problems
+  Stale pointers in the allocator's memory can make a lost block look reachable.
 
 LEAK  1.1 MiB in 1,000 blocks, nothing points to them
   draft()   billing.cc:15

@@ -131,6 +131,20 @@ async function reconnect(page: Page, link: string) {
   await recovers();
 }
 
+/** The worker has lost 50 KiB. After the "step" a new service sees it lose 20 KiB. */
+async function follow(page: Page, link: string) {
+  const shows = (amount: string) => row(page, "lose_batch").filter({ hasText: amount }).waitFor();
+  await page.goto(`${link}&every=1`);
+  await row(page, "workerleak").click();
+  await shows("50 KiB");
+  const saved = page.url();
+  console.log("step");
+  await shows("20 KiB");
+  await page.goto("about:blank");
+  await page.goto(saved);
+  await shows("20 KiB");
+}
+
 /** The page says that its token is wrong, and one of another origin gets nothing with the right one. */
 async function strangers(page: Page, link: string) {
   const [home, token] = link.split("#token=");
@@ -178,6 +192,7 @@ const SCENES: Record<string, (page: Page, link: string, argument: string) => Pro
   hunt,
   names,
   reconnect,
+  follow,
   time,
   controls: useEveryControl,
   remote: async (page, link, place) => {

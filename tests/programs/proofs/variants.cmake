@@ -1,0 +1,7 @@
+target_link_libraries(program_proofs_fontconfig PRIVATE fontconfig)
+target_link_libraries(program_proofs_glib PRIVATE -l:libglib-2.0.so.0)
+test_program(proofs/outcomes_stripped proofs/outcomes.c FLAGS -static -s)
+test_program(proofs/last_block_32 proofs/last_block.c FLAGS -m32)
+test_program(proofs/last_block_static proofs/last_block.c FLAGS -fPIE -static-pie)
+test_program(proofs/healthy_32 proofs/healthy.c FLAGS -m32)
+test_program(proofs/healthy_static proofs/healthy.c FLAGS -fPIE -static-pie)
