@@ -118,8 +118,8 @@ GeneratedProgram GenerateProgram(int seed) {
 
   std::string source = absl::StrCat(
       is_cxx ? kCxxHeaders : "", kCommonCode, "FRAME void finish(void) { g_exit(0); USE(0); }\n",
-      "FRAME void frame", depth, "(void) { void* block = ", maker, "; USE(block); ", container, " ",
-      keeper, " ", way_out.substr(0, way_out.find('|')), " }\n");
+      "FRAME void frame", depth, "(void) { void* block = ", maker, "; USE(block); { ", container,
+      " } ", keeper, " ", way_out.substr(0, way_out.find('|')), " }\n");
   for (size_t level = depth; level-- > 0;) {
     absl::StrAppend(&source, "FRAME void frame", level, "(void) { char room[", 1 + random() % 200,
                     "]; USE(room); frame", level + 1, "(); USE(room); }\n");

@@ -3,6 +3,7 @@
 namespace mlbpf {
 namespace {
 
+constexpr char kJvmSymbol[] = "JVM_GC";
 constexpr char kPythonSymbol[] = "Py_Initialize";
 constexpr char kAsanSymbol[] = "__asan_init";
 constexpr char kLsanSymbol[] = "__lsan_init";
@@ -16,7 +17,7 @@ struct Runtime {
 };
 
 constexpr Runtime kRuntimes[] = {
-    {"JVM_GC", "the Java heap"},
+    {kJvmSymbol, "the Java heap"},
     {"node_module_register", "the JavaScript heap"},
     {kPythonSymbol, "Python's arenas (PYTHONMALLOC=malloc turns them off)"},
     {kAsanSymbol, kShadowMemory},
@@ -38,6 +39,8 @@ std::string RuntimeMemoryOf(const ObjectFile& file) {
   }
   return file.summary().written_in_go ? "the Go heap" : "";
 }
+
+bool IsJvm(const ObjectFile& file) { return file.Symbol(kJvmSymbol) != nullptr; }
 
 bool IsCPython(const ObjectFile& file) { return file.Symbol(kPythonSymbol) != nullptr; }
 

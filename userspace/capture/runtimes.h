@@ -14,6 +14,8 @@ std::vector<std::string> RuntimeSymbols();
 // Such as "the Java heap". Empty unless the file is a runtime that maps a heap for itself.
 std::string RuntimeMemoryOf(const ObjectFile& file);
 
+// It aligns many of its objects by hand, and keeps only the aligned pointer.
+bool IsJvm(const ObjectFile& file);
 // It calls its copy of mimalloc past the public functions.
 bool IsCPython(const ObjectFile& file);
 // The variable that sets the options of its leak check. Empty unless it is such a sanitizer.

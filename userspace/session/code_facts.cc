@@ -129,7 +129,8 @@ ObjectFile* CodeFacts::FindFile(absl::FunctionRef<bool(ObjectFile&)> matches) co
 HeldBy CodeFacts::HolderOf(RawFrame caller) const {
   if (caller.module == kNoModule) return HeldBy::kPointer;
   const ObjectFile& file = tracer_.files().Get(caller.module);
-  if (file.Symbol(kLoaderHook) && !file.Symbol(kLibcStart)) return HeldBy::kRoundedPointer;
+  const bool is_loader = file.Symbol(kLoaderHook) && !file.Symbol(kLibcStart);
+  if (is_loader || IsJvm(file)) return HeldBy::kRoundedPointer;
   return file.IsCalled("fontconfig") ? HeldBy::kOffset : HeldBy::kPointer;
 }
 
