@@ -28,7 +28,8 @@ static __always_inline __u32 owner_of_new_block(struct Thread* thread) {
   if (call->probe.heap != kMallocHeapId) return 0;
   const __u64 address = call->probe.traits & kExtraIsOwner ? call->extra : thread->default_owner;
   if (address) return owner_at(thread->process, address);
-  return call->probe.traits & kMayBeUnpaired ? kUnpairedOwner : 0;
+  const bool is_new = call->probe.role == kWrapAllocate;
+  return is_new && call->probe.traits & kMayBeUnpaired ? kUnpairedOwner : 0;
 }
 
 // thread->call has an OwnerChange as its tag. Only kNameOwner has a result.

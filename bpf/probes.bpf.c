@@ -73,7 +73,7 @@ static __always_inline void borrow_from(struct Call* call, const struct Call* ou
   call->size = outer->size;
   // An owner that only the inner call names still counts.
   if (call->probe.traits & kExtraIsOwner) return;
-  call->probe.traits |= outer->probe.traits;
+  call->probe.traits = (call->probe.traits & ~kKnowsAlignment) | outer->probe.traits;
   call->extra = outer->extra;
 }
 
@@ -82,10 +82,6 @@ static __always_inline void enter_release(void* context, struct Hit hit) {
   struct Call* call = &thread->call;
   struct Call* outer = &thread->outer_release;
   if (call->address == call->probe.failure) return;
-  if (thread->reentering == call->sp) {
-    thread->reentering = 0;
-    return;
-  }
 
   // When a thread ends, glibc passes its cached blocks to free once more.
   const __s64 caller = call->return_address - thread->registers[kRegPc];
@@ -275,6 +271,10 @@ int on_probe(__u64* context) {
     if (!meets_condition(thread->registers[kRegFlags], probe->condition)) return 0;
 #endif
     thread->reentering = call->sp;
+    return 0;
+  }
+  if (probe->role == kRelease && thread->reentering == call->sp) {
+    thread->reentering = 0;
     return 0;
   }
   if (probe->role == kChooseOwner) {

@@ -262,7 +262,6 @@ class BudgetedWatch : public Watch {
   }
 
   void Treat(Subject& subject, Treatment treatment) {
-    if (treatment == subject.treatment) return;
     if (treatment == Treatment::kExcluded || (subject.stint && subject.stint->is_window)) {
       rationer_.Stop(subject);
     }
@@ -276,7 +275,9 @@ class BudgetedWatch : public Watch {
   }
 
   void ApplyRules(Subject& subject) {
-    if (!subject.treated_by_hand) Treat(subject, policy_.TreatmentOf(ProcessDir(subject.pid())));
+    if (subject.treated_by_hand) return;
+    const Treatment treatment = policy_.TreatmentOf(ProcessDir(subject.pid()));
+    if (treatment != subject.treatment) Treat(subject, treatment);
   }
 
   absl::Status TreatByHand(pid_t pid, Treatment treatment) {
