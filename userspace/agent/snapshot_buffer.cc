@@ -1,25 +1,14 @@
 #include "agent/snapshot_buffer.h"
 
-#include <sys/random.h>
-
 #include <algorithm>
 
-#include "absl/time/clock.h"
+#include "base/random_id.h"
 #include "codec/capture_file.h"
 #include "codec/snapshot_name.h"
 
 namespace mlbpf {
-namespace {
 
-// Early in a board's boot, asking the kernel for good random bytes would wait.
-uint64_t NewCaptureId() {
-  uint64_t id = 0;
-  return getrandom(&id, sizeof id, GRND_INSECURE) == sizeof id ? id : absl::GetCurrentTimeNanos();
-}
-
-}  // namespace
-
-SnapshotBuffer::SnapshotBuffer(size_t capacity) : capacity_(capacity), id_(NewCaptureId()) {}
+SnapshotBuffer::SnapshotBuffer(size_t capacity) : capacity_(capacity), id_(NewRandomId()) {}
 
 SnapshotBuffer::State SnapshotBuffer::state() const {
   const std::lock_guard lock(mutex_);

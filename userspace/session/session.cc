@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <random>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -36,11 +35,6 @@ std::vector<Process> InOrder(std::map<uint64_t, Process> processes) {
 }
 
 }  // namespace
-
-uint64_t Session::NewCaptureId() {
-  std::random_device source;
-  return std::uniform_int_distribution<uint64_t>(1)(source);
-}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(SessionOptions options,
                                                          std::shared_ptr<ElfReader> reader,
@@ -188,7 +182,7 @@ void Session::Keep(uint64_t order, Process ended) {
 
 ChosenBy Session::WhoChose(pid_t pid) const {
   if (asked_.contains(pid)) return ChosenBy::kUser;
-  return options_.is_service ? ChosenBy::kNobody : ChosenBy::kParent;
+  return of_whole_machine_ ? ChosenBy::kNobody : ChosenBy::kParent;
 }
 
 void Session::NoteTrouble(const Process& process, absl::Status trouble) {
@@ -384,7 +378,7 @@ Snapshot Session::Assemble(std::vector<Process> processes) {
                        .monotonic_ns = MonotonicNanos(),
                        .boot_id = boot_id_,
                        .capture_id = capture_id_,
-                       .of_whole_machine = options_.is_service,
+                       .of_whole_machine = of_whole_machine_,
                        .failure = std::string(failure_.message())};
   snapshot.processes = std::move(processes);
   AddSurroundings(snapshot);

@@ -16,6 +16,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "analysis/growth.h"
+#include "base/random_id.h"
 #include "proc/process_stat.h"
 #include "session/file_releaser.h"
 #include "session/kernel_process.h"
@@ -50,6 +51,8 @@ class Session {
   // Lists a process that cannot be traced, so that its absence is not taken for health.
   void AddUntraced(pid_t pid, const absl::Status& why, const std::string& name = "");
 
+  // Its processes are there because all are, and not because the user chose them.
+  void CoverWholeMachine() { of_whole_machine_ = true; }
   // The user named this process, so it is a failure if it cannot be traced.
   void MarkAsked(pid_t pid) { asked_.insert(pid); }
   // Why the check that was asked for has failed, with a hint. Valid after Finish.
@@ -104,7 +107,6 @@ class Session {
   Session(SessionOptions options, std::shared_ptr<ElfReader> reader, std::shared_ptr<Namer> namer)
       : options_(std::move(options)), reader_(std::move(reader)), namer_(std::move(namer)) {}
 
-  static uint64_t NewCaptureId();
   Program& StartProgram(Traced& traced, ProcessKey key);
   void Handle(const Event& event);
   void NoteFatalTrap(pid_t pid);
@@ -144,7 +146,8 @@ class Session {
   absl::Status failure_;  // Of the capture as a whole.
   absl::Status trouble_;  // Of the first process whose check failed.
   const std::string boot_id_ = ReadBootId().value_or("");
-  const uint64_t capture_id_ = NewCaptureId();
+  const uint64_t capture_id_ = NewRandomId();
+  bool of_whole_machine_ = false;
   int64_t snapshots_ = 0;
   GrowthTracker growth_;
 };

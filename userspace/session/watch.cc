@@ -10,6 +10,7 @@ absl::StatusOr<std::unique_ptr<Watch>> Watch::Start(Session& session, Policy pol
   // Nobody has asked for this very process to be traced, so it gets all the time it may need.
   constexpr double kOwnCodeDelaySeconds = 30;
   session.instruments().tracer.executables().set_delay_seconds(kOwnCodeDelaySeconds);
+  session.CoverWholeMachine();
   const std::string path = output.empty() ? "" : output + ".removed";
   ASSIGN_OR_RETURN(RemovedProcesses removed, RemovedProcesses::Load(path));
   if (!session.instruments().options.capture.for_everyone) {
