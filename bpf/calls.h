@@ -120,13 +120,13 @@ __noinline int check_pairing(struct Thread* thread, struct Process* process) {
 
 // Takes call.address out of the live blocks, into thread->found. This happens at entry, because
 // another thread may be given the address before the call returns, and glibc may abort.
-__noinline int retire_block(struct Thread* thread, struct Process* process, bool excused) {
+__noinline int retire_block(struct Thread* thread, struct Process* process, bool may_be_unknown) {
   if (!thread || !process || !thread->armed) return false;
   const struct Call* call = &thread->call;
   if (checks_overflows && call->probe.heap == kMallocHeapId) check_guard(thread, process);
   struct FreedBlock* found = look_for(thread, call->address);
   if (!find_block(found, !retires_late(&call->probe))) {
-    if (!excused && !(call->probe.traits & kMayBeUnpaired)) judge_release(thread, process);
+    if (!may_be_unknown && !(call->probe.traits & kMayBeUnpaired)) judge_release(thread, process);
     return false;
   }
   found->free_stack = 0;

@@ -17,8 +17,9 @@ static __always_inline __u32 local_pid(struct task_struct* task) {
   return local_id(BPF_CORE_READ(task, group_leader));
 }
 
-static __always_inline struct LifecycleEvent news(enum EventKind kind, struct task_struct* task,
-                                                  __u32 pid, const struct Followed* entry) {
+static __always_inline struct LifecycleEvent make_event(enum EventKind kind,
+                                                        struct task_struct* task, __u32 pid,
+                                                        const struct Followed* entry) {
   struct LifecycleEvent event = {{kind}, pid, 0, entry ? entry->serial : 0, bpf_ktime_get_ns(),
                                  kNoSlot};
   BPF_CORE_READ_STR_INTO(&event.name, task, group_leader, comm);
@@ -50,7 +51,8 @@ int on_fork(__u64* arguments) {
 
   const bool shares_memory = BPF_CORE_READ(child, mm) == BPF_CORE_READ(parent, mm);
   struct Followed entry = {follow ? bpf_ktime_get_ns() : 0, kNoSlot, .has_inherited = true};
-  struct LifecycleEvent event = news(shares_memory ? kEventVfork : kEventFork, child, pid, &entry);
+  struct LifecycleEvent event =
+      make_event(shares_memory ? kEventVfork : kEventFork, child, pid, &entry);
   event.other = parent_pid;
   if (tracer_pid && parent_entry && shares_memory) {
     entry.slot = parent_entry->slot;
@@ -78,7 +80,7 @@ int on_exec(__u64* arguments) {
   if (!pid || (!entry && !announce_all && !takes_slot)) return 0;
   end_links_at_exec(entry);
   silence(entry);
-  struct LifecycleEvent event = news(kEventExec, task, pid, entry);
+  struct LifecycleEvent event = make_event(kEventExec, task, pid, entry);
   event.other = (int)arguments[1] != BPF_CORE_READ(task, pid);
   if (!takes_slot) {
     send(&event, sizeof event);
@@ -104,7 +106,7 @@ int on_exit(__u64* arguments) {
   const struct Followed* entry = bpf_map_lookup_elem(&followed, &pid);
   const bool out_of_memory = BPF_CORE_READ(task, signal, oom_mm) != NULL;
   if (!entry && !(pid && out_of_memory && whole_machine)) return 0;
-  struct LifecycleEvent event = news(kEventExit, task, pid, entry);
+  struct LifecycleEvent event = make_event(kEventExit, task, pid, entry);
   if (BPF_CORE_READ(task, signal, live.counter) == 0) {
     event.out_of_memory = out_of_memory;
     event.other = BPF_CORE_READ(task, signal, group_exit_code) & kSignalBits;
@@ -117,7 +119,7 @@ int on_exit(__u64* arguments) {
   if (!entry || event.other != entry->anchor || whole_program_ends(BPF_CORE_READ(task, signal))) {
     return 0;
   }
-  if (entry->anchor_is_vital) silence(entry);
+  if (entry->anchor_is_required) silence(entry);
   send(&event, sizeof event);
   return 0;
 }

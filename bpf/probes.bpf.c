@@ -85,9 +85,9 @@ static __always_inline void enter_release(void* context, struct Hit hit) {
 
   // When a thread ends, glibc passes its cached blocks to free once more.
   const __s64 caller = call->return_address - thread->registers[kRegPc];
-  bool excused = caller > call->probe.own_code_start && caller <= call->probe.own_code_end;
+  bool may_be_unknown = caller > call->probe.own_code_start && caller <= call->probe.own_code_end;
   if (call->probe.heap != kMallocHeapId && !(call->probe.flags & kMark)) {
-    excused = is_passed_on(thread);
+    may_be_unknown = is_passed_on(thread);
   }
   bool borrowed = false;
   if (call->probe.heap == kMallocHeapId && outer->probe_index != call->probe_index &&
@@ -104,7 +104,7 @@ static __always_inline void enter_release(void* context, struct Hit hit) {
   }
   if (!borrowed) find_stack(context, hit);
   if (call->probe.heap == kMallocHeapId) *outer = *call;
-  if (call->probe.role == kRelease && retire_block(thread, hit.process, excused)) {
+  if (call->probe.role == kRelease && retire_block(thread, hit.process, may_be_unknown)) {
     finish_release(thread, hit.process);
   }
 }
@@ -164,7 +164,7 @@ struct Return {
 };
 
 // An escape counts as a dropped event until the return is seen after all.
-static __always_inline bool settles(struct Call* call, const struct Return* ret) {
+static __always_inline bool completes(struct Call* call, const struct Return* ret) {
   if (call->sp != ret->sp || !returns_to(ret->return_address, call)) return false;
   if (call->escaped != ret->only_escaped) {
     __sync_fetch_and_add(&ret->hit.process->dropped, ret->only_escaped ? 1 : -1);
@@ -179,7 +179,7 @@ static __always_inline bool settles(struct Call* call, const struct Return* ret)
 static long finish_open_call(__u32 index, struct Return* ret) {
   const struct CallKey key = {ret->hit.thread->process, index + 1, ret->sp};
   struct Call* call = bpf_map_lookup_elem(&open_calls, &key);
-  if (!call || !settles(call, ret)) return 0;
+  if (!call || !completes(call, ret)) return 0;
   bpf_map_delete_elem(&open_calls, &key);
   __sync_fetch_and_add(&ret->hit.process->open_calls, -1);
   finish_call(ret->hit.thread, ret->hit.process, ret->result);
@@ -190,12 +190,12 @@ static long finish_open_call(__u32 index, struct Return* ret) {
 static __always_inline void finish_calls(struct Return* ret) {
   struct Thread* thread = ret->hit.thread;
   if (thread->suspended.used) resume_returning(thread, ret->sp);
-  if (settles(&thread->allocating, ret)) {
+  if (completes(&thread->allocating, ret)) {
     if (finish_call(thread, ret->hit.process, ret->result) &&
         thread->call.stack == thread->outer_new.stack) {
       thread->outer_new.sp = 0;
     }
-  } else if (settles(&thread->outer_new, ret)) {
+  } else if (completes(&thread->outer_new, ret)) {
     finish_call(thread, ret->hit.process, ret->result);
   }
   // Linux 6.12 removes the callback of a loop that never runs, and then fails on the reference to
@@ -225,8 +225,8 @@ static __always_inline void leave_call(struct Hit hit, const struct Probe* probe
   finish_calls(&ret);
 }
 
-// An allocation has jumped out of sight, as into a hook of glibc's. If thread->call asks for the
-// same again, its return stands for that one's.
+// An allocation has jumped to code without probes, as into a hook of glibc's. If thread->call asks
+// for the same again, its return stands for that one's.
 static __always_inline bool takes_over(struct Hit hit, struct Call* outer) {
   const struct Call* call = &hit.thread->call;
   if (!outer->escaped || call->probe.heap != kMallocHeapId ||

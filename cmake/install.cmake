@@ -23,7 +23,7 @@ add_dependencies(installables mlbpf mlbpf_testing)
 install(TARGETS mlbpf)
 install(FILES ${PROJECT_BINARY_DIR}/mlbpf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY docs/ TYPE DOC)
-install(FILES CHANGELOG.md TYPE DOC)
+install(FILES CHANGELOG.md userspace/codec/snapshot.proto TYPE DOC)
 install(FILES packaging/completion.sh
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME mlbpf)
 install(FILES packaging/mlbpf.sysusers DESTINATION lib/sysusers.d RENAME mlbpf.conf)

@@ -25,16 +25,39 @@ function(mlbpf_compile_as_one target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# mlbpf_folder(FOLDER DEPENDENCY...) makes the library mlbpf_FOLDER from that folder's sources.
+macro(mlbpf_level level path)
+  get_filename_component(folder ${path} NAME)
+  set(mlbpf_uses_${folder} ${ARGN})
+  list(TRANSFORM mlbpf_uses_${folder} PREPEND mlbpf_)
+endmacro()
+macro(mlbpf_library_users)
+endmacro()
+include(${CMAKE_CURRENT_LIST_DIR}/layout.cmake)
+
+# Nothing is compiled until the includes have been checked.
+file(GLOB checked CONFIGURE_DEPENDS userspace/*/*.cc userspace/*/*.h symbolizer/*/*.cc symbolizer/*/*.h)
+file(GLOB folders CONFIGURE_DEPENDS userspace/* symbolizer/*)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/folders.txt CONTENT "${folders}")
+add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/layout.checked
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_LIST_DIR}/check_layout.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch ${PROJECT_BINARY_DIR}/layout.checked
+  DEPENDS ${checked} ${PROJECT_BINARY_DIR}/folders.txt
+    ${CMAKE_CURRENT_LIST_DIR}/layout.cmake ${CMAKE_CURRENT_LIST_DIR}/check_layout.cmake
+  COMMENT "Checking the includes against cmake/layout.cmake")
+add_custom_target(mlbpf_layout DEPENDS ${PROJECT_BINARY_DIR}/layout.checked)
+
+# mlbpf_folder(FOLDER LIBRARY...) makes the library mlbpf_FOLDER from that folder's sources. It is
+# linked with the folders that cmake/layout.cmake lets it use, and with those other libraries.
 function(mlbpf_folder folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   if(sources)
     add_library(mlbpf_${folder} STATIC ${sources})
     mlbpf_compile_as_one(mlbpf_${folder})
-    target_link_libraries(mlbpf_${folder} PUBLIC mlbpf_common ${ARGN})
+    add_dependencies(mlbpf_${folder} mlbpf_layout)
+    target_link_libraries(mlbpf_${folder} PUBLIC mlbpf_common ${mlbpf_uses_${folder}} ${ARGN})
   else()
     add_library(mlbpf_${folder} INTERFACE)
-    target_link_libraries(mlbpf_${folder} INTERFACE mlbpf_common ${ARGN})
+    target_link_libraries(mlbpf_${folder} INTERFACE mlbpf_common ${mlbpf_uses_${folder}} ${ARGN})
   endif()
 endfunction()

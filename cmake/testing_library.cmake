@@ -1,7 +1,7 @@
 # mlbpf::testing compiles the few readers that it needs itself, so that it is one archive to install
 # and builds without the tracer's tools.
 file(GLOB sources CONFIGURE_DEPENDS userspace/testing/*.cc)
-foreach(name base/fd base/private_file base/status proc/counters proc/figures proc/maps
+foreach(name base/fd base/private_file base/status proc/counters proc/stats proc/maps
     proc/process_dir proc/segments)
   list(APPEND sources userspace/${name}.cc)
 endforeach()

@@ -1,7 +1,7 @@
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
 find_library(LIBIBERTY libiberty.a REQUIRED)
 # elf/ must never link libbfd: small boards take it alone.
-mlbpf_folder(elf mlbpf_base PkgConfig::libdw ${LIBIBERTY} ZLIB::ZLIB)
+mlbpf_folder(elf PkgConfig::libdw ${LIBIBERTY} ZLIB::ZLIB)
 if(MLBPF_AGENT_ONLY)
   return()
 endif()
@@ -11,5 +11,5 @@ pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 # Debian changes the shared libbfd's name with each upload, and forbids depending on it.
 find_library(LIBBFD libbfd.a REQUIRED)
 find_library(LIBSFRAME libsframe.a REQUIRED)
-mlbpf_folder(names mlbpf_elf mlbpf_model PkgConfig::libseccomp
+mlbpf_folder(names PkgConfig::libseccomp
   ${LIBBFD} ${LIBSFRAME} ${LIBIBERTY} PkgConfig::libzstd ZLIB::ZLIB)

@@ -43,6 +43,8 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
+# It simulates days.
+target_compile_options(budget_unit PRIVATE -O1)
 # Two snapshots are equal if their JSON reports are.
 target_link_libraries(store_unit PRIVATE mlbpf_report)
 target_link_libraries(codec_unit PRIVATE mlbpf_report)
@@ -121,7 +123,7 @@ foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE
-    mlbpf_support mlbpf_session mlbpf_names mlbpf_store mlbpf_report)
+    mlbpf_support mlbpf_collector mlbpf_names mlbpf_store mlbpf_report)
   add_dependencies(${name} mlbpf test_programs)
 endforeach()
 

@@ -76,7 +76,7 @@ struct BadReleaseEvent {
   __u32 family;
   __u64 address;
   __u64 stack;
-  __u64 size, alignment;    // What the release claims, or 0.
+  __u64 size, alignment;    // What the release states, or 0.
   struct FreedBlock known;  // As much as is known of the block.
 };
 

@@ -9,9 +9,9 @@ ABI_BEGIN
 struct Followed {
   __u64 serial;  // Tells apart two processes with one pid.
   __u32 slot;
-  __u32 anchor;           // The thread that the links are tied to.
-  __u32 anchor_is_vital;  // Its exit ends the probes.
-  __u16 borrows;          // A child of vfork, with its parent's slot.
+  __u32 anchor;              // The thread that the links are tied to.
+  __u32 anchor_is_required;  // Its exit ends the probes.
+  __u16 borrows;             // A child of vfork, with its parent's slot.
   __u16 has_inherited;  // It may have an ancestor's breakpoints, and pass them on to its children.
 };
 ABI_SIZE(Followed, 24);

@@ -96,7 +96,7 @@ struct Probe {
   __u8 heap;
   __u8 family;
   __u8 tag;  // Handed back in a CallEvent, or else an OwnerChange.
-  // Operands. The block's size is size * count, and a release may claim one. At a return site,
+  // Operands. The block's size is size * count, and a release may state one. At a return site,
   // `extra` may name a register from which `stack_moved` counts in place of the stack pointer.
   __u8 address, size, count, out, extra;
   __u8 stepped : 1;       // The kernel cannot emulate the instruction, so the trap costs far more.

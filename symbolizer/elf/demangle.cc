@@ -29,7 +29,7 @@ std::string_view WithoutCloneSuffix(std::string_view symbol) {
        {".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".localalias", ".llvm."}) {
     const size_t start = symbol.find(suffix);
     if (start == symbol.npos || start == 0) continue;
-    // Rust spells "::" as "..", and Go has "main.coldStart".
+    // Rust writes "::" as "..", and Go has "main.coldStart".
     const std::string_view rest = symbol.substr(start + suffix.size());
     const bool whole_word = suffix.ends_with('.') || rest.empty() || rest.starts_with('.');
     if (whole_word && symbol[start - 1] != '.') symbol = symbol.substr(0, start);

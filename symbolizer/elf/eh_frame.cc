@@ -86,10 +86,10 @@ FrameSection FindFrameSection(const ElfImage& image) {
 uint8_t AddressEncoding(const Dwarf_CIE& cie, int word_size) {
   PointerReader reader(cie.augmentation_data, cie.augmentation_data + cie.augmentation_data_size, 0,
                        word_size);
-  for (const char letter : std::string_view(cie.augmentation)) {
-    if (letter == 'R') return reader.ReadByte();
-    if (letter == 'L') reader.ReadByte();
-    if (letter == 'P') reader.Read(reader.ReadByte());
+  for (const char character : std::string_view(cie.augmentation)) {
+    if (character == 'R') return reader.ReadByte();
+    if (character == 'L') reader.ReadByte();
+    if (character == 'P') reader.Read(reader.ReadByte());
   }
   return DW_EH_PE_absptr;
 }

@@ -1,4 +1,4 @@
-// All that capturing needs to know about an ELF file. Addresses are ELF virtual addresses.
+// All that tracing needs to know about an ELF file. Addresses are ELF virtual addresses.
 //
 //   ASSIGN_OR_RETURN(ElfSummary libc, reader.Summarize(fd, {.names = {"malloc", "free"}}));
 //

@@ -20,7 +20,7 @@ bool IsWholeFunction(const DefinedSymbol& symbol) {
 
 bool HasSourceName(const DefinedSymbol& symbol, std::string_view name) {
   if (symbol.name == name) return symbol.type == STT_FUNC;
-  // Demangling is slow, and a mangled name spells out its first identifier, unless that is "std".
+  // Demangling is slow, and a mangled name holds its first identifier, unless that is "std".
   const std::string_view identifier = name.substr(0, name.find_first_of(":<"));
   const bool possible = identifier == "std" || identifier.starts_with("operator") ||
                         symbol.name.find(identifier) != std::string_view::npos;

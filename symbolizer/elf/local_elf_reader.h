@@ -4,7 +4,8 @@
 
 namespace mlbpf {
 
-// Parses in the calling process. With privileges and other users' files, use Symbolizer instead.
+// Parses in the calling process. With privileges and other users' files, use ConfinedSymbolizer
+// instead.
 class LocalElfReader : public ElfReader {
  public:
   absl::StatusOr<ElfSummary> Summarize(int fd, const SymbolQuery& query) override;

@@ -48,7 +48,7 @@ void AppendDefined(Elf_Data* table, const Elf_Data* strings, Elf_Data* versions,
     if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS) continue;
     const std::string_view name = StringAt(strings, symbol.st_name);
     if (name.empty()) continue;
-    // .symtab spells the current version name@@VERSION, and an old one name@VERSION.
+    // .symtab writes the current version name@@VERSION, and an old one name@VERSION.
     const size_t at = name.find('@');
     GElf_Versym version = 0;
     gelf_getversym(versions, i, &version);

@@ -1,5 +1,5 @@
-// What a Symbolizer has learnt about files, whichever of its children it came from. Any thread may
-// use it.
+// What a ConfinedSymbolizer has learnt about files, whichever of its children it came from. Any
+// thread may use it.
 #pragma once
 
 #include <map>

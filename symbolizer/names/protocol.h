@@ -1,5 +1,5 @@
-// What a Symbolizer and its child say to each other. A request is a Request and its arguments, with
-// at most one descriptor. A reply is a status code, then the result or a message.
+// What a ConfinedSymbolizer and its child say to each other. A request is a Request and its
+// arguments, with at most one descriptor. A reply is a status code, then the result or a message.
 #pragma once
 
 #include <string>

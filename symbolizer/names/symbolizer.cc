@@ -35,7 +35,7 @@ bool LostChild(const absl::Status& status) {
 }  // namespace
 
 // Talks to one child, for one caller at a time.
-class Symbolizer::Client {
+class ConfinedSymbolizer::Client {
  public:
   Client(const SymbolizerOptions& options, FileNotes& notes)
       : options_(options), cache_(options_.cache_dir), notes_(notes) {}
@@ -237,7 +237,7 @@ class Symbolizer::Client {
 };
 
 // One client lasts, and keeps its modules parsed. While that is slow, each call gets another.
-class Symbolizer::Clients {
+class ConfinedSymbolizer::Clients {
  public:
   explicit Clients(SymbolizerOptions options) : options_(std::move(options)) {}
 
@@ -307,42 +307,42 @@ class Symbolizer::Clients {
   bool cancelled_ = false;
 };
 
-Symbolizer::Symbolizer(SymbolizerOptions options)
+ConfinedSymbolizer::ConfinedSymbolizer(SymbolizerOptions options)
     : clients_(std::make_unique<Clients>(std::move(options))) {}
 
-Symbolizer::~Symbolizer() = default;
+ConfinedSymbolizer::~ConfinedSymbolizer() = default;
 
-pid_t Symbolizer::child_pid() const { return clients_->child_pid(); }
+pid_t ConfinedSymbolizer::child_pid() const { return clients_->child_pid(); }
 
-absl::StatusOr<std::vector<std::vector<Location>>> Symbolizer::NameCode(
+absl::StatusOr<std::vector<std::vector<Location>>> ConfinedSymbolizer::NameCode(
     const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) {
   return clients_->Use([&](Client& client) { return client.NameCode(module, elf_addresses); });
 }
 
-absl::StatusOr<std::optional<DataSymbol>> Symbolizer::NameData(const ModuleFile& module,
-                                                               uint64_t elf_address) {
+absl::StatusOr<std::optional<DataSymbol>> ConfinedSymbolizer::NameData(const ModuleFile& module,
+                                                                       uint64_t elf_address) {
   return clients_->Use([&](Client& client) { return client.NameData(module, elf_address); });
 }
 
-void Symbolizer::Forget(const FileIdentity& file) { clients_->Forget(file); }
+void ConfinedSymbolizer::Forget(const FileIdentity& file) { clients_->Forget(file); }
 
-void Symbolizer::Cancel() { clients_->Cancel(); }
+void ConfinedSymbolizer::Cancel() { clients_->Cancel(); }
 
-absl::StatusOr<ElfSummary> Symbolizer::Summarize(int fd, const SymbolQuery& query) {
+absl::StatusOr<ElfSummary> ConfinedSymbolizer::Summarize(int fd, const SymbolQuery& query) {
   return clients_->Use([&](Client& client) { return client.Summarize(fd, query); });
 }
 
-absl::StatusOr<UnwindTable> Symbolizer::ReadUnwindTable(int fd) {
+absl::StatusOr<UnwindTable> ConfinedSymbolizer::ReadUnwindTable(int fd) {
   return clients_->Use([&](Client& client) { return client.ReadUnwindTable(fd); });
 }
 
-absl::StatusOr<std::vector<ImportSlot>> Symbolizer::ReadImports(int fd) {
+absl::StatusOr<std::vector<ImportSlot>> ConfinedSymbolizer::ReadImports(int fd) {
   return clients_->Use([&](Client& client) {
     return client.AskAboutFile<std::vector<ImportSlot>>(Request::kReadImports, fd);
   });
 }
 
-absl::StatusOr<std::vector<std::string>> Symbolizer::ListFunctions(int fd) {
+absl::StatusOr<std::vector<std::string>> ConfinedSymbolizer::ListFunctions(int fd) {
   return clients_->Use([&](Client& client) {
     return client.AskAboutFile<std::vector<std::string>>(Request::kListFunctions, fd);
   });

@@ -2,7 +2,7 @@
 //
 //   int main(int argc, char** argv) {
 //     ServeIfSymbolizerChild(argc, argv);
-//     Symbolizer symbolizer({.debug_dirs = {"/srv/symbols"}});
+//     ConfinedSymbolizer symbolizer({.debug_dirs = {"/srv/symbols"}});
 //     ASSIGN_OR_RETURN(auto names, symbolizer.NameCode({fd, root_fd, path}, {return_address - 1}));
 //
 // The parsing is done by a confined copy of this program, which starts on first use. A file that
@@ -21,7 +21,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "model/namer.h"
+#include "model/symbolizer.h"
 #include "symbolizer/elf/elf_reader.h"
 #include "symbolizer/names/answer_cache.h"
 
@@ -37,10 +37,10 @@ struct SymbolizerOptions {
   std::function<void(const absl::Status&)> on_debug_file_error;
 };
 
-class Symbolizer : public ElfReader, public Namer {
+class ConfinedSymbolizer : public ElfReader, public Symbolizer {
  public:
-  explicit Symbolizer(SymbolizerOptions options);
-  ~Symbolizer() override;
+  explicit ConfinedSymbolizer(SymbolizerOptions options);
+  ~ConfinedSymbolizer() override;
 
   absl::StatusOr<std::vector<std::vector<Location>>> NameCode(
       const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) override;

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
-#include "proc/pulse.h"
+#include "proc/activity.h"
 #include "tests/bench/verdict.h"
 #include "tests/support/capture.h"
 #include "tests/support/pid_namespace.h"

@@ -15,11 +15,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
 #include "base/clock.h"
-#include "capture/bpf_support.h"
-#include "capture/file_catalog.h"
-#include "capture/probe_plan.h"
-#include "capture/self_test.h"
+#include "probes/bpf_support.h"
+#include "probes/probe_plan.h"
+#include "probes/self_test.h"
 #include "symbolizer/elf/local_elf_reader.h"
+#include "target/file_catalog.h"
 #include "tests/bench/verdict.h"
 #include "tests/support/capture.h"
 #include "tests/support/servers.h"
@@ -142,7 +142,7 @@ double Best(const std::function<double()>& run) {
 double UnderEmptyProbes(const Job& job) {
   Child process(job.command);
   Greet(process, job);
-  CaptureOptions options;
+  ProbeOptions options;
   LinkCloser closer;
   Require(ChooseProbeMethods(options, closer).ok(), "uprobes do not work");
   ProbePlanner planner(options);

@@ -11,9 +11,9 @@
 #include <filesystem>
 
 #include "base/huge_pages.h"
+#include "collector/collector.h"
 #include "proc/maps.h"
-#include "session/leak_scanner.h"
-#include "session/session.h"
+#include "scan/leak_scan.h"
 #include "symbolizer/names/symbolizer.h"
 #include "tests/support/child.h"
 #include "tests/support/paths.h"
@@ -38,10 +38,10 @@ int64_t OwnBytes(const std::string& field) {
   return std::stoll(ProcessDir(getpid()).Status()->at(field)) * 1024;
 }
 
-class Target {
+class BigHeap {
  public:
   // With no threshold the large table would be a mapping, which the walk below does not visit.
-  Target(const std::string& shape, int64_t count)
+  BigHeap(const std::string& shape, int64_t count)
       : child_({"env", "MALLOC_MMAP_MAX_=0", test::Program("leaks/big_heap"), shape,
                 std::to_string(count), "wait"}),
         count_(count) {
@@ -86,16 +86,14 @@ class Target {
   AddressRange heap_;
 };
 
-bool Measure(LeakScanner& scanner, const std::string& shape, int64_t count) {
-  const Target target(shape, count);
+bool Measure(RegisterReader& registers, const std::string& shape, int64_t count) {
+  const BigHeap target(shape, count);
   const int64_t idle_bytes = OwnBytes("VmRSS");
   std::vector<Block> blocks = target.Blocks();
   bool holds = true;
   for (const bool exiting : {true, false}) {
     WriteFile("/proc/self/clear_refs", "5").IgnoreError();
     const ScanRequest request = {
-        .pid = target.pid(),
-        .thread = target.pid(),
         .every_block_known = exiting,
         .exiting = exiting,
         .allocator_memory = {target.heap()},
@@ -111,7 +109,11 @@ bool Measure(LeakScanner& scanner, const std::string& shape, int64_t count) {
     double scan = 1e9;
     for (int i = 0; i < kRepeats; ++i) {
       read = std::min(read, Seconds([&] { target.Read([](uint64_t, uint64_t, const char*) {}); }));
-      scan = std::min(scan, Seconds([&] { scanner.Judge(request, blocks, process); }));
+      scan = std::min(scan, Seconds([&] {
+                        LiveTarget live(target.pid(), registers,
+                                        {.exiting_thread = exiting ? target.pid() : 0});
+                        ScanForLeaks(live, request, blocks, process);
+                      }));
     }
     const double bytes = static_cast<double>(OwnBytes("VmHWM") - idle_bytes) / blocks.size();
     const int64_t lost =
@@ -129,11 +131,11 @@ bool Measure(LeakScanner& scanner, const std::string& shape, int64_t count) {
 
 // What the kernel charges for all the BPF maps that this process holds.
 // Here the probes record the heap as it is built.
-bool MeasureMaps(Session& session, int64_t count) {
+bool MeasureMaps(Collector& collector, int64_t count) {
   test::Child target({test::Program("leaks/big_heap"), "shuffled", std::to_string(count), "wait"});
   target.AwaitOutput("ready");
-  ProbedProcess& process = *session.Add(target.pid()).value();
-  session.BeginProgram(target.pid(), /*from_first_instruction=*/false);
+  ProbedProcess& process = *collector.processes().Add(target.pid()).value();
+  collector.processes().BeginProgram(target.pid(), /*from_first_instruction=*/false);
   process.Discover(/*held=*/false);
   const double empty_mib = test::Usage(getpid()).maps_mib;
   target.Send("go\n");
@@ -142,8 +144,8 @@ bool MeasureMaps(Session& session, int64_t count) {
   std::vector<Block> blocks;
   blocks.reserve(count);
   const double drain = Seconds([&] {
-    session.instruments()
-        .tracer.records()
+    collector.context()
+        .engine.records()
         .ForEachBlock(process.program(),
                       [&](const RawBlock& block) {
                         blocks.push_back({block.address, block.size, block.born_ns});
@@ -167,15 +169,15 @@ int main(int argc, char** argv) {
   const int64_t count = argc > 1 ? std::stoll(argv[1]) : mlbpf::kBlocks;
   // Freed arrays must leave the resident set, or one row would count another's.
   mallopt(M_MMAP_THRESHOLD, 128 << 10);
-  const auto symbolizer = std::make_shared<mlbpf::Symbolizer>(mlbpf::SymbolizerOptions());
-  const auto session = mlbpf::Session::Create({}, symbolizer, symbolizer).value();
+  const auto symbolizer = std::make_shared<mlbpf::ConfinedSymbolizer>(mlbpf::SymbolizerOptions());
+  const auto collector = mlbpf::Collector::Create({}, symbolizer, symbolizer).value();
   std::printf("%ld blocks of 96 bytes, best of %d. Targets: %.0f times, %.0f bytes a block.\n",
               count, mlbpf::kRepeats, mlbpf::kMostTimes, mlbpf::kMostBytesPerBlock);
   std::printf("shape     when          read      scan  times  bytes/block    lost\n");
   bool holds = true;
   for (const char* shape : {"table", "tree", "shuffled"}) {
-    holds &= mlbpf::Measure(*session->instruments().scanner.value(), shape, count);
+    holds &= mlbpf::Measure(*collector->context().registers.value(), shape, count);
   }
-  holds &= mlbpf::MeasureMaps(*session, count);
+  holds &= mlbpf::MeasureMaps(*collector, count);
   return holds ? 0 : 1;
 }

@@ -2,7 +2,8 @@
 // malloc.
 #include <regex>
 
-#include "capture/allocator_table.h"
+#include "allocators/allocator.h"
+#include "allocators/standard_functions.h"
 #include "gmock/gmock.h"
 #include "tests/support/debian_libraries.h"
 #include "tests/support/toolchain.h"
@@ -39,11 +40,11 @@ TEST(AllocatorTable, HasEveryFunctionThatTheLibrariesExport) {
       {"tbb", system + "libtbbmalloc.so.2"},     {"tbb", system + "libtbbmalloc_proxy.so.2"},
       {"mimalloc", MimallocOf("bookworm")},      {"mimalloc", MimallocOf("trixie")}};
   for (const auto& [name, library] : libraries) {
-    const Allocator& allocator = *std::ranges::find(Allocators(), name, &Allocator::name);
+    const Allocator& allocator = AllocatorNamed(name);
     const std::map<std::string, std::string> exported = ExportedFunctions(library);
     std::set<std::string> traced;
-    for (const TracedFunction& function :
-         allocator.functions + allocator.stand_ins + StandardFunctions() + CxxOperators(8, false)) {
+    for (const TracedFunction& function : allocator.functions + allocator.libc_overrides +
+                                              StandardFunctions() + CxxOperators(8, false)) {
       if (exported.contains(function.name)) traced.insert(exported.at(function.name));
     }
     EXPECT_GE(traced.size(), 8) << library;

@@ -115,7 +115,7 @@ TEST_F(Restart, DiffsAndLinksFollowEachProcess) {
       RunMlbpf({"diff", history_ + "@before", history_ + "@after", "--pid", StrCat(plain.pid())})
           .out,
       Not(HasSubstr("SHRANK")));
-  EXPECT_THAT(RunMlbpf({"history", history_}).out, HasSubstr("new capture"));
+  EXPECT_THAT(RunMlbpf({"history", history_}).out, HasSubstr("new trace"));
 
   EXPECT_EQ(ViewIdOf(execed.pid()), link);
   EXPECT_NE(ViewIdOf(reused), old_owner);

@@ -1,10 +1,10 @@
 // The same text as every file of a /proc and a cgroup.
 #include <filesystem>
 
-#include "proc/figures.h"
+#include "proc/activity.h"
 #include "proc/kernel_symbols.h"
-#include "proc/pulse.h"
 #include "proc/segments.h"
+#include "proc/stats.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/paths.h"
 #include "tests/support/toolchain.h"
@@ -34,11 +34,11 @@ void Fuzz(const std::string& input) {
   for (const Mapping& mapping : ReadMaps(process).value_or(std::vector<Mapping>())) {
     Require(mapping.range.start <= mapping.range.end, "a mapping does not run backwards");
   }
-  ReadProcessFigures(process).IgnoreError();
+  ReadProcessStats(process).IgnoreError();
   ReadFootprint(process).IgnoreError();
   process.Status().IgnoreError();
   ReadCgroupPath(process).IgnoreError();
-  ReadCgroupFigures("/", proc.root.path()).IgnoreError();
+  ReadCgroupStats("/", proc.root.path()).IgnoreError();
   ReadMachine(proc.root.path()).IgnoreError();
   if (const auto symbols = KernelSymbols::Parse(input); symbols.ok()) {
     for (const uint64_t address : {0UL, 0xffffffff81000010UL, UINT64_MAX}) symbols->Find(address);

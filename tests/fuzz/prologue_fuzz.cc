@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "capture/fixed_width_decoders.h"
+#include "arch/fixed_width_decoders.h"
 #include "symbolizer/elf/mips_frames.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -5,11 +5,11 @@
 namespace mlbpf::test {
 namespace {
 
-template <typename Figures, size_t kCount>
-Figures Numbered(int64_t next, const Field<Figures> (&fields)[kCount]) {
-  Figures figures;
-  for (const Field<Figures>& field : fields) figures.*field.member = next++;
-  return figures;
+template <typename Stats, size_t kCount>
+Stats Numbered(int64_t next, const Field<Stats> (&fields)[kCount]) {
+  Stats stats;
+  for (const Field<Stats>& field : fields) stats.*field.member = next++;
+  return stats;
 }
 
 // An inlined call, a frame without a name and one without a file, and no end.
@@ -67,10 +67,11 @@ Process FullProcess() {
       {kMallocHeap, {5, 4684}, 16384, 12288, 4000, {{32, {3, 88}}}, {{SiteId{0}, {2, 64}, 4096}}}};
   process.suppressions = {{"leak:libz.so", {1, 24}}};
   const StackRef cancel = StackOf({{"cancel_job", 31}});
-  process.errors = {{FindingKind::kDoubleFree, kMallocHeap, 0x55d0c2a4f2a0, 2, true, 72, "", cancel,
-                     StackOf({{"open_job", 9}}), StackOf({{"finish_job", 22}})},
-                    {FindingKind::kInvalidFree, "db", 0x10, 1, false, {}, "never opened", cancel},
-                    {FindingKind::kMismatchedFree, kMallocHeap, 0x20, 1, false, 0, "", cancel}};
+  process.errors = {
+      {MemoryErrorKind::kDoubleFree, kMallocHeap, 0x55d0c2a4f2a0, 2, true, 72, "", cancel,
+       StackOf({{"open_job", 9}}), StackOf({{"finish_job", 22}})},
+      {MemoryErrorKind::kInvalidFree, "db", 0x10, 1, false, {}, "never opened", cancel},
+      {MemoryErrorKind::kMismatchedFree, kMallocHeap, 0x20, 1, false, 0, "", cancel}};
   process.blocks = {
       {7, 1, 1'000'000'000, SiteId{4}, 4242},
       {0x1000, 32, 9'000'000'000, SiteId{0}, 4243, false, Verdict::kDefinitelyLost},

@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "absl/strings/str_cat.h"
+#include "proc/activity.h"
 #include "proc/counters.h"
-#include "proc/pulse.h"
 #include "proc/segments.h"
 
 namespace mlbpf::test {

@@ -139,7 +139,7 @@ TEST_F(InstalledUnit, StopsForGoodWhereBpfIsUnavailable) {
   // One that will be restarted is "activating" meanwhile.
   EXPECT_THAT(RunTool({"systemctl", "show", "-pActiveState,ExecMainStatus", "mlbpf"}),
               ::testing::UnorderedElementsAre("ActiveState=failed", "ExecMainStatus=125"));
-  AwaitInJournal("the service cannot watch this machine");
+  AwaitInJournal("the service cannot monitor this machine");
 }
 
 }  // namespace

@@ -1,23 +1,29 @@
-// A capture on a board: its snapshots go to a buffer, and from there to a file or to clients.
-//
-// The thread that calls Run owns the session. The listener's thread reads the buffer, and hands
-// everything else to that thread through the mailbox.
+// A runner on a board: its snapshots go to a buffer, and from there to a file or to clients.
 #pragma once
 
+#include <cstdint>
 #include <memory>
-#include <optional>
+#include <string>
 
-#include "agent/listener.h"
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
+#include "agent/capture_sink.h"
 #include "agent/memory_plan.h"
-#include "agent/snapshot_buffer.h"
-#include "front/command.h"
-#include "front/served_driver.h"
-#include "session/watch.h"
+#include "agent/port.h"
+#include "app/command.h"
+#include "app/runner.h"
+#include "base/status.h"
+#include "collector/collector.h"
+#include "collector/driver.h"
+#include "collector/options.h"
+#include "collector/own_process.h"
+#include "http/server.h"
+#include "model/snapshot.h"
 
 namespace mlbpf {
 
 struct AgentFlags {
-  SessionOptions session;
+  CollectorOptions collector;
   Schedule schedule;
   bool no_scan = false;
   int64_t memory = kUsualAgentMemory;
@@ -27,45 +33,36 @@ struct AgentFlags {
 
 void AddAgentFlags(Flags& flags, AgentFlags* agent);
 
-class Agent final : private ServedDriver {
+class Agent {
  public:
   static absl::StatusOr<std::unique_ptr<Agent>> Start(AgentFlags flags);
-  ~Agent() override;
+  ~Agent() { runner_.RefuseCalls(); }
 
-  const OwnProcess& self() const { return self_; }
-  Session& session() { return *session_; }
+  const OwnProcess& self() const { return runner_.self(); }
+  Collector& collector() { return runner_.collector(); }
 
-  // Until the driver is done or the agent is stopped. Clients can add and remove processes only if
-  // the driver is a Watch.
+  // Runs until the driver is done or the agent is stopped.
   void Run(Driver& driver);
-  // Keeps the final snapshot within reach for as long as it is nowhere else. The exit status.
+  // Keeps the final snapshot within reach for as long as it is nowhere else, and gives the exit
+  // status.
   absl::StatusOr<int> Finish();
-  // Its ring buffer has carried all that it can, which has ended the capture.
-  bool IsWornOut() const { return session_->instruments().tracer.IsWornOut(); }
+  // Its ring buffer has carried all that it can, which has ended the tracing.
+  bool IsRingExhausted() { return collector().context().engine.IsRingExhausted(); }
 
  private:
   Agent(AgentFlags flags, OwnProcess self, size_t buffer_bytes);
 
-  bool Done() const override { return ServedDriver::Done() || IsWornOut(); }
-  void Stopping() override;
-
-  AgentListener::Routes Routes();
-  std::string Status() const;
-  absl::StatusOr<std::string> Steer(const std::string& pid, absl::Status (Watch::*change)(pid_t));
-  absl::StatusOr<std::string> TakeSnapshot(const std::string& name);
-  void Record(Snapshot& snapshot, bool final);
-  void AwaitPull() const;
+  void AddRoutes();
+  void AwaitPull();
 
   const AgentFlags flags_;
-  const OwnProcess self_;
-  const absl::Time started_;
-  SnapshotBuffer buffer_;
-  std::unique_ptr<Session> session_;
-  std::unique_ptr<AgentListener> listener_;  // Null without --listen.
-  Watch* watch_ = nullptr;
+  const absl::Time started_ = absl::Now();
+  CaptureSink capture_;
+  Runner runner_;
+  std::unique_ptr<HttpServer> server_;  // It is null without --listen.
+  bool monitors_all_ = false;
   bool was_stopped_ = false;
-  absl::Status written_;
-  Snapshot last_;
+  std::shared_ptr<const Snapshot> last_;
 };
 
 }  // namespace mlbpf

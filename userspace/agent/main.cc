@@ -1,13 +1,26 @@
 #include <unistd.h>
 
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "absl/strings/str_cat.h"
 #include "agent/agent.h"
-#include "front/dispatch.h"
-#include "front/doctor.h"
-#include "front/log.h"
-#include "front/policy_flags.h"
-#include "front/target_flags.h"
-#include "session/follower.h"
+#include "agent/memory_plan.h"
+#include "app/command.h"
+#include "app/dispatch.h"
+#include "app/doctor.h"
+#include "app/log.h"
+#include "app/policy_flags.h"
+#include "app/target_flags.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "collector/attacher.h"
+#include "collector/launcher.h"
+#include "collector/monitor_policy.h"
+#include "collector/options.h"
+#include "collector/system_monitor.h"
+#include "proc/selection.h"
 #include "symbolizer/elf/local_elf_reader.h"
 
 namespace mlbpf {
@@ -23,11 +36,11 @@ class AgentRun : public Command {
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckCommand(command_));
-    flags_.session.scan = !flags_.no_scan;
-    Launcher::Prepare(flags_.session);
+    flags_.collector.scan = !flags_.no_scan;
+    Launcher::Prepare(flags_.collector);
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
     ASSIGN_OR_RETURN(const std::unique_ptr<Launcher> launcher,
-                     Launcher::Start(agent->self(), agent->session(), command_));
+                     Launcher::Start(agent->self(), agent->collector(), command_));
     agent->Run(*launcher);
     return StatusOfRun(*launcher, command_, [&] { return agent->Finish(); });
   }
@@ -44,14 +57,14 @@ class AgentAttach : public Command {
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
-    flags_.session.keep_blocks_of_ended = false;
-    flags_.session.is_service = true;
+    flags_.collector.keep_blocks_of_ended = false;
+    flags_.collector.is_service = true;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
-    ASSIGN_OR_RETURN(const std::unique_ptr<Follower> follower,
-                     Follower::Start(agent->session(), selection_));
+    ASSIGN_OR_RETURN(const std::unique_ptr<Attacher> attacher,
+                     Attacher::Start(agent->collector(), selection_));
     PrintNote(
-        absl::StrCat("Tracing ", FormatCount(follower->count(), "process"), ". Ctrl-C stops."));
-    agent->Run(*follower);
+        absl::StrCat("Tracing ", FormatCount(attacher->count(), "process"), ". Ctrl-C stops."));
+    agent->Run(*attacher);
     return agent->Finish();
   }
 
@@ -68,26 +81,26 @@ class AgentAllPids : public Command {
 
   absl::StatusOr<int> Run() override {
     if (syslog_) SetLogTarget(LogTarget::kSyslog);
-    flags_.session.keep_blocks_of_ended = false;
+    flags_.collector.keep_blocks_of_ended = false;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
-    ASSIGN_OR_RETURN(const std::unique_ptr<Watch> watch,
-                     Watch::Start(agent->session(), policy_, flags_.capture_path));
+    ASSIGN_OR_RETURN(const std::unique_ptr<SystemMonitor> monitor,
+                     SystemMonitor::Start(agent->collector(), policy_, flags_.capture_path));
     PrintNote("Watching every process.");
-    agent->Run(*watch);
-    starts_again = agent->IsWornOut();
+    agent->Run(*monitor);
+    starts_again = agent->IsRingExhausted();
     return agent->Finish();
   }
 
   AgentFlags flags_ = {.schedule = {.interval = absl::Minutes(1)}};
-  Policy policy_;
+  MonitorPolicy policy_;
   bool syslog_ = false;
 };
 
 std::unique_ptr<Command> MakeAgentDoctor() {
-  SessionOptions options;
+  CollectorOptions options;
   PlanMemory(kUsualAgentMemory, options);
   return MakeDoctorCommand(std::make_shared<LocalElfReader>(), /*is_confined=*/false,
-                           options.capture);
+                           options.probes);
 }
 
 const std::vector<CommandEntry> kAgentCommands = {
@@ -95,7 +108,7 @@ const std::vector<CommandEntry> kAgentCommands = {
      [] { return std::make_unique<AgentRun>(); }},
     {"attach", "Trace running processes and their children",
      [] { return std::make_unique<AgentAttach>(); }},
-    {"--all-pids", "Watch every process, in the foreground",
+    {"--all-pids", "SystemMonitor every process, in the foreground",
      [] { return std::make_unique<AgentAllPids>(); }},
     {"doctor", "Say whether this kernel can run the agent, and what to change", MakeAgentDoctor},
 };
@@ -105,8 +118,7 @@ const std::vector<CommandEntry> kAgentCommands = {
 
 int main(int argc, char** argv) {
   const int status = mlbpf::RunProgram(
-      {"mlbpf-agent",
-       "Captures leaks and bad frees on a board, for mlbpf on a workstation to name.",
+      {"mlbpf-agent", "Records leaks and bad frees on a board, for mlbpf on a workstation to name.",
        mlbpf::kAgentCommands},
       {argv + 1, argv + argc});
   if (mlbpf::starts_again) execvp(argv[0], argv);

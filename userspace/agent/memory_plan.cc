@@ -5,7 +5,7 @@
 
 namespace mlbpf {
 
-size_t PlanMemory(int64_t bytes, SessionOptions& options) {
+size_t PlanMemory(int64_t bytes, CollectorOptions& options) {
   // The agent's own code and data.
   constexpr int64_t kProgramBytes = 4 << 20;
   // An entry of the kernel's hash with its guard and its bucket, and its copy during a scan.
@@ -13,18 +13,18 @@ size_t PlanMemory(int64_t bytes, SessionOptions& options) {
 
   const auto room = static_cast<uint32_t>(bytes - kProgramBytes);
   const auto megabytes = room >> 20;
-  CaptureOptions& capture = options.capture;
-  capture.max_blocks = room / 5 * 4 / kBlockBytes;
-  capture.reserves_blocks = true;
-  capture.max_sites = 128 * megabytes;
-  capture.sizes = {.processes = std::min<uint32_t>(128 + 8 * megabytes, abi::kMaxProcesses),
-                   .probes = 1024,
-                   .threads = 8 * megabytes,
-                   .row_pages = 16 * megabytes,
-                   .ring_bytes = std::bit_floor(room / 64),
-                   .cache = std::bit_floor(room / 8192),
-                   .queued_bytes = room / 64,
-                   .stacks = capture.max_sites};
+  ProbeOptions& probes = options.probes;
+  probes.max_blocks = room / 5 * 4 / kBlockBytes;
+  probes.reserves_blocks = true;
+  probes.max_sites = 128 * megabytes;
+  probes.sizes = {.processes = std::min<uint32_t>(128 + 8 * megabytes, abi::kMaxProcesses),
+                  .probes = 1024,
+                  .threads = 8 * megabytes,
+                  .row_pages = 16 * megabytes,
+                  .ring_bytes = std::bit_floor(room / 64),
+                  .cache = std::bit_floor(room / 8192),
+                  .queued_bytes = room / 64,
+                  .stacks = probes.max_sites};
   options.max_ended = 32;
   return room / 24;
 }

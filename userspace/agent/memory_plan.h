@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "session/options.h"
+#include "collector/options.h"
 
 namespace mlbpf {
 
@@ -12,6 +12,6 @@ inline constexpr int64_t kLeastAgentMemory = 8 << 20;
 inline constexpr int64_t kMostAgentMemory = 1 << 30;
 
 // Sets the limits, and gives the bytes that are left for the buffer of snapshots.
-size_t PlanMemory(int64_t bytes, SessionOptions& options);
+size_t PlanMemory(int64_t bytes, CollectorOptions& options);
 
 }  // namespace mlbpf

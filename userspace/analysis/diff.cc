@@ -5,11 +5,11 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/carry.h"
+#include "analysis/earlier_findings.h"
 #include "analysis/matcher.h"
 #include "analysis/stack_keys.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 
 namespace mlbpf {
 namespace {
@@ -43,9 +43,9 @@ void Add(Amount& sum, const Amount& amount, int sign) {
   sum += {sign * amount.blocks, sign * amount.bytes};
 }
 
-template <typename Figures, size_t kCount>
-void Add(Figures& sum, const Figures& figures, int sign, const Field<Figures> (&fields)[kCount]) {
-  for (const Field<Figures>& field : fields) sum.*field.member += sign * figures.*field.member;
+template <typename Stats, size_t kCount>
+void Add(Stats& sum, const Stats& stats, int sign, const Field<Stats> (&fields)[kCount]) {
+  for (const Field<Stats>& field : fields) sum.*field.member += sign * stats.*field.member;
 }
 
 // T is a Site or Totals.
@@ -57,7 +57,7 @@ void AddCounts(T& sum, const T& counts, int sign) {
   Add(sum.live, counts.live, sign);
 }
 
-// The change of things that a name identifies. `add(sum, item, sign)` adds their figures.
+// The change of things that a name identifies. `add(sum, item, sign)` adds their counts.
 template <typename T, typename AddOne>
 std::vector<T> DiffByName(const std::vector<T>& before, const std::vector<T>& after,
                           std::string T::*name, AddOne add) {
@@ -110,14 +110,14 @@ void DiffSitesAndErrors(const Process& before, const Process& after, Process& ch
   for (const Match<Site>& match : MatchByStacks(before.sites, after.sites, rebuild, site_key)) {
     change.sites.push_back(DiffSite(match, change.scanned));
   }
-  const auto error_key = [](const Finding& error, auto key) {
+  const auto error_key = [](const MemoryError& error, auto key) {
     return absl::StrCat(NameOf(error.kind), "\n", error.heap, "\n", key(error.stack), "|",
                         key(error.alloc_stack), "|", key(error.free_stack));
   };
   for (const auto& match : MatchByStacks(before.errors, after.errors, rebuild, error_key)) {
-    Finding error = match.newest();
+    MemoryError error = match.newest();
     error.count = 0;
-    match.ForEach([&](const Finding& one, int sign) { error.count += sign * one.count; });
+    match.ForEach([&](const MemoryError& one, int sign) { error.count += sign * one.count; });
     if (error.count != 0) change.errors.push_back(std::move(error));
   }
 }
@@ -136,7 +136,7 @@ Process SubtractProcesses(const Match<Process>& match) {
                  .untraced = UntracedMemory()};
   if (!match.after.empty()) {
     change.growth = newest.growth;
-    // A capture's later snapshots still hold the killed process, which is no news.
+    // A trace's later snapshots still hold the killed process, which is nothing new.
     const bool known = match.paired() && match.before.front()->key == newest.key &&
                        match.before.front()->out_of_memory;
     change.out_of_memory = newest.out_of_memory && !known;
@@ -232,8 +232,7 @@ Process DiffSameProgram(ListedProcess before, ListedProcess after) {
   Process change = DiffProcess(
       {{is_backwards ? &before.process : &baseline}, {is_backwards ? &baseline : &after.process}});
   if (!IsSameCapture(before, after) && change.coverage != Coverage::kCounters) {
-    AddReason("the snapshots are of two captures, so only what the later one saw is counted",
-              change);
+    AddReason("the snapshots are of two traces, so only what the later one saw is counted", change);
   }
   return change;
 }
@@ -268,10 +267,10 @@ Diff DiffSnapshots(const Snapshot& before, const Snapshot& after, Histories hist
   }
   change.cgroups = DiffByName(before.cgroups, after.cgroups, &Cgroup::path,
                               [](Cgroup& sum, const Cgroup& cgroup, int sign) {
-                                Add(sum.figures, cgroup.figures, sign, kCgroupFields);
+                                Add(sum.stats, cgroup.stats, sign, kCgroupFields);
                               });
   change.machine = after.machine;
-  Add(change.machine.figures, before.machine.figures, -1, kMachineFields);
+  Add(change.machine.stats, before.machine.stats, -1, kMachineFields);
   change.machine.slabs = DiffByName(before.machine.slabs, after.machine.slabs, &SlabCache::name,
                                     [](SlabCache& sum, const SlabCache& slab, int sign) {
                                       sum.objects += sign * slab.objects;

@@ -1,4 +1,4 @@
-// What changed between two snapshots, of one capture or of two.
+// What changed between two snapshots, of one trace or of two.
 //
 // A process is paired with itself. Only in snapshots of separate runs are others paired, by
 // executable and then by command. Sites are paired by build id and offset, and in files that were

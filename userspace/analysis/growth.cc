@@ -32,7 +32,7 @@ std::array<Reading, kGauges> ReadGauges(const Process& process) {
   const auto set = [&](Gauge gauge, int64_t value, double least_change = 0) {
     readings[gauge] = {static_cast<double>(value), least_change};
   };
-  const ProcessFigures& os = process.os;
+  const ProcessStats& os = process.os;
   set(kMemory, os.anon_bytes + os.swap_bytes + os.shared_bytes, kLeastMemory);
   // A sample's totals say how long its window was, and nothing about the heap.
   const Amount live = process.coverage == Coverage::kSampled ? Amount{} : process.totals.live;
@@ -78,13 +78,13 @@ class Timeline {
 void SetTimeLeft(double bytes_per_second, const Snapshot& snapshot, const std::string& cgroup_path,
                  Growth& growth) {
   if (bytes_per_second <= 0) return;
-  const MachineFigures& machine = snapshot.machine.figures;
+  const MachineStats& machine = snapshot.machine.stats;
   if (machine.total_bytes > 0) {
     growth.seconds_left = (machine.available_bytes + machine.swap_free_bytes) / bytes_per_second;
   }
   const auto cgroup = std::ranges::find(snapshot.cgroups, cgroup_path, &Cgroup::path);
-  if (cgroup == snapshot.cgroups.end() || cgroup->figures.limit_bytes == 0) return;
-  const double seconds = cgroup->figures.available_bytes / bytes_per_second;
+  if (cgroup == snapshot.cgroups.end() || cgroup->stats.limit_bytes == 0) return;
+  const double seconds = cgroup->stats.available_bytes / bytes_per_second;
   if (!growth.seconds_left || seconds < *growth.seconds_left) {
     growth.seconds_left = seconds;
     growth.limit = Limit::kCgroup;
@@ -105,7 +105,7 @@ struct SiteTrack {
 
   Series live;
   int64_t pending = 0;  // The next sample, while a snapshot's sites are being summed.
-  TrendFinding judgement;
+  TrendFinding verdicts;
   std::optional<int64_t> lost_at_first_scan;
   int64_t live_at_first_scan = 0;
 };
@@ -127,7 +127,7 @@ class GrowthTracker::ProcessTrack {
     for (size_t i = 0; i < tracks.size(); ++i) {
       if (!tracks[i]) continue;
       MarkSite(*tracks[i], process.sites[i], evidence);
-      window = std::max(window, tracks[i]->judgement.window);
+      window = std::max(window, tracks[i]->verdicts.window);
     }
     // Rates are subtracted from one another, so all must come from one window.
     const auto leader = std::ranges::find_if(judgements_, &TrendFinding::growing);
@@ -168,8 +168,8 @@ class GrowthTracker::ProcessTrack {
     return lost == evidence.blocks.end() ? 0 : lost->second;
   }
 
-  void KeepPeaks(ProcessFigures& os) {
-    using F = ProcessFigures;
+  void KeepPeaks(ProcessStats& os) {
+    using F = ProcessStats;
     for (const auto peak : {&F::peak_rss_bytes, &F::peak_pss_bytes, &F::peak_private_bytes,
                             &F::peak_anon_bytes, &F::peak_swap_bytes}) {
       os.*peak = peaks_.*peak = std::max(peaks_.*peak, os.*peak);
@@ -199,7 +199,7 @@ class GrowthTracker::ProcessTrack {
     }
     for (auto& [key, track] : sites_) {
       track.live.Add(std::exchange(track.pending, 0));
-      track.judgement =
+      track.verdicts =
           track.live.last() > 0 ? timeline_.Judge(track.live, kLeastWeight) : TrendFinding{};
     }
   }
@@ -209,9 +209,9 @@ class GrowthTracker::ProcessTrack {
       track.lost_at_first_scan = LostBytes(*site.verdicts);
       track.live_at_first_scan = site.live.bytes;
     }
-    const double rate = track.judgement.per_second;
+    const double rate = track.verdicts.per_second;
     // The kernel's blocks may only seem to pile up, because their frees went unseen.
-    site.growing = track.judgement.growing() && !(site.heap == kKernelHeap && site.uncertain);
+    site.growing = track.verdicts.growing() && !(site.heap == kKernelHeap && site.uncertain);
     site.growth_per_second = rate;
     if (!site.growing) return;
     if (site.heap != kMallocHeap) {
@@ -219,7 +219,7 @@ class GrowthTracker::ProcessTrack {
     } else if (!site.verdicts || site.uncertain) {
       evidence.blocks[GrowthPlace::kLiveBlocks] += rate;
     } else {
-      double lost = track.LostShare(site, rate * timeline_.SecondsIn(track.judgement.window));
+      double lost = track.LostShare(site, rate * timeline_.SecondsIn(track.verdicts.window));
       // The newest blocks of a leak are in use, or were made during the scan.
       if (lost > 0.8) lost = 1;
       evidence.blocks[GrowthPlace::kLostBlocks] += rate * lost;
@@ -230,9 +230,9 @@ class GrowthTracker::ProcessTrack {
   Timeline timeline_;
   std::array<Series, kGauges> gauges_;
   std::array<TrendFinding, kGauges> judgements_;
-  // A capture holds each stack once, but may list its sites in any order.
+  // A trace holds each stack once, but may list its sites in any order.
   std::map<std::pair<StackRef, std::string>, SiteTrack> sites_;
-  ProcessFigures peaks_;
+  ProcessStats peaks_;
 };
 
 class GrowthTracker::MachineTrack {
@@ -242,15 +242,15 @@ class GrowthTracker::MachineTrack {
     Growth& growth = snapshot.machine.growth = {};
     for (const auto& [place, series] : {std::pair{GrowthPlace::kKernelSlab, &slab_},
                                         std::pair{GrowthPlace::kSharedMemory, &shmem_}}) {
-      const TrendFinding judgement = timeline_.Judge(*series, kLeastMachineMemory);
-      growth.trend = std::max(growth.trend, judgement.trend);
-      if (!judgement.growing()) continue;
+      const TrendFinding verdicts = timeline_.Judge(*series, kLeastMachineMemory);
+      growth.trend = std::max(growth.trend, verdicts.trend);
+      if (!verdicts.growing()) continue;
       growth.parts.push_back({.place = place,
-                              .bytes_per_second = judgement.per_second,
-                              .name = series == &slab_ ? CacheBehind(judgement) : ""});
-      growth.bytes_per_second += judgement.per_second;
+                              .bytes_per_second = verdicts.per_second,
+                              .name = series == &slab_ ? CacheBehind(verdicts) : ""});
+      growth.bytes_per_second += verdicts.per_second;
       growth.observed_seconds =
-          std::max(growth.observed_seconds, timeline_.SecondsIn(judgement.window));
+          std::max(growth.observed_seconds, timeline_.SecondsIn(verdicts.window));
     }
     std::ranges::stable_sort(growth.parts, std::greater(), &GrowthPart::bytes_per_second);
     SetTimeLeft(growth.bytes_per_second, snapshot, "", growth);
@@ -266,8 +266,8 @@ class GrowthTracker::MachineTrack {
     }
     // The kernel keeps a freed record for the next block, so only a new peak costs memory.
     most_records_ = std::max(most_records_, records);
-    slab_.Add(machine.figures.slab_unreclaimable_bytes - kRecordBytes * most_records_);
-    shmem_.Add(machine.figures.shmem_bytes);
+    slab_.Add(machine.stats.slab_unreclaimable_bytes - kRecordBytes * most_records_);
+    shmem_.Add(machine.stats.shmem_bytes);
 
     std::map<std::string, int64_t> sizes;
     for (const SlabCache& cache : machine.slabs) {
@@ -309,7 +309,7 @@ void GrowthTracker::Observe(Snapshot& snapshot) {
     track->Observe(snapshot, process);
   }
   processes_ = std::move(present);
-  if (snapshot.machine.figures.total_bytes > 0) machine_->Observe(snapshot);
+  if (snapshot.machine.stats.total_bytes > 0) machine_->Observe(snapshot);
 }
 
 }  // namespace mlbpf

@@ -1,6 +1,6 @@
-// Follows a capture and says what is growing, how fast, where, and how long that can go on.
+// Follows a trace and says what is growing, how fast, where, and how long that can go on.
 //
-//   GrowthTracker tracker;      // One for each capture.
+//   GrowthTracker tracker;      // One for each trace.
 //   tracker.Observe(snapshot);  // Every snapshot, in order, before anyone else sees it.
 #pragma once
 

@@ -53,10 +53,7 @@ class Locator {
   bool BlocksAreKnown() const {
     return process_.coverage == Coverage::kExact || process_.coverage == Coverage::kSinceAttach;
   }
-  // glibc maps nothing outside its arenas but large blocks, and unmaps each when it is freed.
-  bool MappingsAreTheProgramsOwn() const {
-    return BlocksAreKnown() && process_.allocators == std::vector<std::string>{"glibc"};
-  }
+  bool MappingsAreTheProgramsOwn() const { return BlocksAreKnown() && process_.uses_only_glibc(); }
   bool TracesMappings() const {
     return std::ranges::any_of(process_.sites,
                                [](const Site& site) { return site.heap == kMmapHeap; });

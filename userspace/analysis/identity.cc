@@ -5,7 +5,7 @@
 namespace mlbpf {
 namespace {
 
-bool HasIdentities(const Snapshot& snapshot) { return snapshot.capture_id != 0; }
+bool HasIdentities(const Snapshot& snapshot) { return snapshot.trace_id != 0; }
 
 bool WasTakenSinceBootOf(const Snapshot& snapshot, const Snapshot& other) {
   return snapshot.time >= other.time - absl::Nanoseconds(other.monotonic_ns);
@@ -19,9 +19,9 @@ bool WasRunningAs(ListedProcess old, ListedProcess known) {
 
 }  // namespace
 
-// The budget's start tells apart the services of release 0.1.0, which had no capture id.
+// The budget's start tells apart the services of release 0.1.0, which had no trace id.
 bool IsSameCapture(ListedProcess a, ListedProcess b) {
-  if (a.snapshot.capture_id != b.snapshot.capture_id) return false;
+  if (a.snapshot.trace_id != b.snapshot.trace_id) return false;
   return HasIdentities(a.snapshot) || a.process.overhead.since_ns == b.process.overhead.since_ns;
 }
 

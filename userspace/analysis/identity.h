@@ -1,7 +1,7 @@
-// Follows a program through the snapshots of a history, which may come from many captures.
+// Follows a program through the snapshots of a history, which may come from many traces.
 //
 // A process is its boot, pid and start time, and one of its programs is told by the executable.
-// Within one capture, the key is enough.
+// Within one trace, the key is enough.
 #pragma once
 
 #include "model/snapshot.h"

@@ -157,9 +157,8 @@ std::vector<HeapLayout> MeasureLayouts(const Process& process, std::span<const B
                                        std::span<const MemoryRegion> regions, uint64_t page_size) {
   std::vector<HeapLayout> layouts;
   if (!malloc_blocks.empty()) {
-    // Outside its arenas, glibc has only large blocks, each in a mapping of just its size.
-    const bool only_glibc = process.allocators == std::vector<std::string>{"glibc"};
-    layouts.push_back(MeasureLayout(kMallocHeap, malloc_blocks, regions, page_size, !only_glibc));
+    layouts.push_back(
+        MeasureLayout(kMallocHeap, malloc_blocks, regions, page_size, !process.uses_only_glibc()));
   }
   std::map<std::string, std::vector<Block>> heaps;
   for (const Block& block : other_blocks) {

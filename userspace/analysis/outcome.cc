@@ -5,7 +5,7 @@
 #include "analysis/summary.h"
 #include "analysis/unjudged_memory.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 
 namespace mlbpf {
 namespace {
@@ -18,7 +18,7 @@ void AddFindings(const Process& process, Outcome& outcome) {
     if (lost.blocks > 0) (site.uncertain ? outcome.uncertain_lost : outcome.lost) += lost;
   }
   if (outcome.lost.blocks > 0) outcome.findings.emplace_back(kLeakFinding);
-  for (const Finding& error : process.errors) {
+  for (const MemoryError& error : process.errors) {
     if (error.count <= 0) continue;
     (error.uncertain ? outcome.uncertain_errors : outcome.errors) += error.count;
     const std::string kind = NameOf(error.kind);

@@ -26,15 +26,15 @@ std::vector<Match<Process>> MatchSamePrograms(const Snapshot& before, const Snap
   return matches;
 }
 
-// In one capture, on one machine or beside a process that lives on, a worker that has replaced
+// In one trace, on one machine or beside a process that lives on, a worker that has replaced
 // another is no later state of it.
 bool AreSeparateRuns(const Snapshot& before, const Snapshot& after, Histories histories,
                      const std::vector<Match<Process>>& same) {
   if (histories == Histories::kOne && before.of_whole_machine && after.of_whole_machine) {
     return false;
   }
-  if (before.capture_id == 0 || after.capture_id == 0) return true;
-  return before.capture_id != after.capture_id &&
+  if (before.trace_id == 0 || after.trace_id == 0) return true;
+  return before.trace_id != after.trace_id &&
          std::ranges::all_of(same, [](const auto& match) { return match.newest().is_kernel(); });
 }
 

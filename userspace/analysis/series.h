@@ -1,4 +1,4 @@
-// One figure's value at every snapshot of a capture, in memory that grows with the logarithm of
+// One figure's value at every snapshot of a trace, in memory that grows with the logarithm of
 // their number. Recent samples are kept singly, older ones as the lowest and highest of ever wider
 // cells, and a stretch without change costs nothing.
 #pragma once

@@ -13,7 +13,7 @@ absl::flat_hash_set<std::string> BuildsOf(const Process& process) {
     }
   };
   for (const Site& site : process.sites) add(*site.stack);
-  for (const Finding& finding : process.errors) add(*finding.stack);
+  for (const MemoryError& finding : process.errors) add(*finding.stack);
   return builds;
 }
 

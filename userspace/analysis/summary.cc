@@ -12,8 +12,10 @@ SnapshotSummary Summarize(const Snapshot& snapshot) {
     summary.dropped_events += process.dropped_events;
     summary.untraced += process.coverage == Coverage::kCounters;
     summary.growing += process.growth.growing();
-    summary.errors += ErrorsIn(process);
-    if (process.scanned) summary.lost_bytes = summary.lost_bytes.value_or(0) + LostBytesIn(process);
+    for (const MemoryError& error : process.errors) summary.errors += error.count;
+    if (!process.scanned) continue;
+    summary.lost_bytes = summary.lost_bytes.value_or(0);
+    for (const Site& site : process.sites) *summary.lost_bytes += LostAt(site).bytes;
   }
   return summary;
 }
@@ -22,18 +24,6 @@ Amount LostAt(const Site& site) {
   if (!site.verdicts || !site.suppressed_by.empty()) return {};
   Amount lost = (*site.verdicts)[Verdict::kDefinitelyLost];
   return lost += (*site.verdicts)[Verdict::kIndirectlyLost];
-}
-
-int64_t LostBytesIn(const Process& process) {
-  int64_t bytes = 0;
-  for (const Site& site : process.sites) bytes += LostAt(site).bytes;
-  return bytes;
-}
-
-int64_t ErrorsIn(const Process& process) {
-  int64_t count = 0;
-  for (const Finding& error : process.errors) count += error.count;
-  return count;
 }
 
 }  // namespace mlbpf

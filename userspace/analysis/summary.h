@@ -13,7 +13,7 @@ struct SnapshotSummary {
   int64_t number = 0;
   std::string name;
   absl::Time time;
-  bool final = false;  // The last of its capture. Only a history knows this and the next.
+  bool final = false;  // The last of its trace. Only a history knows this and the next.
   bool has_blocks = false;
 
   int64_t processes = 0;
@@ -31,9 +31,4 @@ SnapshotSummary Summarize(const Snapshot& snapshot);
 
 // Definitely and indirectly, unless a rule suppresses the site.
 Amount LostAt(const Site& site);
-int64_t LostBytesIn(const Process& process);
-
-// Each repeat counts.
-int64_t ErrorsIn(const Process& process);
-
 }  // namespace mlbpf

@@ -58,20 +58,20 @@ bool MatchesStack(std::string_view pattern, const Stack& stack) {
   });
 }
 
-// As in LeakSanitizer, what an excused block holds is no leak of its own.
+// As in LeakSanitizer, what a suppressed block holds is no leak of its own.
 void ExcuseOwnedSites(Process& process) {
-  std::map<SiteId, std::pair<Amount, std::string>> excused;
+  std::map<SiteId, std::pair<Amount, std::string>> suppressed;
   for (const Site& owner : process.sites) {
     if (owner.suppressed_by.empty()) continue;
     for (const OwnedLoss& loss : owner.owned_losses) {
-      excused[loss.site].first += loss.amount;
-      excused[loss.site].second = owner.suppressed_by;
+      suppressed[loss.site].first += loss.amount;
+      suppressed[loss.site].second = owner.suppressed_by;
     }
   }
-  for (const auto& [id, excuse] : excused) {
+  for (const auto& [id, held] : suppressed) {
     Site& site = process.site(id);
-    if (site.suppressed_by.empty() && excuse.first == Losses(site)) {
-      site.suppressed_by = excuse.second;
+    if (site.suppressed_by.empty() && held.first == Losses(site)) {
+      site.suppressed_by = held.second;
     }
   }
 }

@@ -1,4 +1,4 @@
-// Rules that excuse known leaks, in LeakSanitizer's format:
+// Rules that suppress known leaks, in LeakSanitizer's format:
 //
 //   # The configuration is read once and never freed.
 //   leak:^parse_config$
@@ -17,7 +17,7 @@ namespace mlbpf {
 // `pattern` may stand anywhere in `name`, unless ^ or $ ties it to an end. * stands for any text.
 bool MatchesPattern(std::string_view pattern, std::string_view name);
 
-// What a rule would excuse: the definitely, indirectly and possibly lost blocks.
+// What a rule would suppress: the definitely, indirectly and possibly lost blocks.
 Amount Losses(const Site& site);
 
 class Suppressions {
@@ -27,7 +27,7 @@ class Suppressions {
   // The same for its text. `origin` names it in errors.
   absl::Status Parse(std::string_view text, const std::string& origin);
 
-  // Excuses each site with losses whose stack has a function, source file or module that a rule
+  // Suppresses each site with losses whose stack has a function, source file or module that a rule
   // matches, and each whose losses all hang from such sites. Fills Process::suppressions with every
   // rule that was loaded, and with the built-in ones that matched.
   void Apply(Process& process) const;

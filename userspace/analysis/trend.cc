@@ -102,8 +102,8 @@ bool KeepsPace(Values x, Values y, const Line& line) {
     const size_t count = std::min(y.size(), std::max(shortest, y.size() / share));
     const Line tail = FitLine(x.last(count), y.last(count));
     const double doubt = Noise(x.last(count), y.last(count), tail) / std::sqrt(tail.spread_x);
-    const double allowance = std::min(doubt * share / 2, line.slope * share / 8);
-    if (tail.slope + allowance < kSustainedPace * line.slope) return false;
+    const double margin = std::min(doubt * share / 2, line.slope * share / 8);
+    if (tail.slope + margin < kSustainedPace * line.slope) return false;
   }
   return true;
 }

@@ -14,9 +14,9 @@ constexpr int64_t kLeastUnjudged = 4 << 20;
 constexpr int64_t kAlwaysMuch = 16 << 20;
 constexpr double kLargeShare = 0.25;
 
-// The kernel's figures, less the live blocks.
+// The kernel's stats, less the live blocks.
 UntracedMemory EstimateUntraced(const Process& process) {
-  const ProcessFigures& os = process.os;
+  const ProcessStats& os = process.os;
   const int64_t beside_blocks = os.heap_used_bytes - process.totals.live.bytes;
   return {
       .heap_bytes = process.coverage == Coverage::kExact ? 0 : std::max<int64_t>(beside_blocks, 0),

@@ -6,7 +6,7 @@
 
 namespace mlbpf {
 
-// Spells as \xNN each byte of a control character, of a character that breaks or reorders a line,
+// Writes as \xNN each byte of a control character, of a character that breaks or reorders a line,
 // and of anything that is not UTF-8. The result is one line.
 std::string Printable(std::string_view text);
 

@@ -65,7 +65,7 @@ bool FollowsForeignLink(const std::string& path) {
   return FindForeignLink(path, links_left);
 }
 
-Fd CreatePrivately(const std::string& path, int flags, const Audience& audience) {
+Fd CreatePrivately(const std::string& path, int flags, const FileAccess& file_access) {
   flags |= O_CLOEXEC;
   struct stat existing {};
   if (stat(path.c_str(), &existing) == 0) {
@@ -81,22 +81,24 @@ Fd CreatePrivately(const std::string& path, int flags, const Audience& audience)
     return errno == EEXIST ? Fd(open(path.c_str(), flags | O_CREAT, kOwnerOnly)) : Fd();
   // Where a file system refuses these, as FAT does, the file is as private as it can be.
   fchmod(file.get(), kOwnerOnly);
-  if (const std::optional<SudoCaller> caller = FindSudoCaller(); caller && !audience.is_service) {
+  if (const std::optional<SudoCaller> caller = FindSudoCaller();
+      caller && !file_access.is_service) {
     std::ignore = fchown(file.get(), caller->user, caller->group);
   }
   return file;
 }
 
-absl::StatusOr<Fd> OpenPrivateFile(const std::string& path, int flags, const Audience& audience) {
-  Fd file = CreatePrivately(path, flags, audience);
+absl::StatusOr<Fd> OpenPrivateFile(const std::string& path, int flags,
+                                   const FileAccess& file_access) {
+  Fd file = CreatePrivately(path, flags, file_access);
   if (!file.valid()) return ErrnoError("cannot open " + path);
-  if (audience.is_service) RETURN_IF_ERROR(ShareWithGroup(path, audience.group));
+  if (file_access.is_service) RETURN_IF_ERROR(ShareWithGroup(path, file_access.group));
   return file;
 }
 
 absl::Status WritePrivateFile(const std::string& path, std::string_view bytes,
-                              const Audience& audience) {
-  ASSIGN_OR_RETURN(const Fd file, OpenPrivateFile(path, O_WRONLY | O_TRUNC, audience));
+                              const FileAccess& file_access) {
+  ASSIGN_OR_RETURN(const Fd file, OpenPrivateFile(path, O_WRONLY | O_TRUNC, file_access));
   return WithContext(WriteAll(file.get(), bytes), path);
 }
 

@@ -1,11 +1,23 @@
 #include <unistd.h>
 
+#include <memory>
+#include <string>
+
 #include "absl/strings/str_cat.h"
+#include "app/command.h"
+#include "app/log.h"
+#include "app/snapshot_sink.h"
+#include "base/exit_status.h"
+#include "base/fd.h"
 #include "base/printable.h"
+#include "base/status.h"
 #include "cli/commands.h"
-#include "cli/leak_flags.h"
-#include "cli/service.h"
-#include "front/log.h"
+#include "outputs/report_flags.h"
+#include "outputs/report_printer.h"
+#include "service/config_file.h"
+#include "service/service.h"
+#include "service/service_config.h"
+#include "service/systemd_notifier.h"
 
 namespace mlbpf {
 namespace {
@@ -28,10 +40,10 @@ class AllPidsCommand : public Command {
     if (check_config_) return CheckConfig();
     if (offline_) return absl::InvalidArgumentError("--offline needs --check-config");
     const absl::StatusOr<int> status = Serve();
-    if (!status.ok()) Supervisor().Describe(Printable(std::string(status.status().message())));
+    if (!status.ok()) SystemdNotifier().Describe(Printable(std::string(status.status().message())));
     if (!status.ok() && syslog_) {
       PrintError(status.status());
-      SetLogTarget(TargetOfStandardError());  // Someone may be watching the start too.
+      SetLogTarget(TargetOfStandardError());  // Someone may be looking at the start too.
     }
     return status;
   }
@@ -54,30 +66,20 @@ class AllPidsCommand : public Command {
     const LogTarget target = syslog_ ? LogTarget::kSyslog : TargetOfStandardError();
     SetLogTarget(target);
     ASSIGN_OR_RETURN(const ServiceConfig config, loaded);
-    RETURN_IF_ERROR(CheckReportFlags(config.capture.recorder.report, STDOUT_FILENO));
+    RETURN_IF_ERROR(CheckReportFlags(config.trace.outputs.report, STDOUT_FILENO));
     ASSIGN_OR_RETURN(const std::unique_ptr<Service> service, Service::Start(command_line_, config));
-    const Snapshot last = service->Run();
+    const Delivery last = service->Run();
+    ReportFlags report = config.trace.outputs.report;
+    report.file_access = service->file_access();
+    const std::string history = last.saved.ok() ? config.trace.outputs.history_path : "";
     // A daemon has logged its findings, and its supervisor would take them for its failure.
     const bool daemon =
-        target != LogTarget::kStandardError && config.capture.recorder.report.json_path.empty();
+        target != LogTarget::kStandardError && config.trace.outputs.report.json_path.empty();
     const absl::StatusOr<int> status =
-        daemon ? kExitClean : Report(last, config.capture, service->audience());
+        daemon ? kExitClean
+               : PrintFinalReport(*last.snapshot, report, history,
+                                  config.trace.generate_suppressions, STDOUT_FILENO);
     if (status.value_or(kExitFailure) == kExitClean && !service->HasSaved()) return kExitFailure;
-    return status;
-  }
-
-  static absl::StatusOr<int> Report(const Snapshot& last, const CaptureFlags& flags,
-                                    const Audience& audience) {
-    ReportFlags report = flags.recorder.report;
-    report.audience = audience;
-    if (last.number != 0) {
-      report.options.source = absl::StrCat(flags.recorder.history_path, "@", last.number);
-    }
-    ASSIGN_OR_RETURN(const int status, PrintReport(last, report, STDOUT_FILENO));
-    if (flags.generate_suppressions) {
-      RETURN_IF_ERROR(WriteAll(report.json_path == "-" ? STDERR_FILENO : STDOUT_FILENO,
-                               SuggestSuppressions(last)));
-    }
     return status;
   }
 

@@ -1,11 +1,11 @@
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
-#include "cli/capture.h"
+#include "app/target_flags.h"
 #include "cli/commands.h"
-#include "front/target_flags.h"
-#include "session/follower.h"
-#include "session/resource_check.h"
+#include "cli/reporting_run.h"
+#include "collector/attacher.h"
+#include "heaps/resource_heap.h"
 
 namespace mlbpf {
 namespace {
@@ -13,33 +13,34 @@ namespace {
 class AttachCommand : public Command {
   void AddFlags(Flags& flags) override {
     AddSelectionFlags(flags, &selection_);
-    AddCaptureFlags(flags, &flags_);
-    AddWatchSiteFlag(flags, &flags_.session.capture);
+    AddTraceFlags(flags, &flags_);
+    AddWatchSiteFlag(flags, &flags_.collector.probes);
   }
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
-    ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, Capture::Start(flags_, STDOUT_FILENO));
-    Session& session = capture->session();
-    ASSIGN_OR_RETURN(const std::unique_ptr<Follower> follower,
-                     Follower::Start(session, selection_));
-    if (follower->count() == 0) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<ReportingRun> run,
+                     ReportingRun::Start(flags_, STDOUT_FILENO));
+    Collector& collector = run->runner().collector();
+    ASSIGN_OR_RETURN(const std::unique_ptr<Attacher> attacher,
+                     Attacher::Start(collector, selection_));
+    if (attacher->count() == 0) {
       PrintNote("Tracing starts when a process has " + selection_.Describe() + ". Ctrl-C stops.");
     } else {
       // Counters alone can still show growth, but only over time.
-      if (follower->SeesNothing() && !flags_.schedule.interval) {
-        return capture->Report(session.Finish());
+      if (attacher->SeesNothing() && !flags_.schedule.interval) {
+        return run->Report(collector.Finish());
       }
-      RETURN_IF_ERROR(CheckResourcesWereFound(session.instruments().tracer));
-      PrintNote(absl::StrCat("Tracing ", follower->count(),
-                             follower->count() == 1 ? " process" : " processes",
+      RETURN_IF_ERROR(CheckResourcesWereFound(collector.context().engine));
+      PrintNote(absl::StrCat("Tracing ", attacher->count(),
+                             attacher->count() == 1 ? " process" : " processes",
                              ". Ctrl-C stops."));
     }
-    follower->OnMatch([](pid_t pid) { PrintNote(absl::StrCat("Tracing pid ", pid, ".")); });
-    return capture->Report(capture->Run(*follower));
+    attacher->OnMatch([](pid_t pid) { PrintNote(absl::StrCat("Tracing pid ", pid, ".")); });
+    return run->Report(run->Run(*attacher));
   }
 
-  CaptureFlags flags_;
+  TraceFlags flags_;
   Selection selection_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "front/command.h"
+#include "app/command.h"
 
 namespace mlbpf {
 

@@ -1,17 +1,17 @@
 #include "cli/connect.h"
 
-#include "api/token.h"
 #include "base/fd.h"
 #include "base/printable.h"
+#include "http/token.h"
 
 namespace mlbpf {
 
-std::string ConnectFlags::Spelling() const {
-  const auto spell = [](const std::string& flag, const std::string& value) {
+std::string ConnectFlags::ToFlags() const {
+  const auto flag_text = [](const std::string& flag, const std::string& value) {
     return value.empty() ? "" : " " + flag + " " + ShellWord(value);
   };
-  return spell("--connect", address) + spell("--token-file", token_path) +
-         spell("--tls-ca", ca_path);
+  return flag_text("--connect", address) + flag_text("--token-file", token_path) +
+         flag_text("--tls-ca", ca_path);
 }
 
 void AddConnectFlags(Flags& flags, ConnectFlags* connect) {

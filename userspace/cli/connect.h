@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "api/protocol.h"
-#include "front/command.h"
-#include "server/client.h"
+#include "app/command.h"
+#include "codec/api.h"
+#include "service/service_client.h"
 
 namespace mlbpf {
 
@@ -16,7 +16,7 @@ struct ConnectFlags {
   std::string ca_path;
 
   // To append to the next command to type.
-  std::string Spelling() const;
+  std::string ToFlags() const;
 };
 
 // --connect, --token-file and --tls-ca.

@@ -11,8 +11,8 @@ namespace {
 class CtlCommand : public Command {
   void AddFlags(Flags& flags) override {
     flags.Arguments("add|remove|quit",
-                    "add: trace every call of PID. remove: watch only its counters. quit: stop", 1,
-                    1, [this](const std::string& word) {
+                    "add: trace every call of PID. remove: monitor only its counters. quit: stop",
+                    1, 1, [this](const std::string& word) {
                       action_ = word;
                       return Flags::ParseWord(word, {"add", "remove", "quit"}).status();
                     });
@@ -28,19 +28,19 @@ class CtlCommand : public Command {
     if ((action_ == "quit") == pid_.has_value()) {
       return absl::InvalidArgumentError(action_ + (pid_ ? " takes no PID" : " needs a PID"));
     }
-    ASSIGN_OR_RETURN(const std::string done, Steer(ClientOf(connect_)));
+    ASSIGN_OR_RETURN(const std::string done, Control(ClientOf(connect_)));
     RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, done + "\n"));
     return kExitClean;
   }
 
-  absl::StatusOr<std::string> Steer(const ServiceClient& service) const {
+  absl::StatusOr<std::string> Control(const ServiceClient& service) const {
     if (action_ == "add") {
       RETURN_IF_ERROR(service.Add(*pid_));
       return absl::StrCat("Every call of pid ", *pid_, " is now traced, whatever it costs.");
     }
     if (action_ == "remove") {
       RETURN_IF_ERROR(service.Remove(*pid_));
-      return absl::StrCat("Only the counters of pid ", *pid_, " are now watched.");
+      return absl::StrCat("Only the counters of pid ", *pid_, " are now monitored.");
     }
     RETURN_IF_ERROR(service.Quit());
     return "The service has stopped.";

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
-#include "cli/report_flags.h"
-#include "cli/source.h"
+#include "cli/snapshot_source.h"
+#include "outputs/report_flags.h"
 #include "report/diff_text.h"
 #include "report/json.h"
 #include "report/stack_text.h"
@@ -32,12 +32,12 @@ class DiffCommand : public Command {
     const Diff diff = DiffSnapshots(before, after, histories());
     const auto json = [&] { return RenderJson(diff.change, report_.options); };
     RETURN_IF_ERROR(WriteOutputs(RenderDiff(diff, report_.options), json, report_, STDOUT_FILENO));
-    return max_growth_ ? Gate(diff) : kExitClean;
+    return max_growth_ ? CheckGrowth(diff) : kExitClean;
   }
 
  private:
   absl::StatusOr<Snapshot> Load(size_t index) {
-    ASSIGN_OR_RETURN(Source source, Source::Open(source_, index));
+    ASSIGN_OR_RETURN(SnapshotSource source, SnapshotSource::Open(source_, index));
     RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, source.path()));
     paths_.push_back(source.path());
     return source.Load();
@@ -50,7 +50,7 @@ class DiffCommand : public Command {
                : Histories::kTwo;
   }
 
-  absl::StatusOr<int> Gate(const Diff& diff) const {
+  absl::StatusOr<int> CheckGrowth(const Diff& diff) const {
     bool any_traced = false;
     bool exceeded = false;
     for (const Process& change : diff.change.processes) {

@@ -10,13 +10,13 @@
 #include "base/fd.h"
 #include "base/private_file.h"
 #include "cli/commands.h"
-#include "cli/source.h"
-#include "server/view_data.h"
+#include "cli/snapshot_source.h"
+#include "service/view_data.h"
 
 namespace mlbpf {
 namespace {
 
-enum class Format { kNone, kPprof, kFolded, kMassif, kHtml };
+enum class Format { kPprof, kFolded, kMassif, kHtml };
 
 // As many as massif itself keeps.
 constexpr size_t kMassifSnapshots = 100;
@@ -36,12 +36,13 @@ class ExportCommand : public Command {
  public:
   void AddFlags(Flags& flags) override {
     AddSourceFlags(flags, &source_);
-    flags.Choice("--format", "The format; massif and html also hold the snapshots before this one",
-                 {{"pprof", Format::kPprof},
-                  {"folded", Format::kFolded},
-                  {"massif", Format::kMassif},
-                  {"html", Format::kHtml}},
-                 &format_);
+    flags.Choice<std::optional<Format>>(
+        "--format", "The format; massif and html also hold the snapshots before this one",
+        {{"pprof", Format::kPprof},
+         {"folded", Format::kFolded},
+         {"massif", Format::kMassif},
+         {"html", Format::kHtml}},
+        &format_);
     flags.Text("-o,--output", "FILE", "Where to write; - is standard output, the default",
                &output_);
     flags.Text("--heap", "NAME", "The heap to export (malloc)", &options_.heap);
@@ -52,14 +53,14 @@ class ExportCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    if (format_ == Format::kNone) {
+    if (!format_) {
       return absl::InvalidArgumentError("--format is required: pprof, folded, massif or html");
     }
     if (format_ == Format::kPprof && output_ == "-" && isatty(STDOUT_FILENO)) {
       return WithHint(absl::InvalidArgumentError("a pprof profile is not for a terminal"),
                       "Name a file, as in: -o heap.pb.gz");
     }
-    ASSIGN_OR_RETURN(Source source, Source::Open(source_));
+    ASSIGN_OR_RETURN(SnapshotSource source, SnapshotSource::Open(source_));
     RETURN_IF_ERROR(CheckIsNotHistory(output_, source.path()));
     ASSIGN_OR_RETURN(const Snapshot snapshot, source.Load());
     RETURN_IF_ERROR(CheckHasData(snapshot));
@@ -95,15 +96,25 @@ class ExportCommand : public Command {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::string> Render(Source& source, const Snapshot& snapshot) const {
-    if (format_ == Format::kPprof) return RenderPprof(snapshot, options_);
-    if (format_ == Format::kFolded) return RenderFolded(snapshot, options_);
+  static absl::StatusOr<std::string> RenderHtml(SnapshotSource& source) {
     ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, source.List());
-    if (format_ == Format::kHtml) {
-      return RenderViewFile(snapshots, [&](int64_t number, bool with_blocks) {
-        return source.LoadNumber(number, with_blocks);
-      });
+    return RenderViewFile(snapshots, [&](int64_t number, bool with_blocks) {
+      return source.LoadNumber(number, with_blocks);
+    });
+  }
+
+  absl::StatusOr<std::string> Render(SnapshotSource& source, const Snapshot& snapshot) const {
+    switch (*format_) {
+      case Format::kPprof:
+        return RenderPprof(snapshot, options_);
+      case Format::kFolded:
+        return RenderFolded(snapshot, options_);
+      case Format::kHtml:
+        return RenderHtml(source);
+      case Format::kMassif:
+        break;
     }
+    ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, source.List());
     MassifWriter massif(options_);
     for (const int64_t number : MassifNumbers(snapshots)) {
       ASSIGN_OR_RETURN(const Snapshot earlier, source.LoadNumber(number));
@@ -113,7 +124,7 @@ class ExportCommand : public Command {
   }
 
   SourceFlags source_;
-  Format format_ = Format::kNone;
+  std::optional<Format> format_;
   std::string output_ = "-";
   ExportOptions options_;
 };

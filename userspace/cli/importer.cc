@@ -19,7 +19,7 @@ absl::StatusOr<CaptureContents> PullCapture(const ServiceClient& agent, const Or
 }
 
 Importer::Importer(const BoardFlags& board, Suppressions rules, HistoryWriter history)
-    : namer_(board.symbols, board.sysroot, PrintNote),
+    : symbolizer_(board.symbols, board.sysroot, PrintNote),
       rules_(std::move(rules)),
       history_(std::move(history)) {}
 
@@ -42,7 +42,7 @@ absl::Status Importer::Add(CaptureContents capture, const Listener& saved) {
     const int64_t had = capture.id == last_.capture ? last_.number : 0;
     if (snapshot.number <= had) continue;
     snapshot.origin = {capture.id, snapshot.number, snapshot.number - had - 1};
-    namer_.Name(frames);
+    symbolizer_.Name(frames);
     for (Process& process : snapshot.processes) rules_.Apply(process);
     // An earlier run of the agent may have used the name.
     const std::string name = snapshot.name;

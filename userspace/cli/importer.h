@@ -4,11 +4,11 @@
 #include <string>
 
 #include "analysis/suppressions.h"
-#include "cli/name_flags.h"
 #include "codec/capture_file.h"
-#include "server/client.h"
+#include "outputs/name_flags.h"
+#include "service/service_client.h"
 #include "store/history_writer.h"
-#include "symbolizer/names/foreign_namer.h"
+#include "symbolizer/names/board_symbolizer.h"
 
 namespace mlbpf {
 
@@ -32,7 +32,7 @@ class Importer {
  private:
   Importer(const BoardFlags& board, Suppressions rules, HistoryWriter history);
 
-  ForeignNamer namer_;
+  BoardSymbolizer symbolizer_;
   const Suppressions rules_;
   HistoryWriter history_;
   Origin last_;

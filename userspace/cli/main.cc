@@ -1,6 +1,6 @@
+#include "app/dispatch.h"
+#include "app/doctor.h"
 #include "cli/commands.h"
-#include "front/dispatch.h"
-#include "front/doctor.h"
 #include "symbolizer/names/symbolizer.h"
 
 namespace mlbpf {
@@ -9,7 +9,7 @@ namespace {
 const std::vector<CommandEntry> kCommands = {
     {"run", "Trace a command and its children from the first instruction", MakeRunCommand},
     {"attach", "Trace running processes and their children", MakeAttachCommand},
-    {"--all-pids", "Watch every process, in the foreground; the service runs this",
+    {"--all-pids", "Monitor every process, in the foreground; the service runs this",
      MakeAllPidsCommand},
     {"--connect", "Pull an agent's snapshots, or its capture file, into a history",
      MakePullCommand},
@@ -17,7 +17,7 @@ const std::vector<CommandEntry> kCommands = {
     {"status", "Show the running service at a glance", MakeStatusCommand},
     {"top", "Show processes and sites live, in a terminal", MakeTopCommand},
     {"snapshot", "Ask the service for a snapshot now", MakeSnapshotCommand},
-    {"ctl", "Steer the service: add PID, remove PID or quit", MakeCtlCommand},
+    {"ctl", "Control the service: add PID, remove PID or quit", MakeCtlCommand},
     {"report", "Print one snapshot of a history", MakeReportCommand},
     {"diff", "Say what changed between two snapshots, by process and by site", MakeDiffCommand},
     {"history", "List the snapshots of a history, with growth over time", MakeHistoryCommand},
@@ -27,7 +27,7 @@ const std::vector<CommandEntry> kCommands = {
     {"web", "Serve a history or the service to a browser", MakeWebCommand},
     {"doctor", "Say whether this kernel can run mlbpf, and what to change",
      [] {
-       return MakeDoctorCommand(std::make_shared<Symbolizer>(SymbolizerOptions()),
+       return MakeDoctorCommand(std::make_shared<ConfinedSymbolizer>(SymbolizerOptions()),
                                 /*is_confined=*/true, {});
      }},
 };

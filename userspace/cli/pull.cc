@@ -8,7 +8,7 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/importer.h"
-#include "cli/recorder.h"
+#include "outputs/output_flags.h"
 
 namespace mlbpf {
 namespace {
@@ -22,7 +22,7 @@ class PullCommand : public Command {
     AddHistoryFlags(flags, &output_);
     AddBoardFlags(flags, &board_);
     flags.Repeated("--suppressions", "FILE",
-                   "Excuse the leaks that its leak:PATTERN rules match; may be repeated",
+                   "Suppress the leaks that its leak:PATTERN rules match; may be repeated",
                    [this](const std::string& path) { return rules_.Load(path); });
     flags.Duration("--interval", "Go on pulling this often, also after a dropped connection",
                    &interval_);
@@ -35,7 +35,7 @@ class PullCommand : public Command {
       return WithHint(absl::InvalidArgumentError("pulling needs a history: add -o FILE"),
                       "To only look, use: mlbpf report --connect URL, or: mlbpf report FILE");
     }
-    RETURN_IF_ERROR(CheckRecorderFlags(output_));
+    RETURN_IF_ERROR(CheckOutputFlags(output_));
     // The first answer comes before the history is made, so that a mistake leaves no file behind.
     ASSIGN_OR_RETURN(CaptureContents first, Fetch({}));
     ASSIGN_OR_RETURN(importer_, Importer::Open(board_, rules_, history, output_.keep));
@@ -77,14 +77,14 @@ class PullCommand : public Command {
     for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
     sigprocmask(SIG_BLOCK, &endings, nullptr);
     const absl::Duration end = Uptime() + duration_.value_or(absl::InfiniteDuration());
-    for (absl::Status trouble; !has_ended_ && Uptime() < end;) {
+    for (absl::Status problem; !has_ended_ && Uptime() < end;) {
       const timespec pause =
           absl::ToTimespec(std::min(interval_.value_or(absl::Seconds(10)), end - Uptime()));
       if (sigtimedwait(&endings, nullptr, &pause) > 0) break;
       absl::StatusOr<CaptureContents> capture = Fetch(importer_->last());
-      if (std::exchange(trouble, capture.status()) != capture.status()) {
-        PrintNote(trouble.ok() ? "the agent answers again"
-                               : absl::StrCat(trouble.message(), "; trying again"));
+      if (std::exchange(problem, capture.status()) != capture.status()) {
+        PrintNote(problem.ok() ? "the agent answers again"
+                               : absl::StrCat(problem.message(), "; trying again"));
       }
       if (capture.ok()) RETURN_IF_ERROR(Save(*std::move(capture)));
     }
@@ -92,7 +92,7 @@ class PullCommand : public Command {
   }
 
   ConnectFlags connect_;
-  RecorderFlags output_;
+  OutputFlags output_;
   BoardFlags board_;
   Suppressions rules_;
   std::optional<absl::Duration> interval_;

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/report_flags.h"
-#include "cli/source.h"
+#include "cli/snapshot_source.h"
+#include "outputs/report_flags.h"
 
 namespace mlbpf {
 namespace {
@@ -21,7 +21,7 @@ class ReportCommand : public Command {
       return absl::InvalidArgumentError("--min-size is above --max-size");
     }
     RETURN_IF_ERROR(CheckReportFlags(report_, STDOUT_FILENO));
-    ASSIGN_OR_RETURN(Source source, Source::Open(source_));
+    ASSIGN_OR_RETURN(SnapshotSource source, SnapshotSource::Open(source_));
     RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, source.path()));
     if (report_.needs_blocks()) RETURN_IF_ERROR(source.RequireBlocks());
     ASSIGN_OR_RETURN(Snapshot snapshot, source.Load(report_.needs_blocks()));
@@ -30,9 +30,9 @@ class ReportCommand : public Command {
     if (!report_.needs_blocks() && std::ranges::any_of(snapshot.processes, has_descriptors)) {
       ASSIGN_OR_RETURN(snapshot, source.Load(/*with_blocks=*/true));
     }
-    report_.options.source = source.Spelling(source.number());
+    report_.options.source = source.ArgumentFor(source.number());
     report_.options.source_flags = source.extra_flags();
-    if (!snapshot.failure.empty()) PrintNote("the capture failed: " + snapshot.failure);
+    if (!snapshot.failure.empty()) PrintNote("the trace failed: " + snapshot.failure);
     return PrintReport(snapshot, report_, STDOUT_FILENO);
   }
 

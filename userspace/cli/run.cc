@@ -1,16 +1,16 @@
 #include <unistd.h>
 
-#include "cli/capture.h"
+#include "app/target_flags.h"
 #include "cli/commands.h"
-#include "front/target_flags.h"
+#include "cli/reporting_run.h"
 
 namespace mlbpf {
 namespace {
 
 class RunCommand : public Command {
   void AddFlags(Flags& flags) override {
-    AddCaptureFlags(flags, &flags_);
-    AddWatchSiteFlag(flags, &flags_.session.capture);
+    AddTraceFlags(flags, &flags_);
+    AddWatchSiteFlag(flags, &flags_.collector.probes);
     flags.Switch("--wait-for-client", "Start the command only once a client of --listen has come",
                  &wait_for_client_);
     flags.Rest("COMMAND", &command_);
@@ -21,18 +21,19 @@ class RunCommand : public Command {
     if (wait_for_client_ && flags_.listen.address.empty()) {
       return absl::InvalidArgumentError("--wait-for-client needs --listen");
     }
-    flags_.session.scan = !flags_.no_scan;
-    Launcher::Prepare(flags_.session);
-    ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, Capture::Start(flags_, STDERR_FILENO));
-    if (wait_for_client_) RETURN_IF_ERROR(capture->AwaitClient());
+    flags_.collector.scan = !flags_.no_scan;
+    Launcher::Prepare(flags_.collector);
+    ASSIGN_OR_RETURN(const std::unique_ptr<ReportingRun> run,
+                     ReportingRun::Start(flags_, STDERR_FILENO));
+    if (wait_for_client_) RETURN_IF_ERROR(run->AwaitClient());
     ASSIGN_OR_RETURN(const std::unique_ptr<Launcher> launcher,
-                     Launcher::Start(capture->self(), capture->session(), command_));
-    Snapshot snapshot = capture->Run(*launcher);
+                     Launcher::Start(run->runner().self(), run->runner().collector(), command_));
+    Snapshot snapshot = run->Run(*launcher);
 
-    return StatusOfRun(*launcher, command_, [&] { return capture->Report(std::move(snapshot)); });
+    return StatusOfRun(*launcher, command_, [&] { return run->Report(std::move(snapshot)); });
   }
 
-  CaptureFlags flags_;
+  TraceFlags flags_;
   bool wait_for_client_ = false;
   std::vector<std::string> command_;
 };

@@ -4,7 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "base/fd.h"
 #include "cli/commands.h"
-#include "cli/source.h"
+#include "cli/snapshot_source.h"
 #include "report/block_text.h"
 
 namespace mlbpf {
@@ -19,14 +19,14 @@ class ShowCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(Source source, Source::Open(source_));
+    ASSIGN_OR_RETURN(SnapshotSource source, SnapshotSource::Open(source_));
     ASSIGN_OR_RETURN(const Snapshot snapshot, source.Load(/*with_blocks=*/true));
     const std::string text = RenderAddress(snapshot, address_);
     if (text.empty()) {
       RETURN_IF_ERROR(source.RequireBlocks());
-      return WithHint(absl::NotFoundError(source.Spelling(source.number()) + " has no block at " +
-                                          FormatAddress(address_)),
-                      "A freed block is known only if the capture had --keep-freed.");
+      return WithHint(absl::NotFoundError(source.ArgumentFor(source.number()) +
+                                          " has no block at " + FormatAddress(address_)),
+                      "A freed block is known only if the trace had --keep-freed.");
     }
     RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
     return kExitClean;

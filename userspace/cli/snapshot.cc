@@ -19,7 +19,7 @@ class SnapshotCommand : public Command {
     ASSIGN_OR_RETURN(const int64_t number, ClientOf(connect_).TakeSnapshot(name_));
     RETURN_IF_ERROR(WriteAll(
         STDOUT_FILENO, absl::StrCat("Saved snapshot ", number, ". See it with: mlbpf report @",
-                                    number, connect_.Spelling(), "\n")));
+                                    number, connect_.ToFlags(), "\n")));
     return kExitClean;
   }
 

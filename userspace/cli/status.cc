@@ -1,11 +1,10 @@
-#include "server/status.h"
-
 #include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/report_flags.h"
-#include "cli/source.h"
+#include "cli/snapshot_source.h"
+#include "outputs/report_flags.h"
+#include "report/service_status.h"
 
 namespace mlbpf {
 namespace {
@@ -26,8 +25,7 @@ class StatusCommand : public Command {
     ASSIGN_OR_RETURN(const std::string json, service.StatusJson());
     ASSIGN_OR_RETURN(const std::string text,
                      (service.IsAgent() ? AgentStatusText : StatusText)(json));
-    const std::string next =
-        "See the last snapshot with: mlbpf report" + connect_.Spelling() + "\n";
+    const std::string next = "See the last snapshot with: mlbpf report" + connect_.ToFlags() + "\n";
     RETURN_IF_ERROR(WriteOutputs(
         text + next, [&] { return json; }, report_, STDOUT_FILENO));
     return kExitClean;

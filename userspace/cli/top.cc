@@ -19,7 +19,7 @@ class TopFeed {
  public:
   struct State {
     std::shared_ptr<const Snapshot> snapshot;
-    std::string trouble;
+    std::string problem;
   };
 
   explicit TopFeed(ServiceClient service) : service_(std::move(service)) {
@@ -35,7 +35,7 @@ class TopFeed {
     if (asking_.exchange(true)) return;
     std::thread([this] {
       if (const absl::Status taken = service_.TakeSnapshot("").status(); !taken.ok()) {
-        Complain(absl::StrCat("No new snapshot: ", taken.message()));
+        ShowProblem(absl::StrCat("No new snapshot: ", taken.message()));
       }
       asking_ = false;
     }).detach();
@@ -48,10 +48,10 @@ class TopFeed {
         if (status.empty() && !behind_) return true;
         const absl::Status fetched = FetchNewest();
         behind_ = !fetched.ok();
-        Complain(behind_ ? absl::StrCat("NOT UP TO DATE: ", fetched.message()) : "");
+        ShowProblem(behind_ ? absl::StrCat("NOT UP TO DATE: ", fetched.message()) : "");
         return true;
       });
-      Complain(absl::StrCat("DISCONNECTED, trying again: ", lost.message()));
+      ShowProblem(absl::StrCat("DISCONNECTED, trying again: ", lost.message()));
       absl::SleepFor(absl::Seconds(1));
     }
   }
@@ -67,9 +67,9 @@ class TopFeed {
     return absl::OkStatus();
   }
 
-  void Complain(std::string trouble) {
+  void ShowProblem(std::string problem) {
     const std::lock_guard lock(mutex_);
-    state_.trouble = std::move(trouble);
+    state_.problem = std::move(problem);
   }
 
   const ServiceClient service_;
@@ -86,19 +86,19 @@ class TopCommand : public Command {
   absl::StatusOr<int> Run() override {
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
       return WithHint(absl::InvalidArgumentError("top needs a terminal"),
-                      "For text, use: mlbpf report" + connect_.Spelling());
+                      "For text, use: mlbpf report" + connect_.ToFlags());
     }
     const ServiceClient service = ClientOf(connect_);
     RETURN_IF_ERROR(service.StatusJson().status());
     ASSIGN_OR_RETURN(std::unique_ptr<Terminal> terminal, Terminal::Open());
     TopFeed feed(service);
     TopView view(service.address());
-    for (auto wish = TopView::Wish::kNothing; wish != TopView::Wish::kQuit;) {
-      if (wish == TopView::Wish::kSnapshot) feed.AskForSnapshot();
+    for (auto request = TopView::Request::kNothing; request != TopView::Request::kQuit;) {
+      if (request == TopView::Request::kSnapshot) feed.AskForSnapshot();
       const TopFeed::State state = feed.state();
       view.SetSnapshot(state.snapshot);
-      terminal->Show(view.Draw(terminal->height(), state.trouble));
-      wish = view.Press(terminal->ReadKey());
+      terminal->Show(view.Draw(terminal->height(), state.problem));
+      request = view.Press(terminal->ReadKey());
     }
     terminal.reset();
     _exit(kExitClean);

@@ -9,13 +9,14 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "analysis/process_summary.h"
 #include "analysis/summary.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/cache_text.h"
-#include "report/finding_text.h"
 #include "report/growth_text.h"
+#include "report/memory_error_text.h"
 #include "report/stack_text.h"
 #include "report/view.h"
 
@@ -32,7 +33,7 @@ constexpr char kUnknownCell[] = "-";
 
 struct RankedRow {
   TopRow row;
-  std::array<double, 4> figures;  // By TopOrder. Their own order breaks ties.
+  std::array<double, 4> sort_keys;  // By TopOrder. Their own order breaks ties.
   std::string name;
 };
 
@@ -41,7 +42,7 @@ std::vector<TopRow> InOrder(std::vector<RankedRow> ranked, TopOrder order) {
     std::ranges::stable_sort(ranked, {}, &RankedRow::name);
   } else {
     std::ranges::stable_sort(ranked, std::greater(), [order](const RankedRow& one) {
-      return std::pair(one.figures[static_cast<size_t>(order)], one.figures);
+      return std::pair(one.sort_keys[static_cast<size_t>(order)], one.sort_keys);
     });
   }
   std::vector<TopRow> rows;
@@ -103,7 +104,7 @@ std::string DetailsOf(const Process& process, const Site& site) {
   return text + RenderOrigin(site) + "\n" + RenderStack(*site.stack, "", /*every_frame=*/true);
 }
 
-std::string DetailsOf(const Finding& error) {
+std::string DetailsOf(const MemoryError& error) {
   std::string text =
       absl::StrCat(NameOf(error.kind), " at ", FormatAddress(error.address), ", ",
                    FormatCount(error.count, "time"), error.uncertain ? ", uncertain" : "", "\n");
@@ -124,18 +125,16 @@ std::vector<TopRow> ProcessRows(const Snapshot& snapshot, TopOrder order,
   for (const Process& process : snapshot.processes) {
     const std::string name = Printable(process.command);
     if (!HasPart(name, filter) && absl::StrCat(process.key.pid) != filter) continue;
-    const int64_t lost = LostBytesIn(process);
-    const int64_t errors = ErrorsIn(process);
-    const int64_t live = process.held().bytes;
-    const int64_t rss = process.ended ? 0 : process.os.rss_bytes;
+    const ProcessSummary summary = Summarize(process);
+    const int64_t lost = summary.lost_bytes.value_or(0);
+    const int64_t live = summary.live.value_or(Amount()).bytes;
+    const int64_t rss = summary.rss_bytes.value_or(0);
     const char* end = process.out_of_memory ? "killed" : "ended";
     const std::string text = absl::StrFormat(
         "%7d %8s %8s %8s %12s %3d %-12s %s", process.key.pid, process.ended ? end : SizeCell(rss),
-        process.coverage == Coverage::kCounters
-            ? kUnknownCell
-            : SizeCell(live, process.coverage == Coverage::kSampled),
-        process.scanned ? SizeCell(lost) : kUnknownCell, GrowthCell(process.growth), errors,
-        NameOf(process.coverage), name);
+        summary.live ? SizeCell(live, process.coverage == Coverage::kSampled) : kUnknownCell,
+        summary.lost_bytes ? SizeCell(lost) : kUnknownCell, GrowthCell(process.growth),
+        summary.outcome.errors, NameOf(process.coverage), name);
     ranked.push_back({{ViewId({snapshot, process}), text, &process},
                       {static_cast<double>(lost), process.growth.bytes_per_second,
                        static_cast<double>(live), static_cast<double>(rss)},
@@ -146,7 +145,7 @@ std::vector<TopRow> ProcessRows(const Snapshot& snapshot, TopOrder order,
 
 std::vector<TopRow> SiteRows(const Process& process, TopOrder order, const std::string& filter) {
   std::vector<TopRow> rows;
-  for (const Finding& error : process.errors) {
+  for (const MemoryError& error : process.errors) {
     if (!StackHasPart(error.lead(), filter)) continue;
     const std::string what =
         absl::StrCat(NameOf(error.kind), ", ", FormatCount(error.count, "time"));

@@ -16,7 +16,7 @@ struct TopRow {
   std::string text;
   const Process* process = nullptr;
   const Site* site = nullptr;
-  const Finding* error = nullptr;
+  const MemoryError* error = nullptr;
 };
 
 extern const char kProcessHeading[];

@@ -6,7 +6,7 @@
 #include "absl/time/clock.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {
@@ -72,12 +72,12 @@ void TopView::Type(int key) {
   Rebuild();
 }
 
-TopView::Wish TopView::Press(int key) {
-  if (key == kTerminalGone) return Wish::kQuit;
-  if (key == kNoKey) return Wish::kNothing;
+TopView::Request TopView::Press(int key) {
+  if (key == kTerminalGone) return Request::kQuit;
+  if (key == kNoKey) return Request::kNothing;
   if (typing_) {
     Type(key);
-    return Wish::kNothing;
+    return Request::kNothing;
   }
   const int all = static_cast<int>(table().rows.size());
   const std::pair<int, int> moves[] = {
@@ -100,8 +100,8 @@ TopView::Wish TopView::Press(int key) {
     table().chosen.clear();
     Rebuild();
   }
-  if (key == 'n') return Wish::kSnapshot;
-  return key == 'q' ? Wish::kQuit : Wish::kNothing;
+  if (key == 'n') return Request::kSnapshot;
+  return key == 'q' ? Request::kQuit : Request::kNothing;
 }
 
 std::string TopView::Title() const {
@@ -138,10 +138,10 @@ std::string TopView::Footer() const {
   return absl::StrCat(kKeys[level_], "  n new snapshot  q quit");
 }
 
-std::vector<ScreenLine> TopView::Draw(int height, const std::string& trouble) {
+std::vector<ScreenLine> TopView::Draw(int height, const std::string& problem) {
   using Style = ScreenLine::Style;
   std::vector<ScreenLine> lines = {{Title(), Style::kBold}};
-  if (!trouble.empty()) lines.push_back({Printable(trouble), Style::kInverse});
+  if (!problem.empty()) lines.push_back({Printable(problem), Style::kInverse});
   const auto drops = [](const Process& process) { return process.dropped_events > 0; };
   if (snapshot_ != nullptr && std::ranges::any_of(snapshot_->processes, drops)) {
     lines.push_back({"WARNING: events were dropped, so findings may be missing", Style::kInverse});

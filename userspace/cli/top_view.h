@@ -11,14 +11,14 @@ namespace mlbpf {
 
 class TopView {
  public:
-  enum class Wish { kNothing, kQuit, kSnapshot };
+  enum class Request { kNothing, kQuit, kSnapshot };
 
   explicit TopView(std::string source) : source_(std::move(source)) {}
 
   void SetSnapshot(std::shared_ptr<const Snapshot> snapshot);
-  Wish Press(int key);
-  // `trouble` is shown above the table, unless it is empty.
-  std::vector<ScreenLine> Draw(int height, const std::string& trouble);
+  Request Press(int key);
+  // `problem` is shown above the table, unless it is empty.
+  std::vector<ScreenLine> Draw(int height, const std::string& problem);
 
  private:
   enum Level { kProcesses, kSites, kDetails };

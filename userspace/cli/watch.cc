@@ -1,13 +1,30 @@
 #include <unistd.h>
 
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "app/command.h"
+#include "app/runner.h"
+#include "app/target_flags.h"
+#include "base/exit_status.h"
+#include "base/fd.h"
 #include "base/private_file.h"
-#include "cli/capture_flags.h"
+#include "base/status.h"
 #include "cli/commands.h"
-#include "front/target_flags.h"
+#include "collector/options.h"
+#include "collector/own_process.h"
+#include "collector/write_watch.h"
+#include "model/watched_writes.h"
+#include "outputs/name_flags.h"
+#include "outputs/report_flags.h"
+#include "outputs/trace_flags.h"
+#include "proc/identity.h"
 #include "report/json.h"
 #include "report/writes_text.h"
-#include "session/follower.h"
-#include "session/write_watch.h"
+#include "symbolizer/names/symbolizer.h"
 
 namespace mlbpf {
 namespace {
@@ -31,26 +48,27 @@ class WatchCommand : public Command {
     flags.Text("--json", "FILE", "Also write the writers as JSON; - is in place of the text",
                &json_path_);
     flags.Switch("--all", "Show every frame", &every_frame_);
-    AddDepthFlag(flags, &options_.capture);
+    AddDepthFlag(flags, &options_.probes);
     AddDebugDirFlag(flags, &symbols_);
   }
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckAttachable(request_.pid));
     RETURN_IF_ERROR(CheckReportFlags({.json_path = json_path_}, STDOUT_FILENO));
-    ASSIGN_OR_RETURN(const OwnProcess self, OwnProcess::Prepare());
-    options_.scan = options_.capture.probes_heaps = false;
-    options_.capture.watches_word = true;
-    ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, StartSession(options_, symbols_));
+    ASSIGN_OR_RETURN(OwnProcess self, OwnProcess::Prepare());
+    Runner runner(std::move(self));
+    options_.scan = options_.probes.probes_heaps = false;
+    options_.probes.watches_word = true;
+    RETURN_IF_ERROR(StartCollector(runner, options_, symbols_));
     ASSIGN_OR_RETURN(const std::unique_ptr<WriteWatch> watch,
-                     WriteWatch::Start(*session, request_));
+                     WriteWatch::Start(runner.collector(), request_));
     const WatchedWrites& watched = watch->result();
     const int text_fd = json_path_ == "-" ? STDERR_FILENO : STDOUT_FILENO;
-    watch->OnWriter([&](const Writer& writer) {
+    watch->OnWriter([&](const WritingStack& writer) {
       WriteAll(text_fd, RenderWriter(watched, writer, every_frame_)).IgnoreError();
     });
     PrintNote("Watching " + DescribeWord(watched) + ". Ctrl-C stops.");
-    RunCapture(self, *session, *watch, schedule_, [](const Snapshot&) {});
+    runner.Run(*watch, schedule_);
 
     if (watch->ended_by_exec()) PrintNote("It went on to run another program.");
     RETURN_IF_ERROR(WriteAll(text_fd, RenderWrites(watched)));
@@ -64,7 +82,7 @@ class WatchCommand : public Command {
   }
 
   WriteWatchRequest request_;
-  SessionOptions options_;
+  CollectorOptions options_;
   SymbolizerOptions symbols_;
   Schedule schedule_;
   std::string json_path_;

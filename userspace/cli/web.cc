@@ -5,9 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/fd.h"
 #include "cli/commands.h"
-#include "cli/source.h"
+#include "cli/snapshot_source.h"
 #include "report/view.h"
-#include "server/web_server.h"
+#include "service/web_server.h"
 
 namespace mlbpf {
 namespace {
@@ -22,12 +22,12 @@ class WebCommand : public Command {
   absl::StatusOr<int> Run() override {
     std::variant<std::string, ServiceClient> shown = ClientOf(source_.connect);
     std::string state;
-    std::optional<Source> source;
+    std::optional<SnapshotSource> source;
     const ServiceClient service = ClientOf(source_.connect);
-    // A capture that waits for its first client has no snapshot to open yet.
+    // A trace that waits for its first client has no snapshot to open yet.
     if (!source_.sources.empty() || source_.pid || !service.StatusJson().ok() ||
         service.IsAgent()) {
-      ASSIGN_OR_RETURN(source, Source::Open(source_));
+      ASSIGN_OR_RETURN(source, SnapshotSource::Open(source_));
       if (!source->is_service()) shown = source->history_file();
       ASSIGN_OR_RETURN(state, StateOf(*source));
     }
@@ -45,7 +45,7 @@ class WebCommand : public Command {
 
  private:
   // The part of the link that opens the snapshot and the process that were named.
-  absl::StatusOr<std::string> StateOf(Source& source) const {
+  absl::StatusOr<std::string> StateOf(SnapshotSource& source) const {
     std::string state;
     if (!source.is_newest()) absl::StrAppend(&state, "&at=", source.number());
     if (!source_.pid) return state;

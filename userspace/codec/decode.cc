@@ -156,7 +156,7 @@ bool IsConsistent(const Process& process) {
     if (!site.why) continue;
     for (const PointerChain::Link& link : site.why->links) check(link.site, true);
   }
-  for (const Finding& finding : process.errors) good &= finding.stack != nullptr;
+  for (const MemoryError& finding : process.errors) good &= finding.stack != nullptr;
   for (const HeapLayout& layout : process.layouts) {
     for (const PinnedPages& pages : layout.pinned) check(pages.site, false);
   }
@@ -167,7 +167,7 @@ bool IsConsistent(const Process& process) {
   return good;
 }
 
-// Release 0.1.0 did not store these. Only its service had a budget, and a capture that traced none
+// Release 0.1.0 did not store these. Only its service had a budget, and a trace that probed none
 // of its processes had failed.
 void InferCaptureFields(Snapshot& snapshot) {
   std::vector<Process>& processes = snapshot.processes;
@@ -186,7 +186,7 @@ void InferCaptureFields(Snapshot& snapshot) {
 absl::Status DecodeSnapshot(const FetchRow& fetch, std::string_view body, DecodedRows& rows,
                             Snapshot& snapshot) {
   RETURN_IF_ERROR(Catching([&] { FieldReader::Decode(fetch, rows, body, snapshot); }));
-  if (snapshot.capture_id == 0) InferCaptureFields(snapshot);
+  if (snapshot.trace_id == 0) InferCaptureFields(snapshot);
   return absl::OkStatus();
 }
 

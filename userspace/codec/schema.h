@@ -1,29 +1,24 @@
-// Format 1 of the records in a history or a capture: Protocol Buffers messages, described once for
-// writing and reading. The numbers are frozen. A new field takes a new number, which older readers
-// skip.
-//
-// Signed integers are sint64, a kind is its word, a stack, frame or module is the id of its row,
-// and figures are one packed list in the order of their table.
+// Binds the messages of snapshot.proto to the types of the model, once for writing and reading.
 #pragma once
 
 #include <span>
 
+#include "model/enum_names.h"
 #include "model/snapshot.h"
-#include "model/words.h"
 
 namespace mlbpf::schema {
 
 using Words = std::span<const char* const>;
 inline Words WordsOf(ChosenBy) { return kChosenByNames; }
 inline Words WordsOf(Coverage) { return kCoverageNames; }
-inline Words WordsOf(FindingKind) { return kFindingKindNames; }
+inline Words WordsOf(MemoryErrorKind) { return kMemoryErrorKindNames; }
 inline Words WordsOf(Trend) { return kTrendNames; }
 inline Words WordsOf(GrowthPlace) { return kGrowthPlaceNames; }
 inline Words WordsOf(Limit) { return kLimitNames; }
 
-inline const auto& TableOf(const ProcessFigures&) { return kProcessFields; }
-inline const auto& TableOf(const CgroupFigures&) { return kCgroupFields; }
-inline const auto& TableOf(const MachineFigures&) { return kMachineFields; }
+inline const auto& TableOf(const ProcessStats&) { return kProcessFields; }
+inline const auto& TableOf(const CgroupStats&) { return kCgroupFields; }
+inline const auto& TableOf(const MachineStats&) { return kMachineFields; }
 
 // T, const or not.
 template <typename M, typename T>
@@ -104,7 +99,7 @@ void Fields(Is<Site> auto& m, auto& field) {
   field(16, m.made_by);
 }
 
-void Fields(Is<Finding> auto& m, auto& field) {
+void Fields(Is<MemoryError> auto& m, auto& field) {
   field(1, m.kind);
   field(2, m.heap);
   field(3, m.address);
@@ -235,7 +230,7 @@ void Fields(Is<Process> auto& m, auto& field) {
 
 void Fields(Is<Cgroup> auto& m, auto& field) {
   field(1, m.path);
-  field(2, m.figures);
+  field(2, m.stats);
 }
 
 void Fields(Is<SlabCache> auto& m, auto& field) {
@@ -245,7 +240,7 @@ void Fields(Is<SlabCache> auto& m, auto& field) {
 }
 
 void Fields(Is<Machine> auto& m, auto& field) {
-  field(1, m.figures);
+  field(1, m.stats);
   field(2, m.slabs);
   field(3, m.growth);
 }
@@ -264,7 +259,7 @@ void Fields(Is<Snapshot> auto& m, auto& field) {
   field(4, m.machine);
   field(5, m.origin);
   field(6, m.boot_id);
-  field(7, m.capture_id);
+  field(7, m.trace_id);
   field(8, m.of_whole_machine);
   field(9, m.failure);
 }

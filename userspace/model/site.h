@@ -59,12 +59,13 @@ struct Site {
   bool growing = false;
   double growth_per_second = 0;  // Of its live bytes, while it is growing.
   bool estimated = false;
-  bool uncertain = false;  // A dropped event or a pointer out of sight could explain its findings.
+  bool uncertain =
+      false;  // A dropped event or a pointer that cannot be seen could explain its findings.
 
   std::optional<Verdicts> verdicts;  // Absent where no scan was made.
   std::vector<OwnedLoss> owned_losses;
   std::optional<PointerChain> why;
-  std::string suppressed_by;  // The rule that excuses its losses, or empty.
+  std::string suppressed_by;  // The rule that suppresses its losses, or empty.
 
   // Only in the kernel's heap.
   std::vector<CacheShare> caches;  // By name.

@@ -1,5 +1,5 @@
 // The one description of traced processes at one moment. Every output is made from it, whether it
-// was just captured or read from a history. It is not changed once the session hands it over.
+// was just recorded or read from a history. It is not changed once the collector hands it over.
 #pragma once
 
 #include <compare>
@@ -11,21 +11,21 @@
 
 #include "absl/time/time.h"
 #include "model/block.h"
-#include "model/figures.h"
-#include "model/finding.h"
 #include "model/growth.h"
 #include "model/layout.h"
+#include "model/memory_error.h"
 #include "model/site.h"
+#include "model/stats.h"
 
 namespace mlbpf {
 
 enum class Coverage : uint8_t { kExact, kSinceAttach, kSampled, kCounters };
 
-// Why a process is in a capture: as one of all, as a descendant, or because the user named it.
+// Why a process is in a trace: as one of all, as a descendant, or because the user named it.
 enum class ChosenBy : uint8_t { kNobody, kParent, kUser };
 
-// The generation counts the programs that have had this pid during the capture, from 0. It means
-// nothing in another capture; analysis/identity.h follows a process through several.
+// The generation counts the programs that have had this pid during the trace, from 0. It means
+// nothing in another trace; analysis/identity.h follows a process through several.
 struct ProcessKey {
   int32_t pid = 0;
   uint32_t generation = 0;
@@ -65,6 +65,8 @@ struct UntracedMemory {
   int64_t swap_bytes = 0;  // Left unread.
 };
 
+inline constexpr char kGlibcAllocator[] = "glibc";
+
 struct Process {
   ProcessKey key;
   std::string command;
@@ -82,12 +84,12 @@ struct Process {
 
   Overhead overhead;
   Totals totals;
-  ProcessFigures os;
+  ProcessStats os;
   std::string cgroup;  // The path of one of Snapshot::cgroups, or empty.
   Growth growth;
   std::vector<HeapLayout> layouts;  // Only in snapshots that were made with single blocks.
   std::vector<Site> sites;
-  std::vector<Finding> errors;
+  std::vector<MemoryError> errors;
   std::vector<SuppressionUse> suppressions;
 
   // Live blocks of all heaps, by address. Absent where the snapshot keeps only sites.
@@ -106,6 +108,10 @@ struct Process {
 
   // The kernel's heap is listed as a process of its own.
   bool is_kernel() const { return key.pid == 0; }
+  // Outside its arenas, glibc maps only large blocks, and unmaps each when it is freed.
+  bool uses_only_glibc() const {
+    return allocators.size() == 1 && allocators[0] == kGlibcAllocator;
+  }
   // What the malloc heap holds, or for the kernel its own.
   Amount held() const {
     Amount sum = totals.live;
@@ -136,9 +142,9 @@ struct Snapshot {
 
   // Snapshots from release 0.1.0 have neither of these two.
   std::string boot_id;
-  uint64_t capture_id = 0;  // Differs at each start of mlbpf.
+  uint64_t trace_id = 0;  // Differs at each start of mlbpf.
   bool of_whole_machine = false;
-  std::string failure;  // A part of the capture that the user asked for and that could not be done.
+  std::string failure;  // A part of the trace that the user asked for and that could not be done.
 };
 
 }  // namespace mlbpf

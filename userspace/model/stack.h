@@ -1,4 +1,4 @@
-// Call stacks. They are immutable and shared, so snapshots of one capture hold each only once.
+// Call stacks. They are immutable and shared, so snapshots of one trace hold each only once.
 #pragma once
 
 #include <cstdint>

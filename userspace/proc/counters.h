@@ -11,7 +11,7 @@
 
 namespace mlbpf {
 
-// No machine has more of anything, and sums of such figures do not overflow.
+// No machine has more of anything, and sums of such values do not overflow.
 inline constexpr int64_t kLargestFigure = int64_t{1} << 53;
 
 // Sizes are in bytes. A value that is not a number gives 0.

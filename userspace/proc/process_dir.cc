@@ -55,4 +55,11 @@ absl::StatusOr<std::vector<pid_t>> ListProcesses(const std::string& root) {
   return ListNumbers(root);
 }
 
+pid_t OldestLiveThread(pid_t pid, pid_t except) {
+  for (const pid_t thread : ProcessDir(pid).List("task").value_or(std::vector<int>())) {
+    if (thread != except && ProcessDir(thread).ReadLink("exe").ok()) return thread;
+  }
+  return 0;
+}
+
 }  // namespace mlbpf

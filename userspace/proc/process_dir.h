@@ -33,4 +33,7 @@ class ProcessDir {
 
 absl::StatusOr<std::vector<pid_t>> ListProcesses(const std::string& root = "/proc");
 
+// The oldest thread of the process that has not exited, other than `except`. 0 if there is none.
+pid_t OldestLiveThread(pid_t pid, pid_t except = 0);
+
 }  // namespace mlbpf

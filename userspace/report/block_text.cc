@@ -7,8 +7,8 @@
 #include "analysis/block_filter.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
-#include "report/finding_text.h"
+#include "model/enum_names.h"
+#include "report/memory_error_text.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {
@@ -51,8 +51,8 @@ std::string RenderAddress(const Snapshot& snapshot, uint64_t address) {
                       FormatTimeSpan(absl::Nanoseconds(freed.freed_ns - freed.block.born_ns)),
                       ".\n");
     }
-    for (const Finding& finding : process.errors) {
-      if (finding.address == address) add(RenderFinding(process, finding));
+    for (const MemoryError& finding : process.errors) {
+      if (finding.address == address) add(RenderMemoryError(process, finding));
     }
   }
   return text;

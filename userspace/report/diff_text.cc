@@ -8,11 +8,11 @@
 #include "analysis/outcome.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/cache_text.h"
-#include "report/finding_text.h"
 #include "report/growth_text.h"
 #include "report/history_text.h"
+#include "report/memory_error_text.h"
 #include "report/options.h"
 #include "report/quiet_processes.h"
 #include "report/ranking.h"
@@ -48,7 +48,7 @@ std::string Heading(const Diff& diff) {
 }
 
 // Empty if none of them moved.
-std::string FigureChanges(const ProcessFigures& os) {
+std::string FigureChanges(const ProcessStats& os) {
   std::vector<std::string> parts;
   for (const auto& [name, bytes] : {std::pair("resident", os.rss_bytes),
                                     {"anonymous", os.anon_bytes},
@@ -68,7 +68,7 @@ std::string SiteChange(const Process& change, const Site& site) {
   const Amount lost = LostAt(site);
   const int64_t direction = site.live.bytes != 0 ? site.live.bytes : site.live.blocks;
   const char* label = lost.blocks > 0 ? "LEAKED" : direction < 0 ? "SHRANK" : "GREW";
-  if (lost.blocks < 0 && direction == 0) label = "MENDED";
+  if (lost.blocks < 0 && direction == 0) label = "FIXED";
   std::string text =
       StrCat(label, "  ", About(change, site), DescribeAmount(site.heap, site.live, /*sign=*/true),
              HeapSuffix(site.heap));
@@ -85,7 +85,7 @@ bool Moved(const Site& site) { return site.live != Amount{} || LostAt(site) != A
 // Gains first and then losses, each from the largest, each heap apart.
 std::string SiteChanges(const Process& change, const ReportOptions& options) {
   std::map<std::pair<std::string, bool>, std::vector<const Site*>> lists;
-  for (const Share& share : RankedSites(change, options.sort)) {
+  for (const RankedSite& share : RankedSites(change, options.sort)) {
     const Site& site = change.site(share.site);
     if (!Moved(site)) continue;
     const bool shrank = (options.sort == SortOrder::kSize ? site.live.bytes : site.live.blocks) < 0;
@@ -116,12 +116,12 @@ struct ProcessChange {
   Outcome outcome = OutcomeOf(change);
 
   bool traced() const { return change.coverage != Coverage::kCounters; }
-  bool troubled() const {
+  bool problems() const {
     return outcome.has_findings() || outcome.has_doubts() || outcome.growing;
   }
   bool sites_moved() const { return traced() && std::ranges::any_of(change.sites, Moved); }
   bool moved() const {
-    return troubled() || presence != Presence::kBoth || sites_moved() ||
+    return problems() || presence != Presence::kBoth || sites_moved() ||
            !FigureChanges(change.os).empty();
   }
   bool gained_much() const {
@@ -130,7 +130,7 @@ struct ProcessChange {
   }
   // The higher comes first.
   auto rank() const {
-    return std::tuple(outcome.out_of_memory, outcome.has_findings(), troubled(),
+    return std::tuple(outcome.out_of_memory, outcome.has_findings(), problems(),
                       traced() ? change.held().bytes : change.os.rss_bytes);
   }
 
@@ -152,11 +152,11 @@ std::string InFull(const ProcessChange& process, const ReportOptions& options) {
   if (!change.coverage_reason.empty()) {
     StrAppend(&text, "  Coverage: ", Printable(change.coverage_reason), "\n");
   }
-  const std::string figures = FigureChanges(change.os);
-  if (!figures.empty()) StrAppend(&text, "  ", figures, "\n");
+  const std::string stats = FigureChanges(change.os);
+  if (!stats.empty()) StrAppend(&text, "  ", stats, "\n");
   if (change.growth.growing()) text += "\n" + RenderGrowth(change.growth);
-  for (const Finding& error : change.errors) {
-    if (error.count > 0) text += "\n" + RenderFinding(change, error);
+  for (const MemoryError& error : change.errors) {
+    if (error.count > 0) text += "\n" + RenderMemoryError(change, error);
   }
   return process.traced() ? text + SiteChanges(change, options) : text;
 }
@@ -170,17 +170,17 @@ std::string InBrief(const ProcessChange& process) {
   if (change.dropped_events > 0)
     text += "; " + FormatCount(change.dropped_events, "event") + " dropped";
   std::vector<std::string> lines;
-  for (const Finding& error : change.errors) {
+  for (const MemoryError& error : change.errors) {
     if (error.count <= 0) continue;
     lines.push_back(StrCat(FindingLabel(error), "  ", FormatCount(error.count, "time"), ", in ",
                            Headline(error.lead()), error.uncertain ? " (uncertain)" : ""));
   }
-  std::vector<Share> sites = RankedSites(change, SortOrder::kSize);
-  const auto leaked = [&](const Share& share) {
+  std::vector<RankedSite> sites = RankedSites(change, SortOrder::kSize);
+  const auto leaked = [&](const RankedSite& share) {
     return LostAt(change.site(share.site)).blocks > 0;
   };
   std::stable_partition(sites.begin(), sites.end(), leaked);
-  for (const Share& share : sites) {
+  for (const RankedSite& share : sites) {
     if (!process.traced() || lines.size() >= kBriefLinesShown) break;
     if (share.amount.bytes <= 0 && !leaked(share)) continue;
     const Site& site = change.site(share.site);
@@ -198,7 +198,7 @@ std::string CountProcesses(std::span<const ProcessChange> processes) {
     const int64_t count = std::ranges::count_if(processes, applies);
     if (count > 0) parts.push_back(StrCat(FormatCount(count), " ", state));
   };
-  add("with problems", &ProcessChange::troubled);
+  add("with problems", &ProcessChange::problems);
   add("not traced", [](const ProcessChange& one) { return !one.traced(); });
   add("only sampled",
       [](const ProcessChange& one) { return one.change.coverage == Coverage::kSampled; });
@@ -242,10 +242,10 @@ std::string Changes(const Diff& diff, const ReportOptions& options, bool interva
     const bool large = process.gained_much();
     if (!process.moved() && (fold || !doubtful)) {
       unchanged.push_back(process);
-    } else if (brief && shown < kBriefProcessesShown && (process.troubled() || large)) {
+    } else if (brief && shown < kBriefProcessesShown && (process.problems() || large)) {
       text += InBrief(process);
       ++shown;
-    } else if (!brief && (!fold || process.troubled() ||
+    } else if (!brief && (!fold || process.problems() ||
                           (shown < kProcessesShown && (process.sites_moved() || large)))) {
       text += InFull(process, options);
       ++shown;

@@ -8,8 +8,8 @@
 
 namespace mlbpf {
 
-// Processes in trouble come first, then those that grew most. Those that did not change share one
-// line, and so do those of many that changed little.
+// Processes with problems come first, then those that grew most. Those that did not change share
+// one line, and so do those of many that changed little.
 std::string RenderDiff(const Diff& diff, const ReportOptions& options = {});
 
 // The same for a log: of many processes it gives no stacks, and at most 25 lines.

@@ -17,7 +17,7 @@ using absl::StrCat;
 
 std::string Remarks(const SnapshotSummary& snapshot, bool is_restart) {
   std::vector<std::string> remarks;
-  if (is_restart) remarks.emplace_back("new capture");
+  if (is_restart) remarks.emplace_back("new trace");
   if (!snapshot.name.empty()) remarks.push_back("@" + Printable(snapshot.name));
   if (snapshot.final) remarks.emplace_back("final");
   if (snapshot.missed > 0)
@@ -70,7 +70,7 @@ std::string RenderWhatGrows(const Snapshot& snapshot) {
     if (!process.growth.growing()) continue;
     StrAppend(&text, "\n", ProcessTitle(process), ": ", SummarizeGrowth(process.growth), "\n",
               RenderGrowth(process.growth));
-    for (const Share& share : RankedSites(process, SortOrder::kSize)) {
+    for (const RankedSite& share : RankedSites(process, SortOrder::kSize)) {
       const Site& site = process.site(share.site);
       if (site.growing) StrAppend(&text, "  ", Headline(*site.stack), GrowthSuffix(site), "\n");
     }

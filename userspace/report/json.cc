@@ -4,9 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/block_filter.h"
-#include "api/json_text.h"
+#include "analysis/process_summary.h"
+#include "base/json_text.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/calls.h"
 #include "report/outcome_json.h"
 #include "report/ranking.h"
@@ -37,7 +38,7 @@ Json ToJson(const StackRef& stack) {
   return frames;
 }
 
-Json ToJson(const Finding& finding) {
+Json ToJson(const MemoryError& finding) {
   Json json;
   json["kind"] = NameOf(finding.kind);
   json["heap"] = finding.heap;
@@ -64,10 +65,10 @@ Json ToJson(const Totals& totals) {
   return json;
 }
 
-template <typename Figures, size_t kCount>
-Json ToJson(const Figures& figures, const Field<Figures> (&fields)[kCount]) {
+template <typename Stats, size_t kCount>
+Json ToJson(const Stats& stats, const Field<Stats> (&fields)[kCount]) {
   Json json;
-  for (const auto& [name, member] : fields) json[name] = figures.*member;
+  for (const auto& [name, member] : fields) json[name] = stats.*member;
   return json;
 }
 
@@ -91,7 +92,7 @@ Json ToJson(const Growth& growth) {
 }
 
 Json ToJson(const Machine& machine) {
-  Json json = ToJson(machine.figures, kMachineFields);
+  Json json = ToJson(machine.stats, kMachineFields);
   json["growing"] = machine.growth.growing();
   json["growth"] = ToJson(machine.growth);
   Json& slabs = json["slabs"] = Json::array();
@@ -129,7 +130,7 @@ class ProcessJson {
     json["allocators"] = process_.allocators;
     json["scanned"] = process_.scanned;
     json["scan_note"] = TextOrNull(process_.scan_note);
-    json["outcome"] = OutcomeJson(OutcomeOf(process_));
+    json["outcome"] = OutcomeJson(Summarize(process_).outcome);
     if (!process_.blind_spot.empty()) json["blind_spot"] = process_.blind_spot;
     if (process_.overhead.since_ns != 0) json["overhead"] = OverheadJson();
     json["totals"] = ToJson(process_.totals);
@@ -145,9 +146,9 @@ class ProcessJson {
     }
     if (options_.show_allocs) json["freed_blocks"] = FreedBlocks();
     Json& errors = json["errors"] = Json::array();
-    for (const Finding& finding : process_.errors) errors.push_back(ToJson(finding));
+    for (const MemoryError& finding : process_.errors) errors.push_back(ToJson(finding));
     Json& sites = json["sites"] = Json::array();
-    for (const Share& share : ranked_) sites.push_back(SiteJson(share.site));
+    for (const RankedSite& share : ranked_) sites.push_back(SiteJson(share.site));
     return json;
   }
 
@@ -266,7 +267,7 @@ class ProcessJson {
   const Snapshot& snapshot_;
   const Process& process_;
   const ReportOptions& options_;
-  const std::vector<Share> ranked_;
+  const std::vector<RankedSite> ranked_;
   const std::vector<std::vector<const Block*>> blocks_;
   std::vector<size_t> positions_;  // Of each site in the JSON.
 };
@@ -291,7 +292,7 @@ std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   json["machine"] = ToJson(snapshot.machine);
   Json& cgroups = json["cgroups"] = Json::array();
   for (const Cgroup& cgroup : snapshot.cgroups) {
-    cgroups.emplace_back(ToJson(cgroup.figures, kCgroupFields))["path"] = cgroup.path;
+    cgroups.emplace_back(ToJson(cgroup.stats, kCgroupFields))["path"] = cgroup.path;
   }
   Json& processes = json["processes"] = Json::array();
   for (const Process& process : snapshot.processes) {
@@ -331,7 +332,7 @@ std::string RenderWritesJson(const WatchedWrites& watched) {
             {"thread", write.thread == 0 ? Json() : Json(write.thread)}};
   };
   Json writers = Json::array();
-  for (const Writer& writer : watched.writers) {
+  for (const WritingStack& writer : watched.writers) {
     writers.push_back({{"count", writer.count},
                        {"uncertain", writer.uncertain},
                        {"first", change(writer.first)},

@@ -6,7 +6,7 @@
 
 #include "analysis/summary.h"
 #include "model/snapshot.h"
-#include "model/writer.h"
+#include "model/watched_writes.h"
 #include "report/options.h"
 
 namespace mlbpf {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/outcome.h"
-#include "api/json_text.h"
+#include "base/json_text.h"
 #include "base/printable.h"
 
 namespace mlbpf {

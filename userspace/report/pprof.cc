@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/calls.h"
 #include "report/export.h"
 #include "report/stack_text.h"

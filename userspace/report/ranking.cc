@@ -2,20 +2,20 @@
 
 namespace mlbpf {
 
-void Rank(std::vector<Share>& shares, SortOrder order) {
-  std::ranges::stable_sort(shares, std::greater(), [order](const Share& share) {
+void Rank(std::vector<RankedSite>& shares, SortOrder order) {
+  std::ranges::stable_sort(shares, std::greater(), [order](const RankedSite& share) {
     const auto [blocks, bytes] = share.amount;
     return order == SortOrder::kSize ? std::pair(bytes, blocks) : std::pair(blocks, bytes);
   });
 }
 
-std::vector<Share> RankedSites(const Process& process, SortOrder order) {
-  std::vector<Share> shares;
+std::vector<RankedSite> RankedSites(const Process& process, SortOrder order) {
+  std::vector<RankedSite> shares;
   for (uint32_t i = 0; i < process.sites.size(); ++i) {
     shares.push_back({SiteId{i}, process.sites[i].live});
   }
   Rank(shares, order);
-  std::ranges::stable_sort(shares, {}, [&](const Share& share) {
+  std::ranges::stable_sort(shares, {}, [&](const RankedSite& share) {
     const std::string_view heap = process.site(share.site).heap;
     return std::pair(heap != kMallocHeap, heap);
   });

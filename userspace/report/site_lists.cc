@@ -15,7 +15,7 @@ SiteLists::SiteLists(const Process& process, SortOrder order) {
   }
   for (const auto& [id, live] : RankedSites(process, order)) {
     const Site& site = process.site(id);
-    const auto add = [id = id](std::vector<Share>& list, Amount amount) {
+    const auto add = [id = id](std::vector<RankedSite>& list, Amount amount) {
       if (amount.blocks > 0) list.push_back({id, amount});
     };
     const Verdicts verdicts = site.verdicts.value_or(Verdicts{});
@@ -39,9 +39,9 @@ SiteLists::SiteLists(const Process& process, SortOrder order) {
   }
 }
 
-Amount Sum(std::span<const Share> shares) {
+Amount Sum(std::span<const RankedSite> shares) {
   Amount sum;
-  for (const Share& share : shares) sum += share.amount;
+  for (const RankedSite& share : shares) sum += share.amount;
   return sum;
 }
 

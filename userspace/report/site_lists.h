@@ -14,15 +14,15 @@ namespace mlbpf {
 struct SiteLists {
   SiteLists(const Process& process, SortOrder order);
 
-  std::vector<Share> leaks;     // With the indirect losses that they own.
-  std::vector<Share> indirect;  // Those that stand under no leak.
-  std::vector<Share> possible;
-  std::vector<Share> reachable;
-  std::vector<Share> suppressed;
-  std::vector<Share> unjudged;                        // Allocated while the scan ran.
-  std::map<std::string, std::vector<Share>> unfreed;  // By heap, where no scan was made.
+  std::vector<RankedSite> leaks;     // With the indirect losses that they own.
+  std::vector<RankedSite> indirect;  // Those that stand under no leak.
+  std::vector<RankedSite> possible;
+  std::vector<RankedSite> reachable;
+  std::vector<RankedSite> suppressed;
+  std::vector<RankedSite> unjudged;                        // Allocated while the scan ran.
+  std::map<std::string, std::vector<RankedSite>> unfreed;  // By heap, where no scan was made.
 };
 
-Amount Sum(std::span<const Share> shares);
+Amount Sum(std::span<const RankedSite> shares);
 
 }  // namespace mlbpf

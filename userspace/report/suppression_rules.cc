@@ -16,8 +16,8 @@ namespace {
 std::string Literal(const std::string& name) {
   const bool printable = Printable(name) == name;
   std::string pattern = name;
-  for (char& letter : pattern) {
-    if (letter == '#' || (!printable && (letter < ' ' || letter > '~'))) letter = '*';
+  for (char& character : pattern) {
+    if (character == '#' || (!printable && (character < ' ' || character > '~'))) character = '*';
   }
   return pattern;
 }

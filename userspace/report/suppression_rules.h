@@ -7,8 +7,9 @@
 
 namespace mlbpf {
 
-// A suppression file with one rule for each place that lost blocks and is not yet excused. A rule
-// names the first frame above the allocator's wrappers: its function or, failing that, its module.
+// A suppression file with one rule for each place that lost blocks and is not yet suppressed. A
+// rule names the first frame above the allocator's wrappers: its function or, failing that, its
+// module.
 std::string RenderSuppressions(const Snapshot& snapshot);
 
 }  // namespace mlbpf

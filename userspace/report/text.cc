@@ -9,12 +9,12 @@
 #include "analysis/block_filter.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/block_text.h"
 #include "report/cache_text.h"
-#include "report/finding_text.h"
 #include "report/growth_text.h"
 #include "report/layout_text.h"
+#include "report/memory_error_text.h"
 #include "report/quiet_processes.h"
 #include "report/site_lists.h"
 #include "report/stack_text.h"
@@ -65,9 +65,9 @@ class ProcessText {
     text_ = RenderVerdict(process_, outcome_, lists_);
     if (process_.out_of_memory) AddOutOfMemory();
     if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
-    AddList(lists_.leaks, "leaked", [&](const Share& share) { AddLeak(share.site); });
+    AddList(lists_.leaks, "leaked", [&](const RankedSite& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
-    for (const Finding& finding : process_.errors)
+    for (const MemoryError& finding : process_.errors)
       text_ += "\n" + FindingText(process_, finding, options_.all);
     AddSites(lists_.possible, "POSSIBLE LEAK", "possibly lost",
              ", no pointer leads to their start");
@@ -83,23 +83,24 @@ class ProcessText {
     text_ += "\nOUT OF MEMORY  the kernel killed it for lack of memory";
     const int64_t peak = process_.os.peak_rss_bytes;
     StrAppend(&text_, peak > 0 ? ", after it reached " + FormatSize(peak) + " resident" : "", "\n");
-    std::vector<Share> sites = RankedSites(process_, SortOrder::kSize);
-    std::erase_if(sites, [&](const Share& share) {
+    std::vector<RankedSite> sites = RankedSites(process_, SortOrder::kSize);
+    std::erase_if(sites, [&](const RankedSite& share) {
       return share.amount.blocks <= 0 || !CountsBytes(process_.site(share.site).heap);
     });
     Rank(sites, SortOrder::kSize);
     AddSuspects("  Its largest sites:\n", sites);
-    std::erase_if(sites, [&](const Share& share) { return !process_.site(share.site).growing; });
-    std::ranges::stable_sort(sites, std::greater(), [&](const Share& share) {
+    std::erase_if(sites,
+                  [&](const RankedSite& share) { return !process_.site(share.site).growing; });
+    std::ranges::stable_sort(sites, std::greater(), [&](const RankedSite& share) {
       return process_.site(share.site).growth_per_second;
     });
     AddSuspects("  Its fastest-growing sites:\n", sites);
   }
 
-  void AddSuspects(const char* heading, std::span<const Share> shares) {
+  void AddSuspects(const char* heading, std::span<const RankedSite> shares) {
     shares = shares.first(std::min(shares.size(), options_.top.value_or(kSuspectsShown)));
     if (!shares.empty()) text_ += heading;
-    for (const Share& share : shares) {
+    for (const RankedSite& share : shares) {
       const Site& site = process_.site(share.site);
       suspects_.insert(share.site);
       StrAppend(&text_, "    ", About(process_, site), DescribeAmount(site.heap, share.amount),
@@ -109,8 +110,8 @@ class ProcessText {
 
   // The first --top entries and the suspects, and one line for the rest.
   template <typename AddOne>
-  void AddList(std::span<const Share> shares, const char* state, AddOne add_one) {
-    std::vector<Share> rest;
+  void AddList(std::span<const RankedSite> shares, const char* state, AddOne add_one) {
+    std::vector<RankedSite> rest;
     for (size_t i = 0; i < shares.size(); ++i) {
       if (i < options_.sites_shown() || suspects_.contains(shares[i].site)) {
         add_one(shares[i]);
@@ -125,12 +126,12 @@ class ProcessText {
               "\n");
   }
 
-  void AddSites(std::span<const Share> shares, const char* label, const char* state,
+  void AddSites(std::span<const RankedSite> shares, const char* label, const char* state,
                 const char* reason = "") {
-    AddList(shares, state, [&](const Share& share) { AddSite(share, label, reason); });
+    AddList(shares, state, [&](const RankedSite& share) { AddSite(share, label, reason); });
   }
 
-  void AddSite(const Share& share, const char* label, const char* reason) {
+  void AddSite(const RankedSite& share, const char* label, const char* reason) {
     const Site& site = process_.site(share.site);
     const char* doubt = process_.dropped_events == 0 && !process_.scan_note.empty()
                             ? " (uncertain: see the note on the scan)"
@@ -147,16 +148,16 @@ class ProcessText {
     const Amount lost = site.verdicts.value_or(Verdicts{})[Verdict::kDefinitelyLost];
     AddSite({id, lost}, "LEAK",
             lost.blocks == 1 ? ", nothing points to it" : ", nothing points to them");
-    std::vector<Share> owned;
+    std::vector<RankedSite> owned;
     for (const OwnedLoss& loss : site.owned_losses) owned.push_back({loss.site, loss.amount});
     Rank(owned, options_.sort);
     const size_t shown = options_.all ? owned.size() : std::min(owned.size(), kOwnedLossesShown);
-    for (const Share& share : std::span(owned).first(shown)) {
-      StrAppend(&text_, "  and so ", About(process_, site), DescribeAmount(site.heap, share.amount),
-                " from ", SiteHeadline(share.site), "\n");
+    for (const RankedSite& share : std::span(owned).first(shown)) {
+      StrAppend(&text_, "  indirectly lost: ", About(process_, site),
+                DescribeAmount(site.heap, share.amount), " from ", SiteHeadline(share.site), "\n");
     }
     if (shown < owned.size()) {
-      StrAppend(&text_, "  and so ", About(process_, site),
+      StrAppend(&text_, "  indirectly lost: ", About(process_, site),
                 DescribeAmount(site.heap, Sum(std::span(owned).subspan(shown))), " from ",
                 FormatCount(owned.size() - shown, "more site"), "\n");
     }
@@ -214,13 +215,13 @@ class ProcessText {
   // What is no problem takes one line, unless the user asked about it.
   void AddQuietLists() {
     const bool listed = options_.all || options_.show_allocs;
-    std::vector<Share> asked, unasked;
-    for (const Share& share : lists_.reachable) {
+    std::vector<RankedSite> asked, unasked;
+    for (const RankedSite& share : lists_.reachable) {
       const Site& site = process_.site(share.site);
       (listed || site.why || site.growing || suspects_.contains(share.site) ? asked : unasked)
           .push_back(share);
     }
-    AddList(asked, "reachable", [&](const Share& share) {
+    AddList(asked, "reachable", [&](const RankedSite& share) {
       AddSite(share, "REACHABLE", "");
       if (const auto& why = process_.site(share.site).why) AddChain(*why);
     });
@@ -229,7 +230,7 @@ class ProcessText {
     if (listed) AddSites(lists_.suppressed, "SUPPRESSED", "suppressed");
 
     std::string lines;
-    const auto add_line = [&](const char* lead, std::span<const Share> shares) {
+    const auto add_line = [&](const char* lead, std::span<const RankedSite> shares) {
       if (shares.empty()) return;
       StrAppend(&lines, lead, About(process_), FormatSize(Sum(shares).bytes), " at ",
                 FormatCount(shares.size(), "site"), ". See them with: ", HowToSeeAll(options_),
@@ -280,11 +281,11 @@ std::set<const Process*> WorthAParagraph(const Snapshot& snapshot,
 }
 
 std::string Overview(const Snapshot& snapshot, std::span<const ProcessText> texts) {
-  const int64_t troubled = std::ranges::count_if(texts, [](const ProcessText& text) {
+  const int64_t problems = std::ranges::count_if(texts, [](const ProcessText& text) {
     return text.outcome().has_findings() || text.outcome().growing;
   });
   std::string text = StrCat(FormatCount(std::ssize(snapshot.processes), "process"), ", ",
-                            FormatCount(troubled), " with problems found");
+                            FormatCount(problems), " with problems found");
   const auto add = [&](const char* state, auto applies) {
     const int64_t count = std::ranges::count_if(snapshot.processes, applies);
     if (count > 0) StrAppend(&text, ", ", FormatCount(count), " ", state);

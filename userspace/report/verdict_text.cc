@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/growth_text.h"
 #include "report/stack_text.h"
 
@@ -13,9 +13,9 @@ namespace {
 
 // One for each paragraph of a leak or an error.
 int64_t CountProblems(const Process& process, const SiteLists& lists, bool uncertain) {
-  int64_t count = std::ranges::count(process.errors, uncertain, &Finding::uncertain);
+  int64_t count = std::ranges::count(process.errors, uncertain, &MemoryError::uncertain);
   for (const auto* list : {&lists.leaks, &lists.indirect}) {
-    for (const Share& share : *list) count += process.site(share.site).uncertain == uncertain;
+    for (const RankedSite& share : *list) count += process.site(share.site).uncertain == uncertain;
   }
   return count;
 }

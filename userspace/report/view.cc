@@ -8,11 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/diff.h"
 #include "analysis/layout.h"
+#include "analysis/process_summary.h"
 #include "analysis/summary.h"
 #include "base/checksum.h"
 #include "base/printable.h"
 #include "base/units.h"
-#include "model/words.h"
+#include "model/enum_names.h"
 #include "report/growth_text.h"
 #include "report/outcome_json.h"
 #include "report/ranking.h"
@@ -26,11 +27,12 @@ using ViewJson = nlohmann::ordered_json;
 // For each process, so that one cannot crowd out the others.
 constexpr size_t kFindingsOfAKind = 3;
 
-ViewJson LostOrNull(const Process& process) {
-  return process.scanned ? ViewJson(LostBytesIn(process)) : ViewJson();
+ViewJson LostOrNull(const ProcessSummary& summary) {
+  return summary.lost_bytes ? ViewJson(*summary.lost_bytes) : ViewJson();
 }
 
 ViewJson OverviewOf(const std::string& id, const Process& process) {
+  const ProcessSummary summary = Summarize(process);
   ViewJson json;
   json["id"] = id;
   json["pid"] = process.key.pid;
@@ -43,16 +45,16 @@ ViewJson OverviewOf(const std::string& id, const Process& process) {
   json["scan_note"] = Printable(process.scan_note);
   json["dropped_events"] = process.dropped_events;
   json["live_bytes"] = process.held().bytes;
-  json["lost_bytes"] = LostOrNull(process);
+  json["lost_bytes"] = LostOrNull(summary);
   json["rss_bytes"] = process.os.rss_bytes;
-  json["errors"] = ErrorsIn(process);
-  json["outcome"] = OutcomeJson(OutcomeOf(process));
-  json["growing"] = process.growth.growing();
+  json["errors"] = summary.outcome.errors;
+  json["outcome"] = OutcomeJson(summary.outcome);
+  json["growing"] = summary.outcome.growing;
   json["trend"] = Printable(SummarizeGrowth(process.growth));
   return json;
 }
 
-auto TroubleIn(const Process& process) {
+auto RankOf(const Process& process) {
   return std::pair(OutcomeOf(process).severity(), process.os.rss_bytes);
 }
 
@@ -72,19 +74,19 @@ void AddFindingsOf(const std::string& id, const Process& process, ViewJson& find
   };
   if (process.out_of_memory) add(kOutOfMemoryFinding, "killed by the kernel", false);
   for (size_t i = 0; i < std::min(process.errors.size(), kFindingsOfAKind); ++i) {
-    const Finding& error = process.errors[process.errors.size() - 1 - i];
+    const MemoryError& error = process.errors[process.errors.size() - 1 - i];
     if (error.count <= 0) continue;
     add(NameOf(error.kind), FormatCount(error.count, "time") + " at " + Headline(error.lead()),
         error.uncertain);
   }
-  std::vector<Share> leaks;
+  std::vector<RankedSite> leaks;
   for (uint32_t i = 0; i < process.sites.size(); ++i) {
     const Amount lost = LostAt(process.sites[i]);
     if (lost.blocks > 0) leaks.push_back({SiteId{i}, lost});
   }
   Rank(leaks, SortOrder::kSize);
   leaks.resize(std::min(leaks.size(), kFindingsOfAKind));
-  for (const Share& leak : leaks) {
+  for (const RankedSite& leak : leaks) {
     const Site& site = process.site(leak.site);
     add(kLeakFinding, DescribeAmount(site.heap, leak.amount) + " at " + Headline(*site.stack),
         site.uncertain);
@@ -115,7 +117,7 @@ std::string ErrorsText(const Process& process, ViewStacks& stacks) {
     return stack ? ViewJson(stacks.Add(stack)) : ViewJson();
   };
   ViewJson errors = ViewJson::array();
-  for (const Finding& error : process.errors) {
+  for (const MemoryError& error : process.errors) {
     ViewJson& json = errors.emplace_back();
     json["kind"] = NameOf(error.kind);
     json["heap"] = Printable(error.heap);
@@ -141,15 +143,15 @@ std::string HeapMapText(const Process& process, const std::string& heap,
                     static_cast<int>(block->verdict));
     previous = block->address;
   }
-  ViewJson figures;
+  ViewJson stats;
   const auto layout = std::ranges::find(process.layouts, heap, &HeapLayout::heap);
   if (layout != process.layouts.end()) {
-    figures = {{"resident_bytes", layout->resident_bytes},
-               {"largest_gap_bytes", layout->largest_gap_bytes},
-               {"fragmented", IsFragmented(*layout)}};
+    stats = {{"resident_bytes", layout->resident_bytes},
+             {"largest_gap_bytes", layout->largest_gap_bytes},
+             {"fragmented", IsFragmented(*layout)}};
   }
   return ObjectText(
-      {{"heap", NameText(heap)}, {"figures", figures.dump()}, {"blocks", numbers.Text()}});
+      {{"heap", NameText(heap)}, {"figures", stats.dump()}, {"blocks", numbers.Text()}});
 }
 
 std::string SitesAndErrorsText(const std::string& id, const Process& process, ViewStacks& stacks) {
@@ -160,7 +162,7 @@ std::string SitesAndErrorsText(const std::string& id, const Process& process, Vi
 
 }  // namespace
 
-std::string IdInCapture(ProcessKey key) { return absl::StrCat(key.pid, ".", key.generation); }
+std::string IdInTrace(ProcessKey key) { return absl::StrCat(key.pid, ".", key.generation); }
 
 std::string ViewId(ListedProcess listed) {
   const auto& [snapshot, process] = listed;
@@ -170,7 +172,7 @@ std::string ViewId(ListedProcess listed) {
   };
   if (process.start_ns == 0 ||
       (process.ended && std::ranges::any_of(snapshot.processes, runs_it_again))) {
-    return IdInCapture(process.key);
+    return IdInTrace(process.key);
   }
   const std::string identity = absl::StrCat(snapshot.boot_id, " ", process.start_ns, process.exe);
   return absl::StrCat(process.key.pid, "-", absl::Hex(Checksum(identity), absl::kZeroPad8));
@@ -180,18 +182,18 @@ const Process* FindViewed(const Snapshot& snapshot, const std::string& id) {
   const int pid = std::atoi(id.c_str());
   for (const Process& process : snapshot.processes) {
     if (process.key.pid != pid) continue;
-    if (ViewId({snapshot, process}) == id || IdInCapture(process.key) == id) return &process;
+    if (ViewId({snapshot, process}) == id || IdInTrace(process.key) == id) return &process;
   }
   return nullptr;
 }
 
 std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier) {
-  std::vector<std::pair<decltype(TroubleIn({})), const Process*>> ranked;
-  for (const Process& one : snapshot.processes) ranked.emplace_back(TroubleIn(one), &one);
+  std::vector<std::pair<decltype(RankOf({})), const Process*>> ranked;
+  for (const Process& one : snapshot.processes) ranked.emplace_back(RankOf(one), &one);
   std::ranges::stable_sort(ranked, std::greater(), [](const auto& one) { return one.first; });
   ViewJson processes = ViewJson::array();
   ViewJson findings = ViewJson::array();
-  for (const auto& [trouble, process] : ranked) {
+  for (const auto& [problem, process] : ranked) {
     const ListedProcess listed = {snapshot, *process};
     const std::string id = ViewId(listed);
     processes.push_back(OverviewOf(id, *process));
@@ -209,8 +211,8 @@ std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier) {
   }
   const Machine& machine = snapshot.machine;
   ViewJson json;
-  json["total_bytes"] = machine.figures.total_bytes;
-  json["available_bytes"] = machine.figures.available_bytes;
+  json["total_bytes"] = machine.stats.total_bytes;
+  json["available_bytes"] = machine.stats.available_bytes;
   json["trend"] = machine.growth.growing() ? Printable(SummarizeGrowth(machine.growth)) : "";
   json["findings_since"] = earlier ? ViewJson(absl::ToUnixMillis(earlier->time)) : ViewJson();
   json["processes"] = std::move(processes);
@@ -226,7 +228,7 @@ std::string ChangeView(const Snapshot& before, ListedProcess after, ViewStacks& 
   return SitesAndErrorsText(ViewId(after), ChangeIn(before, after), stacks);
 }
 
-std::string FiguresView(const Process& process) {
+std::string StatsView(const Process& process) {
   // A heap that was not traced is absent, so that the graph does not draw it as empty.
   std::map<std::string, int64_t> heaps;
   if (process.coverage != Coverage::kCounters && !process.is_kernel())
@@ -237,7 +239,7 @@ std::string FiguresView(const Process& process) {
   ViewJson json;
   // An ended process has no resident memory to compare.
   json["rss_bytes"] = process.os.rss_bytes > 0 ? ViewJson(process.os.rss_bytes) : ViewJson();
-  json["lost_bytes"] = LostOrNull(process);
+  json["lost_bytes"] = LostOrNull(Summarize(process));
   json["heaps"] = heaps;
   return json.dump();
 }

@@ -12,22 +12,22 @@
 namespace mlbpf {
 
 // "4242.0": the pid and the generation.
-std::string IdInCapture(ProcessKey key);
-// "4242-9f2c01ab", which stays the same in every capture. Without a start time, it is the other id.
+std::string IdInTrace(ProcessKey key);
+// "4242-9f2c01ab", which stays the same in every trace. Without a start time, it is the other id.
 std::string ViewId(ListedProcess listed);
 // By either id.
 const Process* FindViewed(const Snapshot& snapshot, const std::string& id);
 
-// The processes, most troubled first, and the findings that `earlier` lacks. That may be null.
+// The processes, worst first, and the findings that `earlier` lacks. That may be null.
 std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier);
 
-// The figures, sites and errors of a process.
+// The stats, sites and errors of a process.
 std::string ProcessView(ListedProcess listed, ViewStacks& stacks);
 // The same for what has changed since `before`, which lacks the process if that is new.
 std::string ChangeView(const Snapshot& before, ListedProcess after, ViewStacks& stacks);
 
 // What the graph shows of a process at one snapshot.
-std::string FiguresView(const Process& process);
+std::string StatsView(const Process& process);
 
 // Every live block of the heaps that lie in memory.
 inline constexpr int64_t kMostViewedBlocks = 5'000'000;

@@ -20,7 +20,7 @@ std::string ChangeText(const WatchedWrites& watched, const Write& write) {
   return ValueText(watched, write.old_value) + " -> " + ValueText(watched, write.new_value);
 }
 
-const char* Doubt(const Writer& writer) {
+const char* Doubt(const WritingStack& writer) {
   return writer.uncertain ? " (uncertain: the value may be another thread's)" : "";
 }
 
@@ -39,7 +39,8 @@ std::string DescribeWord(const WatchedWrites& watched) {
                       Printable(watched.command), " (pid ", watched.pid, ")");
 }
 
-std::string RenderWriter(const WatchedWrites& watched, const Writer& writer, bool every_frame) {
+std::string RenderWriter(const WatchedWrites& watched, const WritingStack& writer,
+                         bool every_frame) {
   const uint32_t thread = writer.first.thread;
   return absl::StrCat("\nWRITE  ", ChangeText(watched, writer.first),
                       thread == 0 ? "" : absl::StrCat(", by thread ", thread), Doubt(writer), "\n",
@@ -49,7 +50,7 @@ std::string RenderWriter(const WatchedWrites& watched, const Writer& writer, boo
 std::string RenderWrites(const WatchedWrites& watched) {
   int64_t shown = 0;
   std::string lines;
-  for (const Writer& writer : watched.writers) {
+  for (const WritingStack& writer : watched.writers) {
     shown += writer.count;
     absl::StrAppend(&lines, "  ", FormatCount(writer.count, "time"), " from ",
                     Headline(*writer.stack), ", last ", ChangeText(watched, writer.last),

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "model/writer.h"
+#include "model/watched_writes.h"
 
 namespace mlbpf {
 
@@ -11,7 +11,8 @@ namespace mlbpf {
 std::string DescribeWord(const WatchedWrites& watched);
 
 // At a stack's first write.
-std::string RenderWriter(const WatchedWrites& watched, const Writer& writer, bool every_frame);
+std::string RenderWriter(const WatchedWrites& watched, const WritingStack& writer,
+                         bool every_frame);
 
 // At the end: each writer in a line, with its repeats.
 std::string RenderWrites(const WatchedWrites& watched);

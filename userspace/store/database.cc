@@ -86,7 +86,7 @@ absl::StatusOr<Database> Database::Connect(const std::string& name) {
   Database database;
   database.connection_.reset(connection);
   if (result != SQLITE_OK) return database.LastError();
-  database.SetPatience(kLockPatience);
+  database.SetTimeout(kLockTimeout);
   // The file may come from anywhere, so it gets to run no SQL of its own.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   for (const int feature : {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER,
@@ -160,8 +160,8 @@ absl::Status Database::Transaction(const std::function<absl::Status()>& body, co
   return status;
 }
 
-void Database::SetPatience(absl::Duration patience) {
-  sqlite3_busy_timeout(connection_.get(), static_cast<int>(absl::ToInt64Milliseconds(patience)));
+void Database::SetTimeout(absl::Duration timeout) {
+  sqlite3_busy_timeout(connection_.get(), static_cast<int>(absl::ToInt64Milliseconds(timeout)));
 }
 
 absl::Status Database::CopyTo(Database& to) {
@@ -185,10 +185,10 @@ absl::StatusOr<bool> Database::HasLog() {
 bool Database::EmptyLog() {
   int pages = -1;
   int copied = -1;
-  SetPatience(absl::ZeroDuration());
+  SetTimeout(absl::ZeroDuration());
   const int result = sqlite3_wal_checkpoint_v2(connection_.get(), "main",
                                                SQLITE_CHECKPOINT_TRUNCATE, &pages, &copied);
-  SetPatience(kLockPatience);
+  SetTimeout(kLockTimeout);
   return (result == SQLITE_OK || result == SQLITE_BUSY) && pages >= 0 && copied == pages;
 }
 

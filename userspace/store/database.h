@@ -24,7 +24,7 @@ struct sqlite3_stmt;
 namespace mlbpf {
 
 // How long a statement waits for another program's lock.
-inline constexpr absl::Duration kLockPatience = absl::Seconds(10);
+inline constexpr absl::Duration kLockTimeout = absl::Seconds(10);
 bool IsLockedByAnother(const absl::Status& status);
 
 struct Blob {
@@ -69,7 +69,7 @@ class Database {
   // Commits if `body` succeeds, and otherwise leaves the file as it was.
   absl::Status Transaction(const std::function<absl::Status()>& body, const char* begin = "BEGIN");
 
-  void SetPatience(absl::Duration patience);
+  void SetTimeout(absl::Duration timeout);
   // Page by page, into an empty database.
   absl::Status CopyTo(Database& to);
 

@@ -66,7 +66,7 @@ class Header {
 
 absl::Status NotAHistory(const std::string& reason) {
   return WithHint(absl::FailedPreconditionError("not an mlbpf history: " + reason),
-                  "A history is a file that a capture made with -o FILE.");
+                  "A history is a file that mlbpf made with -o FILE.");
 }
 
 absl::Status CutShort(int64_t size, const std::string& expected) {
@@ -104,7 +104,7 @@ std::optional<uintmax_t> SizeOfLog(const std::string& path) {
   return error ? std::nullopt : std::optional(size);
 }
 
-// The first read takes the lock and undoes a write that was killed. Only then is the size settled.
+// The first read takes the lock and undoes a write that was killed. Only then is the size final.
 absl::Status CheckSize(Database& database, const std::string& path,
                        bool* needs_to_write = nullptr) {
   return database.Transaction([&] {
@@ -140,7 +140,7 @@ absl::StatusOr<Database> OpenPrivateCopy(const std::string& path) {
     std::error_code error;
     if (!fs::copy_file(SideFile(path, suffix), copy + suffix, error) &&
         error != std::errc::no_such_file_or_directory) {
-      return ErrnoError("cannot copy it to settle an interrupted write", error.value());
+      return ErrnoError("cannot copy it to recover from an interrupted write", error.value());
     }
     fs::permissions(copy + suffix, fs::perms::owner_read | fs::perms::owner_write, error);
   }

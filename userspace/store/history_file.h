@@ -10,7 +10,7 @@
 namespace mlbpf {
 
 inline constexpr int kHistoryFormat = 1;
-// Of the side files that SQLite keeps beside a history while a capture writes it.
+// Of the side files that SQLite keeps beside a history while a trace writes it.
 inline constexpr const char* kLogSuffixes[] = {"-wal", "-shm"};
 
 absl::StatusOr<Database> OpenHistoryToRead(const std::string& path);

@@ -1,4 +1,4 @@
-// Reads a history, also while a capture writes it. It needs no privilege and no other file.
+// Reads a history, also while a trace writes it. It needs no privilege and no other file.
 //
 //   ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open("billing.mlbpf"));
 //   ASSIGN_OR_RETURN(const auto snapshots, history.List());

@@ -15,8 +15,8 @@ constexpr size_t kBlocksPerRow = 1 << 16;
 
 absl::StatusOr<HistoryWriter> HistoryWriter::Open(const std::string& path,
                                                   std::optional<int64_t> keep,
-                                                  const Audience& audience) {
-  absl::StatusOr<std::unique_ptr<WritableHistory>> file = WritableHistory::Open(path, audience);
+                                                  const FileAccess& file_access) {
+  absl::StatusOr<std::unique_ptr<WritableHistory>> file = WritableHistory::Open(path, file_access);
   RETURN_IF_ERROR(WithContext(file.status(), path));
   return HistoryWriter(path, keep, *std::move(file));
 }

@@ -21,7 +21,7 @@ class HistoryWriter {
 
   // Makes the file, or goes on with the history in it. `keep` bounds its size in bytes.
   static absl::StatusOr<HistoryWriter> Open(const std::string& path, std::optional<int64_t> keep,
-                                            const Audience& audience = {});
+                                            const FileAccess& file_access = {});
 
   // Fails if `name` is malformed or taken.
   absl::Status CheckName(const std::string& name);

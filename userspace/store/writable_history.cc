@@ -26,8 +26,8 @@ absl::Status LockForWriting(const Fd& file) {
   const struct flock first_byte = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
   if (fcntl(file.get(), F_OFD_SETLK, &first_byte) == 0) return absl::OkStatus();
   if (errno != EAGAIN) return ErrnoError("cannot lock the history");
-  return WithHint(absl::FailedPreconditionError("another capture is writing this history"),
-                  "Give each capture a file of its own.");
+  return WithHint(absl::FailedPreconditionError("another mlbpf is writing this history"),
+                  "Give each trace a file of its own.");
 }
 
 // All zero if there is no such file.
@@ -62,9 +62,9 @@ bool TryForAWhile(const std::function<bool()>& attempt) {
 
 WritableHistory::WritableHistory(Fd lock) : lock_(std::move(lock)), path_(CurrentPath()) {}
 
-absl::StatusOr<std::unique_ptr<WritableHistory>> WritableHistory::Open(const std::string& path,
-                                                                       const Audience& audience) {
-  Fd lock = CreatePrivately(path, O_RDWR | O_NONBLOCK | O_NOCTTY, audience);
+absl::StatusOr<std::unique_ptr<WritableHistory>> WritableHistory::Open(
+    const std::string& path, const FileAccess& file_access) {
+  Fd lock = CreatePrivately(path, O_RDWR | O_NONBLOCK | O_NOCTTY, file_access);
   if (!lock.valid()) return ErrnoError("cannot write the history");
   RETURN_IF_ERROR(LockForWriting(lock));
   std::unique_ptr<WritableHistory> history(new WritableHistory(std::move(lock)));
@@ -90,7 +90,7 @@ absl::Status WritableHistory::Connect() {
     if (S_ISREG(file.st_mode) && file.st_size == 0) {
       unlink(side.c_str());  // It was left by a history that had this name before.
     } else if (geteuid() == 0 && file.st_uid != 0 && StatusOf(side).st_uid == file.st_uid) {
-      // In /tmp, SQLite could not open what a killed capture has left to sudo's caller. It gives
+      // In /tmp, SQLite could not open what a killed trace has left to sudo's caller. It gives
       // the file back as it opens it.
       std::ignore = lchown(side.c_str(), 0, -1);
     }
@@ -110,7 +110,7 @@ void WritableHistory::Disconnect() {
   database_.reset();
 }
 
-// Another capture may have begun a history, and a log, under the same name.
+// Another trace may have begun a history, and a log, under the same name.
 void WritableHistory::RemoveOwnLog() const {
   if (StatusOf(path_ + "-wal").st_ino != log_inode_) return;
   for (const char* suffix : kLogSuffixes) unlink((path_ + suffix).c_str());
@@ -152,7 +152,7 @@ void WritableHistory::EndLog() {
   if (path == path_ && file_is_whole) {
     // A connection that is merely open stops this too. It is not cut off from later snapshots by a
     // copy, since the file is whole as it is.
-    database_->SetPatience(absl::ZeroDuration());
+    database_->SetTimeout(absl::ZeroDuration());
     has_log_ = !TryForAWhile([&] { return database_->Run("PRAGMA journal_mode = DELETE").ok(); });
   } else if (file_is_whole) {
     MarkAsWithoutLog(lock_).IgnoreError();  // SQLite writes to no file that has been renamed.
@@ -162,10 +162,10 @@ void WritableHistory::EndLog() {
 }
 
 absl::Status WritableHistory::PastReaders(const std::function<absl::Status()>& change) {
-  database_->SetPatience(absl::ZeroDuration());
+  database_->SetTimeout(absl::ZeroDuration());
   absl::Status status;
   const bool got_past = TryForAWhile([&] { return !IsLockedByAnother(status = change()); });
-  database_->SetPatience(kLockPatience);
+  database_->SetTimeout(kLockTimeout);
   if (got_past) return status;
   RETURN_IF_ERROR(
       WithContext(ReplaceWithCopy(path_), "a reader holds it, and no copy can be made"));

@@ -1,7 +1,7 @@
 // A history's file, held by its one writer in such a way that no reader can hold up a save.
 //
 // At rest a history is one file with a rollback journal, which anyone who may read it can query.
-// There a reader's lock would stop the writer, so a capture that saves more than once turns to a
+// There a reader's lock would stop the writer, so a trace that saves more than once turns to a
 // write-ahead log, copies that into the file after each save, and turns back at its end. A reader
 // can stop only those two turns. A copy then takes the file's place, and the reader keeps the old.
 #pragma once
@@ -21,13 +21,13 @@ class WritableHistory {
  public:
   // Makes the file, or goes on with the history in it, which it does not change yet.
   static absl::StatusOr<std::unique_ptr<WritableHistory>> Open(const std::string& path,
-                                                               const Audience& audience);
+                                                               const FileAccess& file_access);
   ~WritableHistory();
 
   // A write may put another connection in its place.
   Database& database() { return *database_; }
 
-  // Runs `body` as one transaction. `more_follow` says that the capture goes on.
+  // Runs `body` as one transaction. `more_follow` says that the trace goes on.
   absl::Status Write(const std::function<absl::Status()>& body, bool more_follow);
 
   // The file has been deleted or renamed, and takes no more.

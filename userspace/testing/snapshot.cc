@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "mlbpf/testing.h"
-#include "proc/figures.h"
+#include "proc/stats.h"
 #include "testing/errors.h"
 
 namespace mlbpf::testing {
@@ -59,7 +59,7 @@ std::vector<Site> Subtract(const std::vector<Site>& after, const std::vector<Sit
   return sites;
 }
 
-// Names come from the tested program, and must not steer a terminal.
+// Names come from the tested program, and must not send control codes to a terminal.
 std::string Describe(const Frame& frame) {
   std::string text = frame.function.empty()
                          ? absl::StrCat(frame.module, "+0x", absl::Hex(frame.offset))
@@ -105,7 +105,7 @@ int64_t Snapshot::lost_bytes(const std::string& function) const {
 }
 
 Snapshot TakeSnapshot(pid_t pid) {
-  const ProcessFigures figures = ValueOrThrow(ReadProcessFigures(ProcessDir(pid)));
+  const ProcessStats figures = ValueOrThrow(ReadProcessStats(ProcessDir(pid)));
   Snapshot snapshot = {.pid = pid, .seconds = absl::ToUnixMicros(absl::Now()) / 1e6};
   for (const auto& [name, member] : kProcessFields) snapshot.figures[name] = figures.*member;
   return snapshot;

@@ -86,9 +86,9 @@ TEST(Diff, PairsProcessesByPidAndThenByProgram) {
 TEST(Diff, OfASnapshotWithItselfIsZeroButKeepsItsDoubts) {
   const Snapshot change = DiffSnapshots(FullSnapshot(), FullSnapshot()).change;
   const Process& process = change.processes.at(0);
-  EXPECT_EQ(process.os, ProcessFigures{});
-  EXPECT_EQ(change.machine.figures, MachineFigures{});
-  EXPECT_EQ(change.cgroups.at(0).figures, CgroupFigures{});
+  EXPECT_EQ(process.os, ProcessStats{});
+  EXPECT_EQ(change.machine.stats, MachineStats{});
+  EXPECT_EQ(change.cgroups.at(0).stats, CgroupStats{});
   EXPECT_EQ(process.sites.at(0).verdicts, Verdicts{});
   EXPECT_TRUE(process.errors.empty());
   EXPECT_THAT(process.coverage_reason, HasSubstr("3 events dropped"));

@@ -20,7 +20,7 @@ class GrowthTest : public testing::Test {
   Process& Run(const std::function<void(int64_t second)>& describe, int snapshots = 30) {
     for (int i = 0; i < snapshots; ++i) {
       snapshot_ = {.monotonic_ns = ++second_ * uint64_t{1'000'000'000}};
-      snapshot_.machine.figures = {.total_bytes = 4000 * kMiB, .available_bytes = 1000 * kMiB};
+      snapshot_.machine.stats = {.total_bytes = 4000 * kMiB, .available_bytes = 1000 * kMiB};
       snapshot_.processes.push_back({.key = {7}, .allocators = {"glibc"}});
       describe(second_);
       tracker_.Observe(snapshot_);
@@ -42,15 +42,15 @@ class GrowthTest : public testing::Test {
     (*site.verdicts)[Verdict::kDefinitelyLost] = {lost_bytes > 0, lost_bytes};
     (*site.verdicts)[Verdict::kReachable] = {1, site.live.bytes - lost_bytes};
   }
-  void Use(int64_t ProcessFigures::*size, int64_t ProcessFigures::*used, int64_t bytes) {
+  void Use(int64_t ProcessStats::*size, int64_t ProcessStats::*used, int64_t bytes) {
     process().os.vm_bytes += bytes;
     process().os.*size += bytes;
     process().os.*used += bytes;
     process().os.anon_bytes += bytes;
   }
-  void UseHeap(int64_t n) { Use(&ProcessFigures::heap_bytes, &ProcessFigures::heap_used_bytes, n); }
+  void UseHeap(int64_t n) { Use(&ProcessStats::heap_bytes, &ProcessStats::heap_used_bytes, n); }
   void UseMappings(int64_t n) {
-    Use(&ProcessFigures::mapping_bytes, &ProcessFigures::mapping_used_bytes, n);
+    Use(&ProcessStats::mapping_bytes, &ProcessStats::mapping_used_bytes, n);
   }
 
   static std::vector<GrowthPlace> Places(const Growth& growth) {
@@ -217,7 +217,7 @@ TEST_F(GrowthTest, AnotherProgramWithThePidStartsAfresh) {
   EXPECT_EQ(process().growth.trend, Trend::kUnknown);
 }
 
-TEST_F(GrowthTest, AProcessWithoutFiguresIsNotCalledSteady) {
+TEST_F(GrowthTest, AProcessWithoutStatsIsNotCalledSteady) {
   Run([&](int64_t) { process().coverage = Coverage::kCounters; });
   EXPECT_EQ(process().growth.trend, Trend::kUnknown);
 }
@@ -229,7 +229,7 @@ TEST_F(GrowthTest, PeaksOutlastTheirSnapshot) {
 
 TEST_F(GrowthTest, TheGrowingSlabCacheIsNamed) {
   Run([&](int64_t t) {
-    snapshot_.machine.figures.slab_unreclaimable_bytes = t * kMiB;
+    snapshot_.machine.stats.slab_unreclaimable_bytes = t * kMiB;
     snapshot_.machine.slabs = {{"dentry", 1, t * 9 * kMiB}, {"kmalloc-64", 1, t * kMiB}};
   });
   ASSERT_THAT(Places(snapshot_.machine.growth), ElementsAre(kKernelSlab));
@@ -240,7 +240,7 @@ TEST_F(GrowthTest, TheGrowingSlabCacheIsNamed) {
 TEST_F(GrowthTest, TheTracersOwnRecordsAreNoSlabLeak) {
   Run([&](int64_t t) {
     const int64_t blocks = AddSite(1, t * 100 * kMiB).live.blocks;
-    snapshot_.machine.figures.slab_unreclaimable_bytes = blocks * 96;
+    snapshot_.machine.stats.slab_unreclaimable_bytes = blocks * 96;
   });
   EXPECT_EQ(snapshot_.machine.growth.trend, Trend::kSteady);
 }

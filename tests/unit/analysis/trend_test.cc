@@ -52,9 +52,9 @@ INSTANTIATE_TEST_SUITE_P(, TrendOfLength, testing::Values(32, 47, 100, 1000, 100
                          testing::PrintToStringParamName());
 
 TEST_P(TrendOfLength, ALeakHasItsRate) {
-  const TrendFinding judgement = Judge(n, [](int i) { return 1e11 + 600 * i; });
-  EXPECT_EQ(judgement.trend, Trend::kGrowing);
-  EXPECT_NEAR(judgement.per_second, 10, 1e-3);
+  const TrendFinding verdicts = Judge(n, [](int i) { return 1e11 + 600 * i; });
+  EXPECT_EQ(verdicts.trend, Trend::kGrowing);
+  EXPECT_NEAR(verdicts.per_second, 10, 1e-3);
 }
 
 TEST_P(TrendOfLength, ALeakInStairsGrows) {
@@ -64,9 +64,9 @@ TEST_P(TrendOfLength, ALeakInStairsGrows) {
 }
 
 TEST_P(TrendOfLength, ALeakAfterAWarmUpHasItsOwnRate) {
-  const TrendFinding judgement = Judge(n, [&](int i) { return 1e4 * std::min(i, n / 4) + 60 * i; });
-  EXPECT_EQ(judgement.trend, Trend::kGrowing);
-  EXPECT_NEAR(judgement.per_second, 1, 0.01);
+  const TrendFinding verdicts = Judge(n, [&](int i) { return 1e4 * std::min(i, n / 4) + 60 * i; });
+  EXPECT_EQ(verdicts.trend, Trend::kGrowing);
+  EXPECT_NEAR(verdicts.per_second, 1, 0.01);
 }
 
 TEST_P(TrendOfLength, ALeakThatBeginsLateGrows) {
@@ -117,9 +117,9 @@ TEST(Trend, ASawtoothNeverGrowsOnceItHasDropped) {
 }
 
 TEST(Trend, ALeakUnderATallSawtoothGrows) {
-  const TrendFinding judgement = Judge(kFourHours, [](int i) { return 100 * (i % 10) + 6 * i; });
-  EXPECT_EQ(judgement.trend, Trend::kGrowing);
-  EXPECT_NEAR(judgement.per_second, 0.1, 0.02);
+  const TrendFinding verdicts = Judge(kFourHours, [](int i) { return 100 * (i % 10) + 6 * i; });
+  EXPECT_EQ(verdicts.trend, Trend::kGrowing);
+  EXPECT_NEAR(verdicts.per_second, 0.1, 0.02);
 }
 
 TEST(Trend, AChangeBelowTheLeastIsNone) {

@@ -86,7 +86,7 @@ void ExpectAgreement(const std::string& path, const std::string& symbol_file) {
   const auto answers = nlohmann::json::parse(RunTool(oracle).at(0));
 
   const Fd file = OpenFile(path, O_RDONLY).value();
-  const auto names = Symbolizer({}).NameCode({file.get(), -1, path}, addresses).value();
+  const auto names = ConfinedSymbolizer({}).NameCode({file.get(), -1, path}, addresses).value();
   size_t agreed = 0;
   size_t inlined = 0;
   std::string differences;

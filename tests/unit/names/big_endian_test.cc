@@ -15,7 +15,7 @@ TEST(CrossCompiledBigEndianMips, EveryInstructionIsNamedAsAddr2lineDoes) {
     const std::string path = test::Compile({"mips-linux-gnu-gcc", dwarf, "-shared", "-fPIC"},
                                            "boards/router/libpackets.c", scratch / "library");
     const Fd file = OpenFile(path, O_RDONLY).value();
-    Symbolizer symbolizer({});
+    ConfinedSymbolizer symbolizer({});
     const SymbolQuery query = {
         .names = {"copy_header", "keep_route", "overrun_name", "free_twice"}};
     int compared = 0;

@@ -37,7 +37,7 @@ class SymbolizerTest : public testing::Test {
  protected:
   // "function file", or the error. Each call asks about another byte, since only an address that
   // has no name yet reaches the child.
-  std::string NameMalloc(Symbolizer& symbolizer) {
+  std::string NameMalloc(ConfinedSymbolizer& symbolizer) {
     const auto names = symbolizer.NameCode(libc_, {AddressOf(libc_.fd, "malloc") + asked_++});
     if (!names.ok()) return std::string(names.status().message());
     return names->at(0).back().function + " " + names->at(0).back().file;
@@ -46,7 +46,7 @@ class SymbolizerTest : public testing::Test {
   const std::string kMalloc = "malloc malloc/malloc.c";
   const Fd file_ = OpenFile(test::kLibc, O_RDONLY).value();
   const ModuleFile libc_ = {file_.get(), -1, test::kLibc};
-  Symbolizer symbolizer_{{}};
+  ConfinedSymbolizer symbolizer_{{}};
   uint64_t asked_ = 0;
 };
 
@@ -102,7 +102,7 @@ TEST_F(SymbolizerTest, AnswersBesideACallThatHangsUntilThatIsCancelled) {
 }
 
 TEST_F(SymbolizerTest, GivesUpOnAChildThatHangs) {
-  Symbolizer symbolizer({.time_limit = std::chrono::seconds(3)});
+  ConfinedSymbolizer symbolizer({.time_limit = std::chrono::seconds(3)});
   ASSERT_TRUE(symbolizer.ReadImports(libc_.fd).ok());
   const pid_t stopped = symbolizer.child_pid();
   ASSERT_GT(stopped, 0);
@@ -116,7 +116,7 @@ TEST_F(SymbolizerTest, GivesUpOnAChildThatHangs) {
 
 #ifndef MLBPF_SANITIZED  // A sanitized child has no such limit.
 TEST_F(SymbolizerTest, HoldsTheChildToItsMemory) {
-  Symbolizer symbolizer({.memory_limit = 4 << 20});
+  ConfinedSymbolizer symbolizer({.memory_limit = 4 << 20});
   EXPECT_NE(NameMalloc(symbolizer), kMalloc);
   EXPECT_TRUE(symbolizer.ReadImports(libc_.fd).ok());
 }

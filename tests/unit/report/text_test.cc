@@ -31,7 +31,7 @@ TEST(Text, LeadsWithTheVerdictAndEndsWithTheNextCommand) {
            StackOf({{"operator new(unsigned long)"}, {"draft()", 15}, {"main", 40}, {"_start"}}),
            {1000, 1152000}, Verdict::kDefinitelyLost)});
   process.sites[2].owned_losses = {{SiteId{1}, {3, 300}}};
-  process.errors = {{FindingKind::kDoubleFree, kMallocHeap, 0x55d0, 1, false, 72, "",
+  process.errors = {{MemoryErrorKind::kDoubleFree, kMallocHeap, 0x55d0, 1, false, 72, "",
                      StackOf({{"cancel_job", 31}}), StackOf({{"open_job", 9}}),
                      StackOf({{"finish_job", 22}})}};
   EXPECT_EQ(TextOf(process, {.source = "my billing.mlbpf"}),
@@ -41,7 +41,7 @@ TEST(Text, LeadsWithTheVerdictAndEndsWithTheNextCommand) {
 LEAK  1.1 MiB in 1,000 blocks, nothing points to them
   draft()   billing.cc:15
   main      billing.cc:40
-  and so 300 bytes in 3 blocks from add_line (billing.cc:9)
+  indirectly lost: 300 bytes in 3 blocks from add_line (billing.cc:9)
 
 DOUBLE FREE  72 bytes at 0x55d0
   freed again   cancel_job   billing.cc:31

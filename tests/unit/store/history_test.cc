@@ -78,7 +78,7 @@ TEST_F(History, IsNotHeldUpByAStuckReader) {
   ASSERT_TRUE(reader.RunScript("BEGIN; SELECT count(*) FROM snapshots").ok());
   const absl::Time start = absl::Now();
   EXPECT_EQ(writer.Append(large, false).value().number, 1);
-  EXPECT_LT(absl::Now() - start, kLockPatience);
+  EXPECT_LT(absl::Now() - start, kLockTimeout);
   EXPECT_EQ(reader.Integer("SELECT count(*) FROM snapshots").value(), 0);
   EXPECT_EQ(Rows("snapshots"), 1);
 }

@@ -1,4 +1,4 @@
-// Numbers as the text reports spell them.
+// Numbers as the text reports write them.
 
 const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB"];
 const grouped = new Intl.NumberFormat("en-US");
@@ -26,7 +26,7 @@ export const signed = (format: (value: number) => string) => (value: number) =>
 
 export const address = (value: number) => `0x${Math.floor(value).toString(16)}`;
 
-/** In the reader's time zone. The Swedish spelling is that of ISO 8601. */
+/** In the reader's time zone. The Swedish format is that of ISO 8601. */
 export const time = (milliseconds: number) => new Date(milliseconds).toLocaleString("sv-SE");
 
 /** "double-free" becomes "double free". */

@@ -1,4 +1,4 @@
-// The first page: processes ranked by trouble, and recent findings.
+// The first page: processes ranked by their problems, and recent findings.
 import type { Machine, Moment, Overview } from "./answers";
 import { type Child, el, note, SearchBox, Slot, tag } from "./dom";
 import { count, counted, size, time, words } from "./format";
@@ -8,7 +8,7 @@ import { type Column, table } from "./table";
 
 const FINDINGS_SHOWN = 50;
 
-export function troubleTags(process: Overview): Child[] {
+export function problemTags(process: Overview): Child[] {
   const { findings, uncertain, check, reason, unjudged_bytes: unjudged } = process.outcome;
   return [
     ...findings.map((kind) => tag(words(kind), "bad")),
@@ -39,7 +39,7 @@ const COLUMNS: Column<Overview>[] = [
   {
     title: "Process",
     value: (one) => one.command,
-    cell: (one) => [el("b", { title: one.exe }, one.command), ...troubleTags(one)],
+    cell: (one) => [el("b", { title: one.exe }, one.command), ...problemTags(one)],
   },
   { title: "Pid", numeric: true, value: (one) => one.pid, cell: (one) => String(one.pid) },
   {

@@ -98,7 +98,7 @@ function currentPage() {
 }
 
 /** Draws the page for the state. Of overlapping calls, only the last has its way. */
-async function refresh(askForNews: boolean) {
+async function refresh(askForUpdates: boolean) {
   const mine = ++turn;
   const isCurrent = () => mine === turn;
   clearTimeout(timer);
@@ -109,7 +109,7 @@ async function refresh(askForNews: boolean) {
   let wait = 1000 * Number(state.choice("every", RATES));
   try {
     const at = state.get("at");
-    if (askForNews || !moment || at !== momentAsked || main.classList.contains("stale")) {
+    if (askForUpdates || !moment || at !== momentAsked || main.classList.contains("stale")) {
       const newest = await source.moment(at);
       if (!isCurrent()) return;
       [moment, momentAsked] = [newest, at];

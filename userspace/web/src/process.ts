@@ -7,7 +7,7 @@ import { flameView } from "./flame";
 import { count, counted, signed, size, weightOf } from "./format";
 import { Graph } from "./graph";
 import { LayoutView } from "./layout";
-import { liveCell, lostCell, troubleTags } from "./machine";
+import { liveCell, lostCell, problemTags } from "./machine";
 import { matchingSites, sitesView } from "./sites";
 import { Failure, NOT_FOUND, source } from "./source";
 import { type Key, state } from "./state";
@@ -39,7 +39,7 @@ function heading(process: Overview): Child[] {
       "h1",
       { title: process.exe },
       `${process.command} (pid ${process.pid})`,
-      ...troubleTags(process),
+      ...problemTags(process),
     ),
     ...figures(process, size),
     el("span", {}, process.trend),
@@ -66,7 +66,7 @@ export class ProcessPage {
   );
   private map?: LayoutView;
   private lastSeen?: number;
-  /** The link's id may hold for one capture only. The server's answer gives one that lasts. */
+  /** The link's id may hold for one trace only. The server's answer gives one that lasts. */
   private id: string;
 
   constructor(
@@ -214,7 +214,7 @@ export class ProcessPage {
     if (typeof layout !== "object" || !heap) {
       const why =
         layout === undefined
-          ? "No snapshot holds single blocks yet. The final one of a capture does, and so does each named one."
+          ? "No snapshot holds single blocks yet. The final one of a trace does, and so does each named one."
           : typeof layout === "string"
             ? `No map from snapshot ${at}: ${layout}`
             : `No live block was traced in snapshot ${at}.`;

@@ -33,8 +33,8 @@ export class Failure extends Error {
 
 export const NOT_FOUND = 404;
 const UNAVAILABLE = 503;
-const PATIENCE_MS = 10_000;
-const WORKING_PATIENCE_MS = 600_000;
+const TIMEOUT_MS = 10_000;
+const WORKING_TIMEOUT_MS = 600_000;
 
 type Query = Record<string, string | number | undefined>;
 
@@ -74,7 +74,7 @@ class Server implements Source {
       response = await fetch(`api/v1/${route}?${search}`, {
         method,
         headers: { Authorization: `Bearer ${state.get("token") ?? ""}` },
-        signal: AbortSignal.timeout(route === "view/moment" ? PATIENCE_MS : WORKING_PATIENCE_MS),
+        signal: AbortSignal.timeout(route === "view/moment" ? TIMEOUT_MS : WORKING_TIMEOUT_MS),
       });
       json = await response.json();
     } catch {

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium, type Locator, type Page } from "playwright-core";
 
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 
 /** Fails on a script's error, a dialog, or a request to any place but the link's own. */
 export async function withPage(link: string, scene: (page: Page) => Promise<void>) {
@@ -21,7 +21,7 @@ export async function withPage(link: string, scene: (page: Page) => Promise<void
   try {
     const offline = link.startsWith("file:");
     const context = await browser.newContext({ viewport: { width: 1200, height: 760 }, offline });
-    context.setDefaultTimeout(PATIENCE_MS);
+    context.setDefaultTimeout(TIMEOUT_MS);
     const page = await context.newPage();
     const home = link.split("#")[0];
     page.on("pageerror", (error) => faults.push(String(error)));
@@ -45,7 +45,7 @@ export const stateOf = (page: Page, key: string) =>
   new URLSearchParams(page.url().split("#")[1]).get(key);
 
 export async function until(what: string, condition: () => Promise<unknown> | unknown) {
-  for (const deadline = Date.now() + PATIENCE_MS; !(await condition());) {
+  for (const deadline = Date.now() + TIMEOUT_MS; !(await condition());) {
     assert(Date.now() < deadline, `timed out: ${what}`);
     await new Promise((resume) => setTimeout(resume, 50));
   }

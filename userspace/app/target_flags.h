@@ -1,0 +1,27 @@
+// Which processes a trace is about, and how it reaches their allocators.
+#pragma once
+
+#include "app/command.h"
+#include "app/runner.h"
+#include "collector/launcher.h"
+#include "proc/selection.h"
+
+namespace mlbpf {
+
+// The PIDs of `attach`, --name, --unit, --cgroup and --wait.
+void AddSelectionFlags(Flags& flags, Selection* selection);
+absl::Status CheckSelection(const Selection& selection);
+
+// --check, --obj and --symbols-prefix.
+void AddAllocatorFlags(Flags& flags, ProbeOptions* probes);
+void AddDepthFlag(Flags& flags, ProbeOptions* probes);
+// --duration, --interval and --no-scan.
+void AddScheduleFlags(Flags& flags, Schedule* schedule, bool* no_scan);
+void AddReadSwapFlag(Flags& flags, CollectorOptions* collector);
+
+absl::Status CheckCommand(const std::vector<std::string>& command);
+// The command's own failure comes before the status that `report` gives.
+absl::StatusOr<int> StatusOfRun(const Launcher& launcher, const std::vector<std::string>& command,
+                                const std::function<absl::StatusOr<int>()>& report);
+
+}  // namespace mlbpf

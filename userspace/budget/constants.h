@@ -1,0 +1,87 @@
+// Every constant of the budget, with its reason. Times are in seconds.
+#pragma once
+
+#include <cstdint>
+
+namespace mlbpf {
+
+// ---- What may be spent
+
+// A trap can cost a real program more than it costs the loop that measured it, because caches are
+// colder and stacks deeper. So only this part of the budget is spent.
+inline constexpr double kSpentShare = 2.0 / 3;
+// A quiet process can save up this many seconds of its budget, so that a short burst of calls does
+// not cost it its probes.
+inline constexpr double kBurstSeconds = 10;
+// Every trap walks the probes of all processes at its address. This many others double its cost, as
+// `./dev bench crowd` measures.
+inline constexpr double kOthersThatDoubleATrap = 40;
+// Putting probes on may take this share of one processor, so that many short processes cannot keep
+// mlbpf busy. The burst is given in traps, so that it scales with the machine's speed.
+inline constexpr double kAttachingShare = 0.0025;
+inline constexpr double kAttachingBurstTraps = 6e5;
+// A scan that takes no longer than this many traps is made for every snapshot.
+inline constexpr double kFreeScanTraps = 2e5;
+// Each recorded block takes about 100 bytes of the kernel's memory.
+inline constexpr int64_t kMostRecordedBlocks = 2'000'000;
+
+// ---- How many processes are probed at once
+
+// With more, a trap would cost twice as much as it does alone.
+inline constexpr int kMaxProbedWithMulti = 32;
+// A perf uprobe takes 100 ms to close, one after another, and a process has up to about forty.
+inline constexpr int kMaxProbedWithPerf = 8;
+// This leaves one of the C library's probe slots for a window, or for a process that is replaced.
+inline constexpr int kMaxProbedOnMips = 6;
+// With so many, the service can still stop within 30 s after one more process has got its probes.
+inline constexpr size_t kMostPerfProbes = 210;
+// After mlbpf has run out of something, it tries one more process after this many seconds.
+inline constexpr double kShortagePause = 3;
+
+// ---- Who goes first
+
+// Growth counts less and less over this many seconds, so that an old spurt loses its priority.
+inline constexpr double kGrowthFadeSeconds = 600;
+// The probes' own pages count as a few KiB of growth, so less than this is ignored.
+inline constexpr double kLeastGrowthBytes = 64 << 10;
+// A process keeps its probes for this long against an equal, so that it can show a slow leak. One
+// that has not run for as long counts as asleep.
+inline constexpr double kShortestTurn = 300;
+// At most one process is displaced in this many seconds, since each change costs an attach.
+inline constexpr double kRotationPause = 10;
+// A busy or untraceable process is tried again after a pause that doubles between these two, so
+// that one that stays so costs next to nothing.
+inline constexpr double kFirstPause = 60;
+inline constexpr double kLongestPause = 3600;
+// Traps are counted for at most this long after a detach, which is more than the kernel needs.
+inline constexpr double kSlowestDetach = 30;
+
+// ---- Windows
+
+// A window records for at least this many seconds of traps, so that it meets a rare leak.
+inline constexpr double kLeastRecordingCost = 0.03;
+// A process that calls the allocator slowly must not keep the others from their windows.
+inline constexpr double kLongestRecording = 3;
+// A scan that is cut off proves nothing, so a window may overdraw by this many times its estimate.
+inline constexpr double kWindowOverdraft = 3;
+// Until a window has shown better, a scan is taken to make two passes at 1.5 GB/s, with traps
+// taking half of that time.
+inline constexpr double kFirstScanCostPerByte = 1 / 1.5e9;
+
+// A recording is looked at this often, since every moment too long costs its target. The end of its
+// scan can wait longer, because the scan takes the probes off by itself.
+inline constexpr double kRecordingPollSeconds = 0.002;
+inline constexpr double kScanPollSeconds = 0.02;
+
+// ---- Forks
+
+// A child's traps cannot be counted. One that execs at once takes about this many.
+inline constexpr double kTrapsPerFork = 500;
+// A child that has not execed by this age is taken to be a worker, and loses its breakpoints.
+inline constexpr double kSecondsToExec = 0.003;
+// A child that has run for longer than this with breakpoints may have been slowed noticeably.
+inline constexpr double kHarmlessChildSeconds = 0.005;
+// Clearing breakpoints holds up every fork on the machine, so it gets at most this share of time.
+inline constexpr double kClearingShare = 0.2;
+
+}  // namespace mlbpf

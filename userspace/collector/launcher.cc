@@ -1,0 +1,391 @@
+#include "collector/launcher.h"
+
+#include <linux/audit.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+
+#include "absl/strings/numbers.h"
+#include "arch/processor.h"
+#include "base/clock.h"
+#include "target/thread_list.h"
+
+namespace mlbpf {
+namespace {
+
+// System calls stop under ptrace for this long after an exec and after each library that is mapped.
+// That covers the loader's search and early dlopens, and then leaves the program at full speed.
+constexpr int kCallsToWatch = 500;
+constexpr int kStopsPerAdvance = 64;
+// A parent tells of its child within microseconds of the child's start.
+constexpr absl::Duration kParentTimeout = absl::Seconds(1);
+constexpr int kSystemCallStop = SIGTRAP | 0x80;
+
+// Their numbers in a 32-bit x86 process.
+constexpr int64_t kExit32 = 1;
+constexpr uint64_t kMmap32 = 192;
+constexpr uint64_t kMremap32 = 163;
+constexpr uint64_t kMprotect32 = 125;
+
+// Ctrl-Z reaches both mlbpf and its command. The command's handler cannot run while mlbpf is
+// stopped, so mlbpf stops only when the command has.
+std::atomic<bool> asked_to_stop = false;
+
+[[noreturn]] void BecomeCommand(const OwnProcess& self, int go, int error_pipe, char** arguments) {
+  // The end of the pipe is the sign to go, so the command also runs if mlbpf is killed.
+  char ignored = 0;
+  if (read(go, &ignored, 1) < 0) _exit(EXIT_FAILURE);
+  self.RestoreInChild();
+  execvp(arguments[0], arguments);
+  const int error = errno;
+  _exit(write(error_pipe, &error, sizeof error) == sizeof error && error == ENOENT ? 127 : 126);
+}
+
+pid_t EventMessage(pid_t task) {
+  unsigned long message = 0;
+  ptrace(PTRACE_GETEVENTMSG, task, 0, &message);
+  return static_cast<pid_t>(message);
+}
+
+// 0 if the task is gone.
+pid_t StatusField(pid_t task, const std::string& field) {
+  auto status = ProcessDir(task).Status();
+  pid_t id = 0;
+  return status.ok() && absl::SimpleAtoi((*status)[field], &id) ? id : 0;
+}
+
+// The thread has asked to end, as opposed to being ended with its whole process.
+bool EndsAlone(pid_t task, int word_size) {
+  return SystemCallOf(task) == (kOnX86 && word_size == 4 ? kExit32 : SYS_exit);
+}
+
+bool IsMmap(const __ptrace_syscall_info& call) {
+#ifdef SYS_mmap2
+  if (call.entry.nr == SYS_mmap2) return true;
+#endif
+  return call.entry.nr == (call.arch == AUDIT_ARCH_I386 ? kMmap32 : SYS_mmap);
+}
+
+// Whether the call may put a copy of code in the place of the original.
+bool MayMoveCode(const __ptrace_syscall_info& call) {
+  const bool is_32_bit = call.arch == AUDIT_ARCH_I386;
+  if (call.entry.nr == (is_32_bit ? kMremap32 : SYS_mremap)) {
+    return call.entry.args[3] & MREMAP_FIXED;
+  }
+  return (call.entry.args[2] & PROT_EXEC) &&
+         (call.entry.nr == (is_32_bit ? kMprotect32 : SYS_mprotect) ||
+          (IsMmap(call) && (call.entry.args[3] & MAP_FIXED)));
+}
+
+}  // namespace
+
+void Launcher::Prepare(CollectorOptions& options) {
+  options.probes.holds_execs = true;
+  // A scan must know which memory is the allocator's, because freed blocks keep stale pointers.
+  if (options.scan) EnableHeap(kMmapHeap, options.probes, /*is_reported=*/false);
+}
+
+absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self,
+                                                          Collector& collector,
+                                                          const std::vector<std::string>& command) {
+  std::vector<std::string> words = command;
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoError("cannot make a pipe");
+  const Fd waiting(ends[0]);
+  Fd go(ends[1]);
+  if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return ErrnoError("cannot make a pipe");
+  std::unique_ptr<Launcher> launcher(new Launcher(collector));
+  launcher->exec_error_.Reset(ends[0]);
+  const Fd error_pipe(ends[1]);
+
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError("cannot fork");
+  if (pid == 0) {
+    go.Reset();
+    BecomeCommand(self, waiting.get(), error_pipe.get(), arguments.data());
+  }
+  if (ptrace(PTRACE_SEIZE, pid, 0,
+             PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
+                 PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD) != 0) {
+    const absl::Status error = ErrnoError("cannot follow the command with ptrace");
+    kill(pid, SIGKILL);
+    waitpid(pid, nullptr, 0);
+    return WithHint(error, "Start the command by itself, and use: mlbpf attach PID");
+  }
+  std::signal(SIGTSTP, [](int) { asked_to_stop = true; });
+  launcher->command_ = pid;
+  launcher->tasks_[pid] = {pid};
+  launcher->processes_[pid] = {};
+  return launcher;
+}
+
+int Launcher::ExecError() const {
+  int error = 0;
+  return read(exec_error_.get(), &error, sizeof error) == sizeof error ? error : 0;
+}
+
+bool Launcher::Advance() {
+  for (int i = 0; i < kStopsPerAdvance; ++i) {
+    if (!HandleOne()) return false;
+  }
+  return true;
+}
+
+bool Launcher::HandleOne() {
+  // Collecting a signal's stop would lose the signal if mlbpf died before passing it on.
+  siginfo_t info{};
+  if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
+    // A task that was adopted after its death gives no further wait status.
+    for (const auto& [task, unused] : std::map(tasks_)) OnDeath(task, 0);
+    orphans_.clear();
+    return false;
+  }
+  const pid_t task = info.si_pid;
+  if (task == 0) {
+    AdoptOrphans();
+    return false;
+  }
+  if (info.si_code == CLD_TRAPPED && info.si_status < NSIG) {
+    Resume(task, info.si_status == SIGTRAP && SkipsCopiedBreakpoint(task) ? 0 : info.si_status);
+    return true;
+  }
+  int status = 0;
+  if (waitpid(task, &status, WNOHANG | __WALL) != task) return true;
+  if (WIFSTOPPED(status)) {
+    OnStop(task, WSTOPSIG(status), status >> 16);
+  } else {
+    OnDeath(task, status);
+  }
+  return true;
+}
+
+// The kernel handles a probe's own breakpoint, and sends SIGTRAP for a copy of one.
+bool Launcher::SkipsCopiedBreakpoint(pid_t task) {
+  const auto known = tasks_.find(task);
+  if (known == tasks_.end()) return false;
+  const pid_t lender = processes_[known->second.process].lender;
+  ProbedProcess* process =
+      collector_.processes().Find(lender != 0 ? lender : known->second.process);
+  siginfo_t signal{};
+  __ptrace_syscall_info place{};
+  if (process == nullptr || ptrace(PTRACE_GETSIGINFO, task, 0, &signal) != 0 ||
+      (signal.si_code != SI_KERNEL && (kOnX86 || signal.si_code != TRAP_BRKPT)) ||
+      ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof place, &place) <= 0) {
+    return false;
+  }
+  // Only x86 has gone past the instruction.
+  const uint64_t address = place.instruction_pointer - (kOnX86 ? 1 : 0);
+  if (!process->RestoreCodeAt(task, address)) return false;
+#ifdef ABI_X86
+  ptrace(PTRACE_POKEUSER, task, offsetof(user_regs_struct, rip), address);
+#endif
+  return true;
+}
+
+// Once mlbpf has gone, nobody could repair a copy.
+void Launcher::Stopping() {
+  for (const auto& [pid, family] : processes_) {
+    if (ProbedProcess* process = collector_.processes().Find(pid))
+      process->RestoreMovedCode(OldestLiveThread(pid));
+  }
+  Advance();
+}
+
+// A plugin's probes must be off before the program can overwrite its file, or load it again.
+bool Launcher::TracesCalls(pid_t pid) {
+  const ProbedProcess* process = collector_.processes().Find(pid);
+  return processes_[pid].calls_to_trace > 0 || (process != nullptr && process->HasPlugins());
+}
+
+void Launcher::Resume(pid_t task, int signal) {
+  const auto known = tasks_.find(task);
+  const bool traces_calls = known != tasks_.end() && TracesCalls(known->second.process);
+  // MIPS saves all registers, which the scan at exit needs, only in a call that is being traced.
+  ptrace(traces_calls || kOnMips ? PTRACE_SYSCALL : PTRACE_CONT, task, 0, signal);
+}
+
+void Launcher::OnStop(pid_t task, int signal, int event) {
+  if (!tasks_.contains(task)) OnFirstStop(task);
+  if (orphans_.contains(task) && event == PTRACE_EVENT_STOP) return;
+  if (!tasks_.contains(task)) return Resume(task);
+  switch (event) {
+    case PTRACE_EVENT_STOP:
+      // Job control has stopped it, and it must stay stopped until it is continued.
+      if (signal == SIGTRAP || ptrace(PTRACE_LISTEN, task, 0, 0) != 0) break;
+      if (tasks_[task].process == command_ && asked_to_stop.exchange(false)) raise(SIGSTOP);
+      return;
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+    case PTRACE_EVENT_CLONE:
+      OnSpawn(tasks_[task].process, EventMessage(task), event == PTRACE_EVENT_VFORK);
+      break;
+    case PTRACE_EVENT_EXEC:
+      OnExec(task, EventMessage(task));
+      break;
+    case PTRACE_EVENT_EXIT:
+      OnExit(task);
+      break;
+    default:
+      if (signal != kSystemCallStop) return Resume(task, signal);
+      OnSystemCall(task);
+  }
+  // If it has been killed meanwhile, it is now at its last stop, which must be seen first.
+  siginfo_t info{};
+  waitid(P_PID, task, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
+  if (info.si_pid == 0) Resume(task);
+}
+
+// A thread needs nothing from its parent. A process waits to learn whether it has its own memory.
+void Launcher::OnFirstStop(pid_t task) {
+  if (const pid_t process = StatusField(task, "Tgid"); processes_.contains(process)) {
+    tasks_[task] = {process};
+  } else {
+    orphans_.try_emplace(task, Uptime());
+  }
+}
+
+// A thread that is killed during a fork never tells of its child. The child may still have a parent
+// that is traced: one that has execed, or a subreaper.
+void Launcher::AdoptOrphans() {
+  for (const auto& [child, since] : std::map(orphans_)) {
+    if (!processes_.contains(StatusField(child, "PPid")) || Uptime() - since > kParentTimeout) {
+      OnSpawn(/*parent=*/0, child, /*shares_memory=*/false);
+    }
+  }
+}
+
+void Launcher::OnSpawn(pid_t parent, pid_t child, bool shares_memory) {
+  if (tasks_.contains(child) || StatusField(child, "TracerPid") == 0) return;
+  if (StatusField(child, "Tgid") != child) {
+    tasks_[child] = {parent};
+    return;
+  }
+  tasks_[child] = {child};
+  processes_[child] = {};
+  if (!shares_memory) {
+    StartTracing(child, /*from_first_instruction=*/false, collector_.processes().Find(parent));
+  } else if (ProbedProcess* lender = collector_.processes().Find(parent)) {
+    lender->LendTo(child);
+    processes_[child].lender = parent;
+  }
+  if (orphans_.erase(child) != 0) Resume(child);
+}
+
+void Launcher::StartTracing(pid_t pid, bool from_first_instruction, const ProbedProcess* parent) {
+  if (collector_.processes().Find(pid) == nullptr) {
+    const absl::Status added = collector_.processes().Add(pid).status();
+    if (pid == command_ && !command_status_) collector_.processes().MarkAsked(pid);
+    if (!added.ok()) return collector_.processes().AddUntraced(pid, added);
+  }
+  collector_.processes().BeginProgram(pid, from_first_instruction);
+  ProbedProcess& process = *collector_.processes().Find(pid);
+  if (parent != nullptr) process.InheritFrom(*parent);
+  process.Discover(/*held=*/true);
+}
+
+void Launcher::ReturnMemory(pid_t pid) {
+  if (ProbedProcess* lender = collector_.processes().Find(processes_[pid].lender))
+    lender->TakeBackFrom(pid);
+  processes_[pid].lender = 0;
+}
+
+void Launcher::OnSystemCall(pid_t task) {
+  __ptrace_syscall_info call{};
+  ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof call, &call);
+  Task& state = tasks_[task];
+  int& calls_to_trace = processes_[state.process].calls_to_trace;
+  ProbedProcess* process = collector_.processes().Find(state.process);
+  if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
+    state.mapping_code =
+        IsMmap(call) && (call.entry.args[2] & PROT_EXEC) && !(call.entry.args[3] & MAP_ANONYMOUS);
+    state.moving_code = MayMoveCode(call);
+    if (state.mapping_code) calls_to_trace = kCallsToWatch;
+    if (process == nullptr) return;
+    if (process->HasUnloadedSince()) collector_.events().Dispatch();
+    return process->AwaitRemovedProbes();
+  }
+  calls_to_trace = std::max(calls_to_trace - 1, 0);
+  if (process == nullptr) return;
+  if (std::exchange(state.moving_code, false)) process->RestoreMovedCode(task);
+  if (std::exchange(state.mapping_code, false)) {
+    collector_.events().Dispatch();
+    process->Discover(/*held=*/true);
+  }
+}
+
+void Launcher::OnExec(pid_t pid, pid_t former_id) {
+  ReturnMemory(pid);
+  processes_[pid] = {.calls_to_trace = kCallsToWatch};
+  tasks_[pid] = {pid};
+  if (ProbedProcess* process = collector_.processes().Find(pid)) {
+    collector_.processes().EndProgram(pid, {ProcessState::Kind::kReplaced});
+    if (former_id != pid) process->ResetAnchor();
+  }
+  if (former_id != pid) tasks_.erase(former_id);
+  StartTracing(pid, /*from_first_instruction=*/true);
+}
+
+void Launcher::OnExit(pid_t task) {
+  tasks_[task].exiting = true;
+  const pid_t pid = tasks_[task].process;
+  ProbedProcess* process = collector_.processes().Find(pid);
+  if (process == nullptr) return;
+
+  const std::vector<int> threads = ProcessDir(pid).List("task").value_or(std::vector<int>());
+  const auto survivor = std::ranges::find_if(threads, [&](pid_t thread) {
+    const auto known = tasks_.find(thread);
+    return (known == tasks_.end() || !known->second.exiting) &&
+           ProcessDir(thread).ReadLink("exe").ok();
+  });
+  std::vector<ThreadState>& killed = processes_[pid].killed_threads;
+  if (survivor == threads.end()) {
+    // The kernel takes the pages of such a process away without waiting for it.
+    collector_.processes().EndProgram(
+        pid, RanOutOfMemory(pid, task)
+                 ? ProcessState{.kind = ProcessState::Kind::kGone, .out_of_memory = true}
+                 : ProcessState{ProcessState::Kind::kExiting, task, std::move(killed)});
+  } else if (EndsAlone(task, process->word_size())) {
+    if (task == process->anchor()) process->MoveAnchor(*survivor);
+  } else {
+    std::ranges::move(ReadThread(pid, task), std::back_inserter(killed));
+  }
+}
+
+std::vector<ThreadState> Launcher::ReadThread(pid_t pid, pid_t task) {
+  const auto& registers = collector_.context().registers;
+  if (!registers.ok()) return {};
+  return (*registers)
+      ->Read(pid, task, RegisterRefresh::kNothing)
+      .value_or(std::vector<ThreadState>());
+}
+
+bool Launcher::RanOutOfMemory(pid_t pid, pid_t task) {
+  const int status = EventMessage(task);
+  return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
+         std::ranges::any_of(ReadThread(pid, task), &ThreadState::out_of_memory);
+}
+
+void Launcher::OnDeath(pid_t task, int status) {
+  orphans_.erase(task);
+  if (tasks_.erase(task) == 0 || !processes_.contains(task)) return;
+  if (task == command_ && !command_status_) {
+    command_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+  ReturnMemory(task);
+  processes_.erase(task);
+  std::erase_if(tasks_, [&](const auto& other) { return other.second.process == task; });
+  collector_.processes().Remove(task);
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,114 @@
+#include "heaps/stack_table.h"
+
+#include <algorithm>
+
+namespace mlbpf {
+
+void StackTable::Add(StackId id, const RawStack& stack) {
+  // A probe that was preempted may send a stack after its process and its files have gone.
+  if (std::ranges::any_of(stack.frames, [&](const RawFrame& frame) {
+        return frame.module != kNoModule && !files_.Has(frame.module);
+      })) {
+    return;
+  }
+  if (stacks_.size() >= limit_ && !stacks_.contains(std::pair(stack.frames, stack.truncated)))
+    return;
+  std::unique_ptr<KnownStack>& known = stacks_[std::pair(stack.frames, stack.truncated)];
+  if (known == nullptr) {
+    Stack whole = {.truncated = stack.truncated};
+    for (const RawFrame& frame : stack.frames) whole.frames.push_back(Intern(frame).frame);
+    known = std::make_unique<KnownStack>(
+        KnownStack{stack.frames, std::make_shared<Stack>(std::move(whole))});
+  }
+  known->ids += by_id_.try_emplace(id, known.get()).second;
+}
+
+void StackTable::Forget(StackId id) {
+  if (const auto entry = by_id_.extract(id)) has_unused_stacks_ |= --entry.mapped()->ids == 0;
+}
+
+StackTable::KnownFrame& StackTable::Intern(const RawFrame& frame) {
+  KnownFrame& known = frames_[frame];
+  if (known.frame != nullptr) return known;
+  std::shared_ptr<const Module>& module = modules_[frame.module];
+  if (module == nullptr && frame.module != kNoModule) {
+    const ObjectFile& file = files_.Get(frame.module);
+    module = std::make_shared<Module>(Module{file.path(), file.summary().build_id});
+  }
+  known.frame = std::make_shared<Frame>(Frame{module, frame.offset});
+  return known;
+}
+
+StackRef StackTable::Get(StackId id) {
+  const auto entry = by_id_.find(id);
+  if (entry == by_id_.end()) return missing_;
+  KnownStack& known = *entry->second;
+  if (std::exchange(known.given_out, true)) return known.stack;
+  for (const RawFrame& raw : known.frames) WantName(raw, frames_.at(raw));
+  return known.stack;
+}
+
+void StackTable::WantName(const RawFrame& raw, KnownFrame& frame) {
+  if (!std::exchange(frame.given_out, true) && raw.module != kNoModule) {
+    unnamed_[raw.module].push_back(frame.frame);
+  }
+}
+
+RawFrame StackTable::Caller(StackId id) const {
+  const auto entry = by_id_.find(id);
+  if (entry == by_id_.end() || entry->second->frames.empty()) return {};
+  return entry->second->frames.front();
+}
+
+std::vector<RawFrame> StackTable::Frames(StackId id) const {
+  const auto entry = by_id_.find(id);
+  return entry == by_id_.end() ? std::vector<RawFrame>() : entry->second->frames;
+}
+
+void StackTable::StartNaming() {
+  for (auto& [module, frames] : std::exchange(unnamed_, {})) {
+    const ObjectFile& file = files_.Get(module);
+    if (!file.Changed()) symbolizer_.Start(file, std::move(frames));
+  }
+}
+
+void StackTable::Name(absl::Duration timeout) {
+  StartNaming();
+  symbolizer_.Collect(timeout);
+}
+
+void StackTable::StartNamingAllIn(const std::set<ModuleId>& modules) {
+  for (auto& [raw, frame] : frames_) {
+    if (modules.contains(raw.module)) WantName(raw, frame);
+  }
+  StartNaming();
+}
+
+// The kernel sends a walked stack only once. So a module's stacks go all together, when its id
+// goes.
+std::set<ModuleId> StackTable::DropUnused(std::set<ModuleId> unused) {
+  if (unused.empty() && !has_unused_stacks_) return unused;
+  const auto is_held = [](const KnownStack& known) { return known.stack.use_count() > 1; };
+  has_unused_stacks_ = false;
+  for (const auto& [key, known] : stacks_) {
+    if (!is_held(*known)) continue;
+    has_unused_stacks_ |= known->ids == 0;
+    for (const RawFrame& frame : known->frames) unused.erase(frame.module);
+  }
+  const auto is_unused = [&](const RawFrame& frame) { return unused.contains(frame.module); };
+  const auto goes = [&](const KnownStack& known) {
+    return !is_held(known) && (known.ids == 0 || std::ranges::any_of(known.frames, is_unused));
+  };
+  absl::erase_if(by_id_, [&](const auto& entry) { return goes(*entry.second); });
+  absl::erase_if(stacks_, [&](const auto& entry) { return goes(*entry.second); });
+  absl::erase_if(frames_, [&](const auto& entry) {
+    return is_unused(entry.first) || entry.second.frame.use_count() == 1;
+  });
+  for (const ModuleId module : unused) {
+    modules_.erase(module);
+    unnamed_.erase(module);
+  }
+  return unused;
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,20 @@
+// Where names come from.
+#pragma once
+
+#include <string>
+
+#include "app/command.h"
+#include "symbolizer/names/symbolizer.h"
+
+namespace mlbpf {
+
+void AddDebugDirFlag(Flags& flags, SymbolizerOptions* symbols);
+
+// For snapshots that an agent took.
+struct BoardFlags {
+  std::string sysroot;
+  SymbolizerOptions symbols;
+};
+void AddBoardFlags(Flags& flags, BoardFlags* board);
+
+}  // namespace mlbpf

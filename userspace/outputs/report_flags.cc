@@ -1,0 +1,140 @@
+#include "outputs/report_flags.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/fd.h"
+#include "report/json.h"
+#include "report/text.h"
+
+namespace mlbpf {
+namespace {
+
+absl::Status ParseFailOn(const std::string& text, std::set<FailOn>* fail_on) {
+  const std::vector<std::string> words = {
+      "definitely-lost", "indirectly-lost", "possibly-lost", "reachable", "unfreed", "errors",
+      "growing",         "dropped",         "unchecked",     "lost",      "none"};
+  fail_on->clear();
+  for (const std::string& word : std::vector<std::string>(absl::StrSplit(text, ','))) {
+    ASSIGN_OR_RETURN(const size_t index, Flags::ParseWord(word, words));
+    if (word == "lost") {
+      fail_on->insert({FailOn::kDefinitelyLost, FailOn::kIndirectlyLost});
+    } else if (word != "none") {
+      fail_on->insert(static_cast<FailOn>(index));
+    }
+  }
+  // By itself it adds to the default.
+  if (text == "unchecked") fail_on->merge(ExitPolicy().fail_on);
+  return absl::OkStatus();
+}
+
+absl::Status ParseOlder(const std::string& text, ReportFlags* report) {
+  // bcc's memleak takes a bare number of milliseconds.
+  uint64_t number = 0;
+  ASSIGN_OR_RETURN(report->filter.older,
+                   ParseDuration(absl::SimpleAtoi(text, &number) ? text + "ms" : text));
+  report->options.show_allocs = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> PrintAndJudge(const std::string& preface, const Snapshot& snapshot,
+                                  const ReportFlags& report, int text_fd) {
+  const auto json = [&] { return RenderJson(snapshot, report.options); };
+  RETURN_IF_ERROR(
+      WriteOutputs(preface + RenderText(snapshot, report.options), json, report, text_fd));
+  return ExitStatusOf(snapshot, report.exit);
+}
+
+}  // namespace
+
+void AddJsonFlag(Flags& flags, ReportFlags* report) {
+  flags.Text("--json", "FILE", "Also write the report as JSON; - prints it in place of the text",
+             &report->json_path);
+}
+
+void AddExitCodeFlag(Flags& flags, ReportFlags* report) {
+  flags.Integer("--error-exitcode", "The exit status for findings (23)", 0, 255,
+                &report->exit.findings_status);
+}
+
+void AddListFlags(Flags& flags, ReportFlags* report) {
+  AddJsonFlag(flags, report);
+  flags.Integer("--top", "List this many sites of each kind in the text (10)", 0, INT32_MAX,
+                &report->options.top);
+  flags.Choice("--sort", "Rank sites by bytes (the default) or by blocks",
+               {{"size", SortOrder::kSize}, {"count", SortOrder::kCount}}, &report->options.sort);
+  flags.Switch("--all", "List every site, reachable ones too, with every frame",
+               &report->options.all);
+}
+
+void AddReportFlags(Flags& flags, ReportFlags* report) {
+  AddListFlags(flags, report);
+  flags.Switch("--show-allocs", "List single blocks with address, size, age and thread",
+               &report->options.show_allocs);
+  flags.Switch("--layout", "Show how each heap lies in memory, with its size classes",
+               &report->options.layout);
+  flags.Option("--older", "T", "Count and list only blocks that are at least this old",
+               [report](const std::string& text) { return ParseOlder(text, report); });
+  flags.Option(
+      "--fail-on", "KIND,...",
+      "What counts as a finding: lost and errors (the default), definitely-lost, "
+      "indirectly-lost, possibly-lost, reachable, unfreed, growing, dropped, unchecked or none",
+      [report](const std::string& text) { return ParseFailOn(text, &report->exit.fail_on); });
+  AddExitCodeFlag(flags, report);
+}
+
+absl::Status CheckReportFlags(const ReportFlags& report, int text_fd) {
+  const std::string& path = report.json_path;
+  if (path.empty()) return absl::OkStatus();
+  if (path == "-") {
+    if (text_fd == STDOUT_FILENO) return absl::OkStatus();
+    return WithHint(
+        absl::InvalidArgumentError("--json - needs standard output, which the command owns"),
+        "Name a file, as in: --json report.json");
+  }
+  struct stat file;
+  int error = 0;
+  if (stat(path.c_str(), &file) == 0) {
+    // Not opened: that would end a FIFO's reader.
+    if (eaccess(path.c_str(), W_OK) != 0) error = errno;
+    if (S_ISDIR(file.st_mode)) error = EISDIR;
+  } else if (Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)).valid()) {
+    unlink(path.c_str());
+  } else if (errno != EEXIST) {  // EEXIST is a link to a file that is yet to be made.
+    error = errno;
+  }
+  if (error == 0) return absl::OkStatus();
+  return WithHint(absl::InvalidArgumentError(ErrnoError("cannot write " + path, error).message()),
+                  "Give --json a file in a directory that you may write to.");
+}
+
+absl::Status WriteOutputs(const std::string& text, const std::function<std::string()>& json,
+                          const ReportFlags& report, int text_fd) {
+  if (report.json_path == "-") return WriteAll(STDOUT_FILENO, json());
+  // The file comes first and each is tried, so that a closed pipe or a full disk costs only one.
+  absl::Status status;
+  if (!report.json_path.empty()) {
+    status = WritePrivateFile(report.json_path, json(), report.file_access);
+  }
+  status.Update(WithContext(WriteAll(text_fd, text), "cannot print the report"));
+  return status;
+}
+
+absl::StatusOr<int> PrintReport(const Snapshot& snapshot, const ReportFlags& report, int text_fd) {
+  if (!report.filter.active()) return PrintAndJudge("", snapshot, report, text_fd);
+  return PrintAndJudge("Only blocks of the chosen ages and sizes are counted.\n\n",
+                       FilterBlocks(snapshot, report.filter), report, text_fd);
+}
+
+absl::Status CheckIsNotHistory(const std::string& output, const std::string& history) {
+  std::error_code missing;
+  if (!std::filesystem::equivalent(output, history, missing)) return absl::OkStatus();
+  return WithHint(absl::InvalidArgumentError("writing to " + output + " would destroy the history"),
+                  "Give the output another name.");
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,27 @@
+// Which processes a trace is about, besides their descendants.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proc/process_dir.h"
+
+namespace mlbpf {
+
+struct Selection {
+  std::vector<pid_t> pids;
+  std::vector<std::string> names;    // Of the process, or of its executable.
+  std::vector<std::string> units;    // Of systemd. A name without a suffix is a service.
+  std::vector<std::string> cgroups;  // With all below them.
+  bool all = false;
+  bool wait = false;  // It is no error that nothing matches yet.
+
+  // Processes that start later may match too.
+  bool IsOpen() const { return all || !names.empty() || !units.empty() || !cgroups.empty(); }
+  // By anything but `pids`.
+  bool Matches(const ProcessDir& process) const;
+  // Such as "the name nginx or the unit web.service".
+  std::string Describe() const;
+};
+
+}  // namespace mlbpf

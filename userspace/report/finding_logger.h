@@ -1,0 +1,45 @@
+// Decides what the service's log says: each finding once, and a few lines on what changed.
+//
+//   for (const LogEntry& item : logger.In(snapshot)) Log(item);
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "analysis/diff.h"
+#include "model/log_entry.h"
+
+namespace mlbpf {
+
+class FindingLogger {
+ public:
+  // Empty if it has been told.
+  std::optional<LogEntry> Of(const Process& process, const MemoryError& error);
+  // Every snapshot, in order. What was told of a process that it lacks is forgotten.
+  std::vector<LogEntry> In(const Snapshot& snapshot);
+
+ private:
+  struct Logged {
+    std::set<std::string> errors;
+    std::set<std::string> leaks;
+    bool growing = false;
+    bool dropping = false;
+    bool out_of_memory = false;
+    bool failed = false;
+    bool partly_judged = false;
+  };
+
+  void AddEntriesFor(const Process& process, std::vector<LogEntry>& items);
+
+  std::map<ProcessKey, Logged> logged_;
+  bool machine_growing_ = false;
+};
+
+// One line for the snapshot, and one for each of the few processes that gained most. `before` may
+// be null.
+LogEntry ShortDiff(const Snapshot* before, const Snapshot& after);
+
+}  // namespace mlbpf
