@@ -13,6 +13,7 @@ std::shared_ptr<Fd> ReserveSlot(const ObjectFile& file, int mips_slot) {
   struct stat identity {};
   fstat(file.fd(), &identity);
   sockaddr_un address = {.sun_family = AF_UNIX};
+  // Every release must use this very name, or two of them could share a slot.
   absl::StrCat("mlbpf-lane-", identity.st_dev, "-", identity.st_ino, "-", mips_slot)
       .copy(address.sun_path + 1, sizeof address.sun_path - 1);
   auto reservation = std::make_shared<Fd>(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));

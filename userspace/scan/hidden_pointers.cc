@@ -104,7 +104,11 @@ void HiddenPointerFinder::SearchArm64(uint64_t start, absl::Span<const uint8_t> 
 void HiddenPointerFinder::Offer(AddressRange place, uint64_t value, bool only_start) {
   const BlockNumber block = index_.At(value);
   if (block == kNoBlock || (only_start && blocks_[block].address != value)) return;
-  found_.push_back({place, value});
+  // The zero on top of one small word and three bytes of a pointer behind it can form the start of
+  // a block by chance. With a tag, such a value makes the block only possibly lost.
+  constexpr uint64_t kTag = uint64_t{1} << 63;
+  const bool may_be_chance = word_size_ == 4 && place.start % 4 == 3 && value % 256 == 0;
+  found_.push_back({place, may_be_chance ? value | kTag : value});
 }
 
 }  // namespace mlbpf

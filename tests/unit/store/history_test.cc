@@ -178,7 +178,7 @@ TEST_F(History, StaysWithinItsBoundWhenEverySnapshotHasNewStacks) {
 
 TEST_F(History, RefusesASecondWriterAndATakenName) {
   HistoryWriter writer = Writer();
-  EXPECT_THAT(HistoryWriter::Open(path_, {}).status().ToString(), HasSubstr("another capture"));
+  EXPECT_THAT(HistoryWriter::Open(path_, {}).status().ToString(), HasSubstr("another mlbpf"));
   ASSERT_TRUE(writer.Append(FullSnapshot(), false).ok());
   EXPECT_THAT(writer.Append(FullSnapshot(), false).status().ToString(), HasSubstr("already has"));
 }
