@@ -20,9 +20,10 @@ check() {
   local file=$1 command=$2 stamp output flags=(-p "$build" --extra-arg=-Wno-unknown-warning-option)
   stamp=$build/tidy/$(md5sum <<<"$file $command" | cut -d ' ' -f 1)
   has_passed "$stamp" && return
-  # The tests' targets use gcc's attributes, and each is one file with all that its headers define.
+  # The tests' targets use gcc's attributes and linker flags, and each is one file with all that its headers define.
   [[ $file == */tests/programs/* ]] &&
-    flags+=(--extra-arg=-Wno-unknown-attributes --checks=-misc-definitions-in-headers)
+    flags+=(--extra-arg=-Wno-unknown-attributes --extra-arg=-Qunused-arguments
+      --checks=-misc-definitions-in-headers)
   [[ $file == *.bpf.c ]] && flags=(-- -target bpf -mcpu=v3 -O2 -Wall -D__TARGET_ARCH_x86 "-I$PWD" \
     "-I/usr/include/$(gcc -print-multiarch)")
   touch "$stamp.start"

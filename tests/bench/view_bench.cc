@@ -51,7 +51,7 @@ void WriteHistory(const std::string& path) {
       const auto site = static_cast<uint32_t>(blocks.size() * 7919 % kSites);
       const Verdict verdict = site % 100 == 0 ? Verdict::kDefinitelyLost : Verdict::kReachable;
       const int64_t size = 16 << random() % 6;
-      blocks.push_back({address, static_cast<uint64_t>(size), 0, SiteId{site}, 1, verdict});
+      blocks.push_back({address, static_cast<uint64_t>(size), 0, SiteId{site}, 1, false, verdict});
       address += size + 16 + 64 * (random() % 4);
       ++sites[site].allocs;
       sites[site].live += {1, size};

@@ -71,7 +71,7 @@ SymbolQuery ProbePlanner::Query() const {
     }
   }
   std::ranges::sort(names);
-  names.erase(std::ranges::unique(names).begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   return query;
 }
 

@@ -8,8 +8,8 @@ FRAME static void LoseByNew() {
     drop(memset(new char[4000], 1, 4000));
     int* volatile number = new int;
     delete number;
-    number = new (std::nothrow) int[3];
-    delete[] number;
+    int* volatile numbers = new (std::nothrow) int[3];
+    delete[] numbers;
   }
 }
 
