@@ -50,8 +50,14 @@ void HiddenPointerFinder::SearchUnaligned(uint64_t start, absl::Span<const uint8
     for (size_t at = from; at < to && at + kWord <= bytes.size(); ++at) {
       const uint64_t value = LoadAt<Word>(&bytes[at]);
       if (value - lowest >= width || (start + at) % kWord == 0) continue;
+      // The zero on top of a small word and three bytes of a pointer behind it can form the start
+      // of a block by chance. With a tag, such a value makes the block only possibly lost.
+      const bool may_be_chance = kWord == 4 && (start + at) % kWord == 3 && bytes[at] == 0 &&
+                                 at + 1 + kWord <= bytes.size() &&
+                                 LoadAt<Word>(&bytes[at + 1]) - lowest < width;
       // Plain numbers would often land within a block at a low address.
-      Offer({start + at, start + at + kWord}, value, /*only_start=*/value <= UINT32_MAX);
+      Offer({start + at, start + at + kWord}, value, /*only_start=*/value <= UINT32_MAX,
+            /*tag=*/may_be_chance ? uint64_t{1} << 63 : 0);
     }
   };
   size_t at = -start % kWord;
@@ -101,14 +107,10 @@ void HiddenPointerFinder::SearchArm64(uint64_t start, absl::Span<const uint8_t> 
   }
 }
 
-void HiddenPointerFinder::Offer(AddressRange place, uint64_t value, bool only_start) {
+void HiddenPointerFinder::Offer(AddressRange place, uint64_t value, bool only_start, uint64_t tag) {
   const BlockNumber block = index_.At(value);
   if (block == kNoBlock || (only_start && blocks_[block].address != value)) return;
-  // The zero on top of one small word and three bytes of a pointer behind it can form the start of
-  // a block by chance. With a tag, such a value makes the block only possibly lost.
-  constexpr uint64_t kTag = uint64_t{1} << 63;
-  const bool may_be_chance = word_size_ == 4 && place.start % 4 == 3 && value % 256 == 0;
-  found_.push_back({place, may_be_chance ? value | kTag : value});
+  found_.push_back({place, value | tag});
 }
 
 }  // namespace mlbpf

@@ -32,7 +32,7 @@ class HiddenPointerFinder {
   void SearchUnaligned(uint64_t start, absl::Span<const uint8_t> bytes);
   void SearchX86(uint64_t start, absl::Span<const uint8_t> bytes);
   void SearchArm64(uint64_t start, absl::Span<const uint8_t> bytes);
-  void Offer(AddressRange place, uint64_t value, bool only_start);
+  void Offer(AddressRange place, uint64_t value, bool only_start, uint64_t tag = 0);
 
   const BlockIndex& index_;
   const absl::Span<const Block> blocks_;

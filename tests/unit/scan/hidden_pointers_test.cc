@@ -19,7 +19,7 @@ TEST(HiddenPointers, ThreeBytesOfAnotherPointerAreNoProofThatABlockIsReachable) 
     return finder.Find(0x1000, bytes, /*is_code=*/false).at(0).value;
   };
   EXPECT_EQ(found_at(8, 0x57575760), 0x57576000 | uint64_t{1} << 63);
-  EXPECT_EQ(found_at(9, 0x57576000), 0x57576000);
+  EXPECT_EQ(found_at(11, 0x57576000), 0x57576000);
 }
 
 }  // namespace
