@@ -85,6 +85,32 @@ TEST(BudgetCounting, PastTheMachinesShareTheMostExpensiveProcessIsDetachedAndNoO
   EXPECT_TRUE(machine.processes[1].is_traced);
 }
 
+TEST(BudgetCounting, WithinTheMachinesShareOneProcessMayTakeMostOfIt) {
+  Simulation machine({.processors = 1});
+  machine.Add(1, {.load = 0.7 * kRate});
+  machine.Add(2, {.load = 0.1 * kRate});
+  machine.Run(50);
+  EXPECT_EQ(machine.CountTraced(), 2);
+}
+
+TEST(BudgetCounting, AProcessInDebtWaitsUntilItHasEarnedASecond) {
+  Simulation machine({.processors = 100});
+  const SimulatedProcess& process = machine.Add(1);
+  machine.scheduler.Charge(1, 100 * kRate);
+  machine.Run(200);
+  EXPECT_THAT(process.attaches, ElementsAre(DoubleNear(Simulation::kStart + 101, 1.5)));
+}
+
+TEST(BudgetCounting, ProbesThatFallSilentWithinTheirLimitGoBackOn) {
+  Simulation machine;
+  const SimulatedProcess& process = machine.Add(1);
+  machine.Run(5);
+  machine.scheduler.NoteProbesOff(1, /*passed_limit=*/false, machine.now);
+  machine.RunActions();
+  machine.Run(2);
+  EXPECT_EQ(process.attaches.size(), 2);
+}
+
 TEST(BudgetCounting, EachOtherProbedProcessAddsAFortiethToATrap) {
   Simulation machine;
   for (pid_t pid = 1; pid <= 21; ++pid) machine.Add(pid);
@@ -149,6 +175,7 @@ TEST(BudgetRules, ANewRuleActsAtOnce) {
   machine.RunActions();
   EXPECT_TRUE(busy.is_traced);
   EXPECT_EQ(quiet.limit, std::nullopt);
+  EXPECT_EQ(quiet.attaches.size(), 1);
   EXPECT_FALSE(removed.is_traced);
 }
 
@@ -177,6 +204,29 @@ TEST(BudgetSlots, GrowthComesFirstAndFadesAndThenComesRunning) {
   machine.Run(7200);
   EXPECT_THAT(awake.attaches, testing::Not(IsEmpty()));
   EXPECT_THAT(asleep.attaches, IsEmpty());
+}
+
+TEST(BudgetSlots, GrowthCountsFrom64KiB) {
+  for (const int kib : {60, 70}) {
+    Simulation machine({.max_probed = 1});
+    machine.Add(1);
+    machine.Run(1);
+    SimulatedProcess& second = machine.Add(2);
+    second.size += kib << 10;
+    machine.Run(1);
+    EXPECT_EQ(second.is_traced, kib == 70);
+  }
+}
+
+TEST(BudgetSlots, AProcessThatHasNeverBeenSeenToRunIsAsleepAlsoJustAfterTheBoot) {
+  for (const pid_t awake : {1, 2}) {
+    BudgetScheduler scheduler({.max_probed = 1}, /*now=*/5);
+    for (const pid_t pid : {1, 2})
+      scheduler.AddProcess(pid, ProbeRule::kBudgeted, {}, pid == awake ? 5 : 0);
+    scheduler.OnTick(6, {});
+    scheduler.Advance(6);
+    EXPECT_EQ(scheduler.TakeAction().value().pid, awake);
+  }
 }
 
 TEST(BudgetSlots, EqualsTakeTurnsOfFiveMinutesUnlessTheySleep) {
@@ -284,14 +334,38 @@ TEST(BudgetWindows, AScanMayOverdrawAndTheNextWindowIsPlannedByWhatItCost) {
   EXPECT_EQ(process.windows.size(), 1);
 }
 
-TEST(BudgetWindows, ARecordingEndsAfterThreeSecondsAndACalmProcessIsTracedAgain) {
+TEST(BudgetWindows, TheOverdraftIsAtMostThreeTimesTheEstimate) {
+  Simulation machine({.processors = 8});
+  const SimulatedProcess& process =
+      machine.Add(1, {.load = 0.5, .growth = 1, .size = 150'000'000, .scan_cost_per_byte = 1});
+  machine.Run(20);
+  EXPECT_NEAR(process.paid, 4 * 0.15, 0.03);
+}
+
+TEST(BudgetWindows, ARecordingEndsAfterThreeSecondsAndOnlyACalmProcessIsTracedAgain) {
+  for (const double load : {0.4 * kRate, 0.6 * kRate}) {
+    Simulation machine;
+    SimulatedProcess& process = machine.Add(1, {.load = 0.5, .growth = 1});
+    machine.Run(2);
+    process.load = load;
+    machine.Run(12);
+    EXPECT_NEAR(process.recorded_seconds, 3, 0.02);
+    EXPECT_EQ(process.is_traced, load < kRate / 2);
+  }
+}
+
+TEST(BudgetWindows, TheCallerIsAskedToLookOftenOnlyWhileOneIsOpen) {
   Simulation machine;
-  SimulatedProcess& process = machine.Add(1, {.load = 0.5, .growth = 1});
+  machine.Add(1, {.load = 0.5, .growth = 1});
   machine.Run(2);
-  process.load = 0;
-  machine.Run(10);
-  EXPECT_NEAR(process.recorded_seconds, 3, 0.02);
-  EXPECT_TRUE(process.is_traced);
+  BudgetScheduler& scheduler = machine.scheduler;
+  EXPECT_GT(scheduler.PollTimeout(), 3600);
+  scheduler.NoteActivity(1, {2 << 20}, machine.now);
+  scheduler.OnTick(machine.now + 10, {});
+  scheduler.NoteAttach(1, {}, machine.now + 10);
+  EXPECT_EQ(scheduler.PollTimeout(), 0.002);
+  scheduler.CloseWindow(machine.now + 11);
+  EXPECT_EQ(scheduler.PollTimeout(), 0.02);
 }
 
 TEST(BudgetWindows, MlbpfsOwnTimeForScansIsHeldToTheShare) {
@@ -311,6 +385,15 @@ TEST(BudgetWindows, NoneOpensWhileTheMachineIsOverdrawnAndTheLongestWaitGoesFirs
   machine.scheduler.Charge(1, 100);
   machine.Run(15);
   EXPECT_EQ(machine.processes[5].windows.size(), windows);
+}
+
+TEST(BudgetPerfUprobes, LeaveChildrenToTheKernel) {
+  Simulation machine({.uses_perf_uprobes = true});
+  machine.Add(1);
+  machine.Run(1);
+  ForkTracker forks(machine.scheduler);
+  forks.NoteFork(2, 1, /*is_vfork=*/false, 5);
+  EXPECT_THAT(forks.ChildrenToClear(6), IsEmpty());
 }
 
 class BudgetForks : public testing::Test {
