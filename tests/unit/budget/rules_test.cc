@@ -360,7 +360,7 @@ TEST(BudgetWindows, TheCallerIsAskedToLookOftenOnlyWhileOneIsOpen) {
   machine.Run(2);
   BudgetScheduler& scheduler = machine.scheduler;
   EXPECT_GT(scheduler.PollTimeout(), 3600);
-  scheduler.NoteActivity(1, {2 << 20}, machine.now);
+  scheduler.NoteActivity(1, {2 << 20, 2 << 20}, machine.now);
   scheduler.OnTick(machine.now + 10, {});
   scheduler.NoteAttach(1, {}, machine.now + 10);
   EXPECT_EQ(scheduler.PollTimeout(), 0.002);
