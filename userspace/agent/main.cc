@@ -58,7 +58,6 @@ class AgentAttach : public Command {
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
     flags_.collector.keep_blocks_of_ended = false;
-    flags_.collector.is_service = true;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
     ASSIGN_OR_RETURN(const std::unique_ptr<Attacher> attacher,
                      Attacher::Start(agent->collector(), selection_));
@@ -81,6 +80,7 @@ class AgentAllPids : public Command {
 
   absl::StatusOr<int> Run() override {
     if (syslog_) SetLogTarget(LogTarget::kSyslog);
+    flags_.collector.is_service = true;
     flags_.collector.keep_blocks_of_ended = false;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
     ASSIGN_OR_RETURN(const std::unique_ptr<SystemMonitor> monitor,

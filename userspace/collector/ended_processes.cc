@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "analysis/outcome.h"
@@ -14,26 +15,34 @@ void EndedProcesses::Keep(uint64_t order, Process ended) {
   if (std::min({limits_.all, limits_.with_findings, limits_.without_findings}) == SIZE_MAX) return;
   // What a rule suppresses is no finding. The names that it needs are not waited for.
   if (kept.scanned) context_.stacks.Name(absl::ZeroDuration());
-  context_.options.suppressions.Apply(kept);
+  ApplyRules(order, kept);
 
-  std::vector<uint64_t> healthy;
-  std::vector<uint64_t> others;
-  for (const auto& [key, process] : processes_) {
-    (OutcomeOf(process).has_findings() ? others : healthy).push_back(key);
-  }
   const bool is_full = processes_.size() > limits_.all;
-  if (healthy.size() > limits_.without_findings || (is_full && !healthy.empty())) {
-    processes_.erase(healthy.front());
-  } else if (others.size() > limits_.with_findings || is_full) {
-    processes_.erase(others.front());
+  if (healthy_.size() > limits_.without_findings || (is_full && !healthy_.empty())) {
+    processes_.erase(healthy_.extract(healthy_.begin()).value());
+  } else if (with_findings_.size() > limits_.with_findings || is_full) {
+    processes_.erase(with_findings_.extract(with_findings_.begin()).value());
   }
+}
+
+void EndedProcesses::ApplyRules(uint64_t order, Process& ended) {
+  context_.options.suppressions.Apply(ended);
+  const bool has_findings = OutcomeOf(ended).has_findings();
+  (has_findings ? with_findings_ : healthy_).insert(order);
+  (has_findings ? healthy_ : with_findings_).erase(order);
+}
+
+std::map<uint64_t, Process> EndedProcesses::TakeAll() {
+  healthy_.clear();
+  with_findings_.clear();
+  return std::exchange(processes_, {});
 }
 
 std::map<uint64_t, Process> EndedProcesses::List() {
   std::map<uint64_t, Process> copies;
   for (auto& [order, ended] : processes_) {
     // Names and rules may have come since it ended.
-    context_.options.suppressions.Apply(ended);
+    ApplyRules(order, ended);
     std::optional<std::vector<Block>> blocks = std::exchange(ended.blocks, std::nullopt);
     copies.emplace(order, ended).first->second.freed_blocks.clear();
     ended.blocks = std::move(blocks);

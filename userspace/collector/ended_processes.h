@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <map>
-#include <utility>
+#include <set>
 
 #include "collector/context.h"
 #include "model/snapshot.h"
@@ -24,12 +24,18 @@ class EndedProcesses {
   void Keep(uint64_t order, Process ended);
   // Gives copies without their single blocks.
   std::map<uint64_t, Process> List();
-  std::map<uint64_t, Process> TakeAll() { return std::exchange(processes_, {}); }
+  std::map<uint64_t, Process> TakeAll();
 
  private:
+  // Applies the suppressions, and notes whether any finding is left.
+  void ApplyRules(uint64_t order, Process& ended);
+
   CollectorContext& context_;
   const Limits limits_;
   std::map<uint64_t, Process> processes_;
+  // Their keys.
+  std::set<uint64_t> healthy_;
+  std::set<uint64_t> with_findings_;
 };
 
 }  // namespace mlbpf

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/block_filter.h"
-#include "analysis/process_summary.h"
+#include "analysis/outcome.h"
 #include "base/json_text.h"
 #include "base/units.h"
 #include "model/enum_names.h"
@@ -130,7 +130,7 @@ class ProcessJson {
     json["allocators"] = process_.allocators;
     json["scanned"] = process_.scanned;
     json["scan_note"] = TextOrNull(process_.scan_note);
-    json["outcome"] = OutcomeJson(Summarize(process_).outcome);
+    json["outcome"] = OutcomeJson(OutcomeOf(process_));
     if (!process_.blind_spot.empty()) json["blind_spot"] = process_.blind_spot;
     if (process_.overhead.since_ns != 0) json["overhead"] = OverheadJson();
     json["totals"] = ToJson(process_.totals);
