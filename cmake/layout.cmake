@@ -21,16 +21,17 @@ mlbpf_level(3 userspace/report base model analysis)
 mlbpf_level(4 userspace/scan base model elf arch target analysis allocators)
 mlbpf_level(4 userspace/probes base model arch proc target allocators runtimes)
 mlbpf_level(5 userspace/heaps base model elf proc target analysis allocators runtimes scan probes)
+mlbpf_level(5 userspace/inventory base model elf arch proc target analysis allocators runtimes scan)
 mlbpf_level(5 userspace/watchpoint base model target probes)
 mlbpf_level(6 userspace/collector base model elf arch proc target analysis budget allocators scan
-  probes heaps watchpoint)
+  probes heaps inventory watchpoint)
 mlbpf_level(7 userspace/app base model elf proc http codec probes collector)
 mlbpf_level(8 userspace/outputs base model names http analysis codec store report probes heaps
   collector app)
 mlbpf_level(9 userspace/service base model http tls analysis codec store report collector app
   outputs)
-mlbpf_level(10 userspace/cli base model names proc http analysis codec store report heaps collector
-  app outputs service)
+mlbpf_level(10 userspace/cli base model names proc http analysis codec store report heaps
+  inventory collector app outputs service)
 mlbpf_level(10 userspace/agent base model elf proc http analysis codec probes collector app)
 mlbpf_level(0 userspace/web)
 

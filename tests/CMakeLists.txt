@@ -69,8 +69,9 @@ foreach(letters a-e f-h i-o p-r s-z)
   list(FILTER batch INCLUDE REGEX "/[${letters}][^/]*$")
   set_source_files_properties(${batch} PROPERTIES UNITY_GROUP ${letters})
 endforeach()
-# This one includes most of the product's headers, and would take its batch along at each change.
-set_source_files_properties(e2e/agent_limits_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These include many of the product's headers, and would take their batch along at each change.
+set_source_files_properties(e2e/agent_limits_test.cc e2e/walkers_test.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(e2e_tests PRIVATE mlbpf_agent mlbpf_store)
 add_dependencies(e2e_tests mlbpf mlbpf-agent leaky_example test_programs)
 add_dependencies(tests_e2e deb)

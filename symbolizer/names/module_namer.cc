@@ -123,4 +123,16 @@ std::optional<DataSymbol> ModuleNamer::NameData(uint64_t address) {
   return DataSymbol{Demangle(symbol->name), address - symbol->address};
 }
 
+std::vector<Variable> ModuleNamer::ListVariables() {
+  IndexSymbols();
+  std::vector<Variable> variables;
+  for (const DefinedSymbol& symbol : variables_->symbols()) {
+    if (!variables.empty() && symbol.address < variables.back().address + variables.back().size)
+      continue;
+    const DefinedSymbol& best = *variables_->Find(symbol.address);
+    variables.push_back({std::string(best.name), best.address, best.size});
+  }
+  return variables;
+}
+
 }  // namespace mlbpf

@@ -23,6 +23,7 @@ class ModuleNamer {
 
   std::vector<Location> NameCode(uint64_t address);
   std::optional<DataSymbol> NameData(uint64_t address);
+  std::vector<Variable> ListVariables();
 
  private:
   struct File {

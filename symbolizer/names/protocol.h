@@ -23,6 +23,8 @@ enum class Request : uint8_t {
   kOfferFile,        // file, module number -> optional WantedFile; an error if it is the wrong one
   kNameCode,         // module number, addresses -> Locations for each
   kNameData,         // module number, address -> optional DataSymbol
+  kListVariables,    // module number -> Variables
+  kDemangle,         // strings -> strings
   kCloseModule,      // module number -> whether it was open
 };
 
@@ -35,6 +37,7 @@ struct WantedFile {
 inline auto Fields(WantedFile& v) { return std::tie(v.build_id, v.name); }
 inline auto Fields(Location& v) { return std::tie(v.function, v.file, v.line); }
 inline auto Fields(DataSymbol& v) { return std::tie(v.name, v.offset); }
+inline auto Fields(Variable& v) { return std::tie(v.name, v.address, v.size); }
 inline auto Fields(SymbolQuery& v) { return std::tie(v.names, v.suffixes, v.source_names); }
 inline auto Fields(ImportSlot& v) { return std::tie(v.address, v.name); }
 inline auto Fields(UnwindTable& v) { return std::tie(v.rows, v.functions, v.saved_slots); }

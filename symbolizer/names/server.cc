@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "symbolizer/elf/demangle.h"
 #include "symbolizer/elf/local_elf_reader.h"
 #include "symbolizer/names/channel.h"
 #include "symbolizer/names/module_namer.h"
@@ -49,6 +50,15 @@ class Server {
       case Request::kNameData: {
         ModuleNamer& module = Module(request);
         reply.Put(module.NameData(request.Take<uint64_t>()));
+        break;
+      }
+      case Request::kListVariables:
+        reply.Put(Module(request).ListVariables());
+        break;
+      case Request::kDemangle: {
+        auto names = request.Take<std::vector<std::string>>();
+        for (std::string& name : names) name = Demangle(name);
+        reply.Put(names);
         break;
       }
       case Request::kCloseModule:

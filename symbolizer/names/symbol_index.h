@@ -16,6 +16,7 @@ class SymbolIndex {
   // Of the symbols that cover `address`, the one that a programmer would know: "strdup" rather than
   // "__GI___strdup". `expected` breaks ties. Null if there is none.
   const DefinedSymbol* Find(uint64_t address, std::string_view expected = "") const;
+  const std::vector<DefinedSymbol>& symbols() const { return symbols_; }
 
  private:
   std::vector<DefinedSymbol> symbols_;  // By address.

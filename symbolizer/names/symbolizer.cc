@@ -108,6 +108,12 @@ class ConfinedSymbolizer::Client {
     });
   }
 
+  absl::StatusOr<std::vector<Variable>> ListVariables(const ModuleFile& file) {
+    return AskAboutModule<std::vector<Variable>>(file, [&](const OpenModule& module) {
+      return Call<std::vector<Variable>>(Request::kListVariables, -1, module.number);
+    });
+  }
+
  private:
   struct OpenModule {
     uint64_t number = 0;  // Under which the child knows it.
@@ -322,6 +328,17 @@ absl::StatusOr<std::vector<std::vector<Location>>> ConfinedSymbolizer::NameCode(
 absl::StatusOr<std::optional<DataSymbol>> ConfinedSymbolizer::NameData(const ModuleFile& module,
                                                                        uint64_t elf_address) {
   return clients_->Use([&](Client& client) { return client.NameData(module, elf_address); });
+}
+
+absl::StatusOr<std::vector<Variable>> ConfinedSymbolizer::ListVariables(const ModuleFile& module) {
+  return clients_->Use([&](Client& client) { return client.ListVariables(module); });
+}
+
+absl::StatusOr<std::vector<std::string>> ConfinedSymbolizer::Demangle(
+    const std::vector<std::string>& symbols) {
+  return clients_->Use([&](Client& client) {
+    return client.AskAboutFile<std::vector<std::string>>(Request::kDemangle, -1, symbols);
+  });
 }
 
 void ConfinedSymbolizer::Forget(const FileIdentity& file) { clients_->Forget(file); }

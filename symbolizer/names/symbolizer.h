@@ -46,6 +46,9 @@ class ConfinedSymbolizer : public ElfReader, public Symbolizer {
       const ModuleFile& module, const std::vector<uint64_t>& elf_addresses) override;
   absl::StatusOr<std::optional<DataSymbol>> NameData(const ModuleFile& module,
                                                      uint64_t elf_address) override;
+  absl::StatusOr<std::vector<Variable>> ListVariables(const ModuleFile& module) override;
+  absl::StatusOr<std::vector<std::string>> Demangle(
+      const std::vector<std::string>& symbols) override;
   void Forget(const FileIdentity& file) override;
   void Cancel() override;
 

@@ -11,9 +11,9 @@ int main() {
   namespace test = mlbpf::test;
   test::Targets targets;
   for (const std::string filter :
-       {"GeneratedPrograms.*", "HealthyServer.*", "KillingMlbpf.*", "RunningProofs.ATable*",
-        "*/HistoryKills.*", "LegalCode.*", "LiveScan.*", "Redis.ManyKeys*", "Stacks.Tell*",
-        "Verdicts.AThreadThatIsKilled*"}) {
+       {"GeneratedPrograms.*", "HealthyServer.*", "Inspect*.*", "KillingMlbpf.*",
+        "RunningProofs.ATable*", "*/HistoryKills.*", "LegalCode.*", "LiveScan.*", "Redis.ManyKeys*",
+        "Stacks.Tell*", "Verdicts.AThreadThatIsKilled*"}) {
     const test::Outcome outcome =
         test::Execute({"env", std::string(test::kLongFormVariable) + "=1",
                        test::BuildPath("tests/e2e_tests"), "--gtest_filter=" + filter});

@@ -110,7 +110,9 @@ TEST_F(GrowthOf, FragmentationIsInTheAllocatorAndNamesWhatPinsIt) {
   Watch("fragmentation");
   ASSERT_THAT(Places(process_), Not(IsEmpty()));
   EXPECT_EQ(Places(process_)[0], "allocator");
-  EXPECT_THAT(text_, ContainsRegex("FRAGMENTED  heap malloc(.|\n)*pinned by .* from keep_label"));
+  EXPECT_THAT(
+      text_,
+      ContainsRegex("FRAGMENTED  1[0-9] MiB free but resident(.|\n)*pinned by .* from keep_label"));
 
   constexpr int kLabels = kSteps * 32;
   const Json& layout = process_["layouts"][0];

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "allocators/heap_walker.h"
 #include "allocators/traced_function.h"
 #include "base/address_range.h"
 #include "target/code_map.h"
@@ -49,6 +51,9 @@ struct Allocator {
   // These two find memory that is the allocator's own, and so is no root. Each may be null.
   RecordFinder find_records = nullptr;
   std::vector<AddressRange> (*find_donated_memory)(const CodeMap& modules) = nullptr;
+  // Looks for its records in memory, and gives null if there are none. It is null itself for an
+  // allocator that mlbpf cannot walk.
+  std::unique_ptr<HeapWalker> (*find_walker)(HeapMemory& memory) = nullptr;
 };
 
 // In the order in which a file is tried: the replacements for glibc also define glibc's names.
@@ -56,5 +61,11 @@ const std::vector<Allocator>& Allocators();
 
 // `name` must be that of one of them.
 const Allocator& AllocatorNamed(const std::string& name);
+
+// The file must have been asked for the signature's symbols, each with `prefix` before it.
+bool HasSignature(const ObjectFile& file, const Allocator& allocator, const std::string& prefix,
+                  bool must_be_global);
+// Whether the file is a library that holds nothing but the allocator.
+bool IsOwnLibrary(const ObjectFile& file, const Allocator& allocator);
 
 }  // namespace mlbpf

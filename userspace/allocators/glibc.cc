@@ -1,5 +1,6 @@
 // The malloc of glibc.
 #include "allocators/allocator.h"
+#include "allocators/glibc_walker.h"
 #include "allocators/standard_functions.h"
 #include "model/snapshot.h"
 
@@ -13,7 +14,8 @@ Allocator Glibc() {
           .frees_again = true,
           .glibc_chunks = true,
           .internal_symbol = "_int_malloc",
-          .size_functions = {kUsableSize}};
+          .size_functions = {kUsableSize},
+          .find_walker = FindGlibcWalker};
 }
 
 }  // namespace mlbpf

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "allocators/allocator.h"
+#include "allocators/jemalloc_extents.h"
+#include "allocators/jemalloc_walker.h"
 #include "allocators/standard_functions.h"
 #include "allocators/traced_function.h"
 #include "base/address_range.h"
@@ -41,23 +43,6 @@ AddressRange FindThreadCache(MemoryReader& memory, uint64_t start, uint64_t firs
   return {};
 }
 
-// A base block has the address of every slab and large block. It starts with its size, the next
-// such block, eight bytes of flags, and the address and size of its own unused rest.
-AddressRange FindBaseBlock(MemoryReader& memory, uint64_t start, uint64_t size, int word_size) {
-  constexpr uint64_t kHugePage = 2 << 20;
-  // These may hold the only pointer to the program's hooks.
-  constexpr uint64_t kHeaderBytes = 512;
-  if (size == 0 || (start | size) % kHugePage != 0) return {};
-  const uint64_t rest_field = start + 2 * word_size + sizeof(uint64_t);
-  const std::optional<uint64_t> rest = memory.ReadWord(rest_field, word_size);
-  const std::optional<uint64_t> rest_size = memory.ReadWord(rest_field + word_size, word_size);
-  if (!rest || !rest_size || *rest <= rest_field || *rest_size >= size ||
-      *rest + *rest_size != start + size) {
-    return {};
-  }
-  return {start + kHeaderBytes, start + size};
-}
-
 // jemalloc keeps pointers to blocks that it has handed out.
 AddressRange FindJemallocRecords(MemoryReader& memory, uint64_t page, uint64_t first_word,
                                  int word_size) {
@@ -77,7 +62,8 @@ Allocator Jemalloc() {
           .library = "jemalloc",
           .prefixable = true,
           .size_functions = {"nallocx", "sallocx"},
-          .find_records = FindJemallocRecords};
+          .find_records = FindJemallocRecords,
+          .find_walker = FindJemallocWalker};
 }
 
 }  // namespace mlbpf

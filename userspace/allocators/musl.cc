@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "allocators/allocator.h"
+#include "allocators/musl_walker.h"
 #include "base/address_range.h"
 #include "symbolizer/elf/elf_reader.h"
 #include "target/code_map.h"
@@ -39,7 +40,8 @@ Allocator Musl() {
   return {.name = "musl",
           .signature = {{"malloc"}, {"_dl_debug_addr", "__libc_malloc_impl"}},
           .follow_jump = true,
-          .find_donated_memory = FindDonatedMemory};
+          .find_donated_memory = FindDonatedMemory,
+          .find_walker = FindMuslWalker};
 }
 
 }  // namespace mlbpf

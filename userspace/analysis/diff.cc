@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/earlier_findings.h"
+#include "analysis/inventories.h"
 #include "analysis/matcher.h"
 #include "analysis/stack_keys.h"
 #include "base/units.h"
@@ -231,6 +232,10 @@ Process DiffSameProgram(ListedProcess before, ListedProcess after) {
   const Process baseline = is_backwards ? BaselineFor(after, before) : BaselineFor(before, after);
   Process change = DiffProcess(
       {{is_backwards ? &before.process : &baseline}, {is_backwards ? &baseline : &after.process}});
+  // An inventory counts all that is there, whichever trace it belongs to.
+  if (before.process.inventory && after.process.inventory) {
+    change.inventory = DiffInventories(*before.process.inventory, *after.process.inventory);
+  }
   if (!IsSameCapture(before, after) && change.coverage != Coverage::kCounters) {
     AddReason("the snapshots are of two traces, so only what the later one saw is counted", change);
   }
@@ -238,7 +243,12 @@ Process DiffSameProgram(ListedProcess before, ListedProcess after) {
 }
 
 Process DiffMatch(const Snapshot& before, const Snapshot& after, const Match<Process>& match) {
-  if (!match.paired()) return DiffProcess(match);
+  if (!match.paired()) {
+    Process change = DiffProcess(match);
+    if (!match.after.empty() && match.newest().inventory)
+      change.inventory = DiffInventories({.scanned = true}, *match.newest().inventory);
+    return change;
+  }
   const ListedProcess first = {before, *match.before.front()};
   const ListedProcess second = {after, *match.after.front()};
   return IsSameProgram(first, second) ? DiffSameProgram(first, second) : DiffProcess(match);

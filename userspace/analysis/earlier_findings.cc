@@ -97,6 +97,7 @@ Process OnlyFindings(const Process& process) {
   findings.sites.clear();
   findings.errors.clear();
   findings.layouts.clear();
+  findings.inventory.reset();
   findings.totals = {};
   findings.scanned = true;
   CarryFindings(process, findings);

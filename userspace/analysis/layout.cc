@@ -10,7 +10,6 @@ namespace {
 
 constexpr uint64_t kSmallestClass = 16;
 constexpr size_t kPinningSitesKept = 10;
-constexpr int64_t kLeastFragmentedBytes = 1 << 20;
 
 using Blocks = std::span<const Block>;
 
@@ -172,14 +171,6 @@ std::vector<HeapLayout> MeasureLayouts(const Process& process, std::span<const B
     }
   }
   return layouts;
-}
-
-bool IsFragmented(const HeapLayout& layout) {
-  int64_t pinned = 0;
-  for (const PinnedPages& pages : layout.pinned) pinned += pages.page_bytes;
-  const int64_t unused = layout.resident_bytes - layout.live.bytes;
-  return unused >= std::max(kLeastFragmentedBytes, layout.live.bytes) && pinned >= unused / 32 &&
-         pinned >= kLeastFragmentedBytes / 4;
 }
 
 }  // namespace mlbpf

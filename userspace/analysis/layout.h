@@ -22,7 +22,4 @@ std::vector<HeapLayout> MeasureLayouts(const Process& process, std::span<const B
                                        std::span<const Block> other_blocks,
                                        std::span<const MemoryRegion> regions, uint64_t page_size);
 
-// Whether a few small blocks pin enough pages to be worth a reader's time.
-bool IsFragmented(const HeapLayout& layout);
-
 }  // namespace mlbpf

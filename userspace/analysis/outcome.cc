@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/inventories.h"
 #include "analysis/summary.h"
 #include "analysis/unjudged_memory.h"
 #include "base/units.h"
@@ -10,12 +11,28 @@
 namespace mlbpf {
 namespace {
 
+constexpr char kSomeAreUncertain[] = "some findings are uncertain";
+
+void AddLostGroups(const Inventory& inventory, Outcome& outcome) {
+  for (const BlockGroup& group : inventory.groups) {
+    const Amount lost = UntracedLossIn(group);
+    if (lost.blocks <= 0) continue;
+    if (!inventory.beside_probes) {
+      (group.uncertain ? outcome.uncertain_lost : outcome.lost) += lost;
+    } else if (!group.uncertain) {
+      outcome.older_lost += lost;
+    }
+  }
+}
+
 void AddFindings(const Process& process, Outcome& outcome) {
   outcome.out_of_memory = process.out_of_memory;
   if (process.out_of_memory) outcome.findings.emplace_back(kOutOfMemoryFinding);
+  if (process.inventory) AddLostGroups(*process.inventory, outcome);
   for (const Site& site : process.sites) {
     const Amount lost = LostAt(site);
-    if (lost.blocks > 0) (site.uncertain ? outcome.uncertain_lost : outcome.lost) += lost;
+    if (lost.blocks > 0 && !StandsForGroup(process, site))
+      (site.uncertain ? outcome.uncertain_lost : outcome.lost) += lost;
   }
   if (outcome.lost.blocks > 0) outcome.findings.emplace_back(kLeakFinding);
   for (const MemoryError& error : process.errors) {
@@ -30,6 +47,9 @@ void AddFindings(const Process& process, Outcome& outcome) {
 
 // These two give an empty text if the check is better than that.
 std::string WhyFailed(const Process& process) {
+  if (process.is_inspected() && !WasWalked(process)) {
+    return "it could not be inspected: " + process.inventory->note;
+  }
   if (process.trace_failed && process.chosen_by == ChosenBy::kUser) {
     return "it could not be traced: " + process.coverage_reason;
   }
@@ -41,6 +61,10 @@ std::string WhyFailed(const Process& process) {
 }
 
 std::string WhyPartial(const Process& process, const Outcome& outcome) {
+  if (process.is_inspected()) {
+    if (!process.inventory->note.empty()) return process.inventory->note;
+    return outcome.unjudged.empty() && outcome.has_doubts() ? kSomeAreUncertain : outcome.unjudged;
+  }
   if (process.coverage == Coverage::kCounters || process.trace_failed) {
     return "it was not traced: " + process.coverage_reason;
   }
@@ -48,26 +72,34 @@ std::string WhyPartial(const Process& process, const Outcome& outcome) {
   if (!process.scan_note.empty()) return process.scan_note;
   if (!process.scanned) return "it was not scanned";
   if (!outcome.unjudged.empty()) return outcome.unjudged;
-  if (outcome.has_doubts()) return "some findings are uncertain";
+  if (outcome.has_doubts()) return kSomeAreUncertain;
   return process.blind_spot;
 }
 
-bool SiteHas(const Site& site, FailOn what) {
-  if (!site.suppressed_by.empty()) return false;
-  if (what == FailOn::kUnfreed) return site.live.blocks > 0;
-  if (what == FailOn::kGrowing) return site.growing;
+// T is a Site or a BlockGroup.
+template <typename T>
+bool BlocksHave(const T& blocks, FailOn what) {
+  if (!blocks.suppressed_by.empty()) return false;
+  if (what == FailOn::kUnfreed) return blocks.live.blocks > 0;
   static_assert(static_cast<int>(FailOn::kReachable) == static_cast<int>(Verdict::kReachable));
   const auto verdict = static_cast<Verdict>(what);
-  if (site.uncertain && IsLost({.verdict = verdict})) return false;
-  return site.verdicts && (*site.verdicts)[verdict].blocks > 0;
+  if (blocks.uncertain && IsLost({.verdict = verdict})) return false;
+  return blocks.verdicts && (*blocks.verdicts)[verdict].blocks > 0;
 }
 
 bool Has(const Process& process, const Outcome& outcome, FailOn what) {
   if (what == FailOn::kErrors) return outcome.errors > 0 || outcome.out_of_memory;
   if (what == FailOn::kDropped) return process.dropped_events > 0;
   if (what == FailOn::kUnchecked) return outcome.check == Completeness::kPartial;
-  if (what == FailOn::kGrowing && outcome.growing) return true;
-  return std::ranges::any_of(process.sites, [&](const Site& site) { return SiteHas(site, what); });
+  if (what == FailOn::kOlder) return outcome.older_lost.blocks > 0;
+  if (what == FailOn::kGrowing) {
+    return outcome.growing || std::ranges::any_of(process.sites, [](const Site& site) {
+             return site.growing && site.suppressed_by.empty();
+           });
+  }
+  const auto have = [&](const auto& blocks) { return BlocksHave(blocks, what); };
+  return process.is_inspected() ? std::ranges::any_of(process.inventory->groups, have)
+                                : std::ranges::any_of(process.sites, have);
 }
 
 }  // namespace

@@ -35,6 +35,7 @@ struct Outcome {
   bool out_of_memory = false;
 
   // These are no findings.
+  Amount older_lost;  // For certain, but allocated before the probes went on.
   Amount uncertain_lost;
   int64_t uncertain_errors = 0;
   bool growing = false;
@@ -50,7 +51,8 @@ struct Outcome {
   bool has_findings() const { return !findings.empty(); }
   bool has_doubts() const { return uncertain_lost.blocks > 0 || uncertain_errors > 0; }
   bool needs_attention() const {
-    return has_findings() || has_doubts() || growing || check == Completeness::kFailed;
+    return has_findings() || has_doubts() || older_lost.blocks > 0 || growing ||
+           check == Completeness::kFailed;
   }
   // The higher is the worse.
   auto severity() const {
@@ -73,6 +75,7 @@ enum class FailOn {
   kGrowing,
   kDropped,
   kUnchecked,
+  kOlder,
 };
 
 struct ExitPolicy {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analysis/inventories.h"
 #include "analysis/summary.h"
 #include "model/growth.h"
 
@@ -12,6 +13,10 @@ ProcessSummary Summarize(const Process& process) {
   if (!process.ended) summary.rss_bytes = process.os.rss_bytes;
   if (process.coverage != Coverage::kCounters) summary.live = process.held();
   if (process.scanned) summary.lost_bytes = summary.outcome.lost.bytes;
+  if (process.is_inspected() && process.inventory->scanned) {
+    summary.live = LiveIn(*process.inventory);
+    summary.lost_bytes = summary.outcome.lost.bytes;
+  }
   if (process.growth.trend != Trend::kUnknown)
     summary.growth_per_second = process.growth.bytes_per_second;
   const auto rank = [](const Site& site) {

@@ -1,5 +1,7 @@
 #include "analysis/summary.h"
 
+#include "analysis/inventories.h"
+
 namespace mlbpf {
 
 SnapshotSummary Summarize(const Snapshot& snapshot) {
@@ -13,6 +15,13 @@ SnapshotSummary Summarize(const Snapshot& snapshot) {
     summary.untraced += process.coverage == Coverage::kCounters;
     summary.growing += process.growth.growing();
     for (const MemoryError& error : process.errors) summary.errors += error.count;
+    if (process.is_inspected() && process.inventory->scanned) {
+      --summary.untraced;
+      summary.live += LiveIn(*process.inventory);
+      summary.lost_bytes = summary.lost_bytes.value_or(0);
+      for (const BlockGroup& group : process.inventory->groups)
+        *summary.lost_bytes += LostIn(group).bytes;
+    }
     if (!process.scanned) continue;
     summary.lost_bytes = summary.lost_bytes.value_or(0);
     for (const Site& site : process.sites) *summary.lost_bytes += LostAt(site).bytes;

@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "analysis/inventories.h"
+#include "analysis/summary.h"
 #include "base/fd.h"
 
 namespace mlbpf {
@@ -58,35 +60,72 @@ bool MatchesStack(std::string_view pattern, const Stack& stack) {
   });
 }
 
+// T is a Site or a BlockGroup.
+template <typename T>
+Amount LossesOf(const T& blocks) {
+  Amount amount;
+  if (!blocks.verdicts) return amount;
+  for (Verdict verdict :
+       {Verdict::kDefinitelyLost, Verdict::kIndirectlyLost, Verdict::kPossiblyLost}) {
+    amount += (*blocks.verdicts)[verdict];
+  }
+  return amount;
+}
+
+// Lost blocks that a rule has suppressed by way of something else, by the position of their site or
+// group.
+using Covered = std::map<size_t, std::pair<int64_t, std::string>>;
+
+void Cover(Covered& covered, auto position, const Amount& amount, const std::string& rule) {
+  if (rule.empty()) return;
+  auto& [blocks, by] = covered[static_cast<size_t>(position)];
+  blocks += amount.blocks;
+  by = rule;
+}
+
+// T is a Site or a BlockGroup.
+template <typename T>
+void SuppressCovered(const Covered& covered, std::vector<T>& all, Amount (*losses)(const T&)) {
+  for (const auto& [position, cover] : covered) {
+    if (position >= all.size() || !all[position].suppressed_by.empty()) continue;
+    const int64_t lost = losses(all[position]).blocks;
+    if (lost > 0 && cover.first >= lost) all[position].suppressed_by = cover.second;
+  }
+}
+
 // As in LeakSanitizer, what a suppressed block holds is no leak of its own.
-void ExcuseOwnedSites(Process& process) {
-  std::map<SiteId, std::pair<Amount, std::string>> suppressed;
+void SuppressOwnedSites(Process& process) {
+  Covered covered;
   for (const Site& owner : process.sites) {
-    if (owner.suppressed_by.empty()) continue;
-    for (const OwnedLoss& loss : owner.owned_losses) {
-      suppressed[loss.site].first += loss.amount;
-      suppressed[loss.site].second = owner.suppressed_by;
-    }
+    for (const OwnedLoss& loss : owner.owned_losses)
+      Cover(covered, loss.site, loss.amount, owner.suppressed_by);
   }
-  for (const auto& [id, held] : suppressed) {
-    Site& site = process.site(id);
-    if (site.suppressed_by.empty() && held.first == Losses(site)) {
-      site.suppressed_by = held.second;
-    }
+  SuppressCovered(covered, process.sites, Losses);
+}
+
+// A site whose lost blocks are all of a suppressed type is suppressed with it.
+void SuppressGroups(const std::vector<std::string>& patterns, Process& process) {
+  std::vector<BlockGroup>& groups = process.inventory->groups;
+  Covered owned;
+  Covered sites;
+  for (BlockGroup& group : groups) {
+    const auto match = std::ranges::find_if(patterns, [&](const std::string& pattern) {
+      return MatchesPattern(pattern, group.type) || MatchesPattern(pattern, group.element);
+    });
+    group.suppressed_by =
+        match == patterns.end() || LossesOf(group).blocks == 0 ? "" : kRulePrefix + *match;
+    for (const OwnedGroup& loss : group.owned)
+      Cover(owned, loss.group, loss.amount, group.suppressed_by);
+    for (const GroupSite& share : group.sites)
+      Cover(sites, share.site, share.lost, group.suppressed_by);
   }
+  SuppressCovered(owned, groups, LostIn);
+  SuppressCovered(sites, process.sites, LostAt);
 }
 
 }  // namespace
 
-Amount Losses(const Site& site) {
-  Amount amount;
-  if (!site.verdicts) return amount;
-  for (Verdict verdict :
-       {Verdict::kDefinitelyLost, Verdict::kIndirectlyLost, Verdict::kPossiblyLost}) {
-    amount += (*site.verdicts)[verdict];
-  }
-  return amount;
-}
+Amount Losses(const Site& site) { return LossesOf(site); }
 
 bool MatchesPattern(std::string_view pattern, std::string_view name) {
   if (name.empty()) return false;
@@ -136,7 +175,7 @@ absl::Status Suppressions::Parse(std::string_view text, const std::string& origi
 
 void Suppressions::Apply(Process& process) const {
   process.suppressions.clear();
-  if (!process.scanned) return;
+  if (!process.scanned && !(process.inventory && process.inventory->scanned)) return;
   std::vector<std::string> patterns = patterns_;
   patterns.insert(patterns.end(), std::begin(kBuiltIn), std::end(kBuiltIn));
   for (Site& site : process.sites) {
@@ -146,11 +185,18 @@ void Suppressions::Apply(Process& process) const {
         patterns, [&](const std::string& pattern) { return MatchesStack(pattern, *site.stack); });
     if (match != patterns.end()) site.suppressed_by = kRulePrefix + *match;
   }
-  ExcuseOwnedSites(process);
+  if (process.inventory) SuppressGroups(patterns_, process);
+  SuppressOwnedSites(process);
 
   std::map<std::string, Amount> amounts;
   for (const Site& site : process.sites) {
     if (!site.suppressed_by.empty()) amounts[site.suppressed_by] += Losses(site);
+  }
+  for (size_t i = 0; process.inventory && i < process.inventory->groups.size(); ++i) {
+    // Its sites have counted the blocks that were traced.
+    BlockGroup group = process.inventory->groups[i];
+    const std::string rule = std::exchange(group.suppressed_by, "");
+    if (!rule.empty()) amounts[rule] += UntracedLossIn(group);
   }
   for (size_t i = 0; i < patterns.size(); ++i) {
     const std::string rule = kRulePrefix + patterns[i];

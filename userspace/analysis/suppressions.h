@@ -28,8 +28,8 @@ class Suppressions {
   absl::Status Parse(std::string_view text, const std::string& origin);
 
   // Suppresses each site with losses whose stack has a function, source file or module that a rule
-  // matches, and each whose losses all hang from such sites. Fills Process::suppressions with every
-  // rule that was loaded, and with the built-in ones that matched.
+  // matches, and each whose losses all hang from such sites. A group goes by its type. Fills
+  // Process::suppressions with every rule that was loaded, and with the built-in ones that matched.
   void Apply(Process& process) const;
 
   bool empty() const { return patterns_.empty(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/inventories.h"
 #include "base/units.h"
 
 namespace mlbpf {
@@ -24,9 +25,17 @@ UntracedMemory EstimateUntraced(const Process& process) {
           std::max<int64_t>(os.mapping_used_bytes + std::min<int64_t>(beside_blocks, 0), 0)};
 }
 
+std::string GuessAtHeap(const Process& process) {
+  if (WasWalked(process))
+    return "a corrupt part of the heap, or the memory of an allocator of its own on sbrk";
+  return process.coverage == Coverage::kExact
+             ? "free memory, or that of an allocator of its own on sbrk"
+             : "blocks from before the tracing began, or free memory";
+}
+
 std::string GuessAtMappings(const Process& process) {
   if (!process.runtime_memory.empty()) return process.runtime_memory;
-  if (process.coverage != Coverage::kExact) {
+  if (process.coverage != Coverage::kExact && !WasWalked(process)) {
     return "older blocks, or the memory of an allocator that mlbpf does not know";
   }
   return "the memory of an allocator that mlbpf does not know";
@@ -34,14 +43,11 @@ std::string GuessAtMappings(const Process& process) {
 
 UnjudgedMemory FindHeld(const Process& process) {
   const UntracedMemory memory = process.untraced ? *process.untraced : EstimateUntraced(process);
-  const std::pair<int64_t, std::string> parts[] = {
-      {memory.mapping_bytes, GuessAtMappings(process)},
-      {memory.heap_bytes, process.coverage == Coverage::kExact
-                              ? "free memory, or that of an allocator of its own on sbrk"
-                              : "blocks from before the tracing began, or free memory"},
-      {memory.global_bytes, "its global variables"},
-      {memory.shared_bytes, "shared memory"},
-      {memory.swap_bytes, "pages in swap"}};
+  const std::pair<int64_t, std::string> parts[] = {{memory.mapping_bytes, GuessAtMappings(process)},
+                                                   {memory.heap_bytes, GuessAtHeap(process)},
+                                                   {memory.global_bytes, "its global variables"},
+                                                   {memory.shared_bytes, "shared memory"},
+                                                   {memory.swap_bytes, "pages in swap"}};
   int64_t bytes = 0;
   for (const auto& part : parts) bytes += part.first;
   const int64_t whole = process.os.anon_bytes + process.os.swap_bytes;
@@ -67,6 +73,7 @@ UnjudgedMemory FindGrowing(const Process& process) {
 
 UnjudgedMemory FindUnjudgedMemory(const Process& process) {
   // Without its blocks, a report makes no claim that this would have to limit.
+  if (process.is_inspected() && WasWalked(process)) return FindHeld(process);
   if (process.coverage > Coverage::kSinceAttach || process.is_kernel()) return {};
   const UnjudgedMemory held = FindHeld(process);
   return held.text.empty() ? FindGrowing(process) : held;

@@ -7,25 +7,27 @@
 
 namespace mlbpf {
 
-void AddSelectionFlags(Flags& flags, Selection* selection) {
-  flags.Arguments("PID", "Processes to trace, with their descendants", 0, INT32_MAX,
-                  [selection](const std::string& text) -> absl::Status {
-                    ASSIGN_OR_RETURN(const int64_t pid, Flags::ParseInteger(text, 1, INT32_MAX));
-                    selection->pids.push_back(static_cast<pid_t>(pid));
-                    return absl::OkStatus();
-                  });
-  flags.Texts("--name", "NAME", "Trace the processes of this name", &selection->names);
-  flags.Texts("--unit", "UNIT", "Trace the processes of this systemd unit", &selection->units);
-  flags.Texts("--cgroup", "PATH", "Trace the processes in this cgroup", &selection->cgroups);
+void AddSelectionFlags(Flags& flags, Selection* selection, bool for_inspect) {
+  const std::string verb = for_inspect ? "Inspect" : "Trace";
+  flags.Arguments(
+      "PID", for_inspect ? "Processes to inspect" : "Processes to trace, with their descendants", 0,
+      INT32_MAX, [selection](const std::string& text) -> absl::Status {
+        ASSIGN_OR_RETURN(const int64_t pid, Flags::ParseInteger(text, 1, INT32_MAX));
+        selection->pids.push_back(static_cast<pid_t>(pid));
+        return absl::OkStatus();
+      });
+  flags.Texts("--name", "NAME", verb + " the processes of this name", &selection->names);
+  flags.Texts("--unit", "UNIT", verb + " the processes of this systemd unit", &selection->units);
+  flags.Texts("--cgroup", "PATH", verb + " the processes in this cgroup", &selection->cgroups);
   flags.Switch("--wait", "Wait for such a process if there is none yet", &selection->wait);
 }
 
-absl::Status CheckSelection(const Selection& selection) {
+absl::Status CheckSelection(const Selection& selection, const std::string& command) {
   if (!selection.IsOpen() && (selection.pids.empty() || selection.wait)) {
     return WithHint(
         absl::InvalidArgumentError(selection.wait ? "--wait needs --name, --unit or --cgroup"
-                                                  : "attach needs a process"),
-        "For example: mlbpf attach 4242, or mlbpf attach --name nginx");
+                                                  : command + " needs a process"),
+        "For example: mlbpf " + command + " 4242, or mlbpf " + command + " --name nginx");
   }
   for (const auto* words : {&selection.names, &selection.units, &selection.cgroups}) {
     if (std::ranges::count(*words, std::string()) > 0) {

@@ -9,8 +9,8 @@
 namespace mlbpf {
 
 // The PIDs of `attach`, --name, --unit, --cgroup and --wait.
-void AddSelectionFlags(Flags& flags, Selection* selection);
-absl::Status CheckSelection(const Selection& selection);
+void AddSelectionFlags(Flags& flags, Selection* selection, bool for_inspect = false);
+absl::Status CheckSelection(const Selection& selection, const std::string& command = "attach");
 
 // --check, --obj and --symbols-prefix.
 void AddAllocatorFlags(Flags& flags, ProbeOptions* probes);

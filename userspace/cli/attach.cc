@@ -15,10 +15,12 @@ class AttachCommand : public Command {
     AddSelectionFlags(flags, &selection_);
     AddTraceFlags(flags, &flags_);
     AddWatchSiteFlag(flags, &flags_.collector.probes);
+    flags.Switch("--no-inspect", "Do not walk the heap for older blocks", &no_inspect_);
   }
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
+    flags_.collector.inspects = !no_inspect_;
     ASSIGN_OR_RETURN(const std::unique_ptr<ReportingRun> run,
                      ReportingRun::Start(flags_, STDOUT_FILENO));
     Collector& collector = run->runner().collector();
@@ -42,6 +44,7 @@ class AttachCommand : public Command {
 
   TraceFlags flags_;
   Selection selection_;
+  bool no_inspect_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 namespace mlbpf {
 
+std::unique_ptr<Command> MakeInspectCommand();
 std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeAttachCommand();
 std::unique_ptr<Command> MakeAllPidsCommand();

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/inventories.h"
 #include "cli/commands.h"
 #include "cli/snapshot_source.h"
 #include "outputs/report_flags.h"
@@ -53,22 +54,27 @@ class DiffCommand : public Command {
   absl::StatusOr<int> CheckGrowth(const Diff& diff) const {
     bool any_traced = false;
     bool exceeded = false;
+    int64_t untraced = 0;
     for (const Process& change : diff.change.processes) {
-      if (change.coverage == Coverage::kCounters) continue;
+      const bool is_inspected = change.is_inspected() && WasWalked(change);
+      if (change.coverage == Coverage::kCounters && !is_inspected) {
+        ++untraced;
+        continue;
+      }
       any_traced = true;
-      if (change.held().bytes <= *max_growth_) continue;
+      const int64_t growth = (is_inspected ? LiveIn(*change.inventory) : change.held()).bytes;
+      if (growth <= *max_growth_) continue;
       exceeded = true;
-      PrintNote(absl::StrCat(ProcessTitle(change), " grew by ",
-                             FormatCount(change.held().bytes, "byte"), ", and --max-growth is ",
-                             FormatCount(*max_growth_, "byte")));
+      PrintNote(absl::StrCat(ProcessTitle(change), " grew by ", FormatCount(growth, "byte"),
+                             ", and --max-growth is ", FormatCount(*max_growth_, "byte")));
     }
-    const auto note_those = [&](Coverage coverage, const char* remark) {
-      const int64_t count = std::ranges::count(diff.change.processes, coverage, &Process::coverage);
+    const auto note_those = [&](int64_t count, const char* remark) {
       if (count > 0)
         PrintNote(absl::StrCat("--max-growth: ", FormatCount(count, "process"), remark));
     };
-    note_those(Coverage::kCounters, " not traced, and so not judged");
-    note_those(Coverage::kSampled, " judged only by estimates");
+    note_those(untraced, " not traced, and so not judged");
+    note_those(std::ranges::count(diff.change.processes, Coverage::kSampled, &Process::coverage),
+               " judged only by estimates");
     if (exceeded) return report_.exit.findings_status;
     if (!any_traced)
       return absl::FailedPreconditionError("--max-growth has no traced process to judge");

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/inventories.h"
 #include "base/fd.h"
 #include "base/private_file.h"
 #include "cli/commands.h"
@@ -62,7 +63,8 @@ class ExportCommand : public Command {
     }
     ASSIGN_OR_RETURN(SnapshotSource source, SnapshotSource::Open(source_));
     RETURN_IF_ERROR(CheckIsNotHistory(output_, source.path()));
-    ASSIGN_OR_RETURN(const Snapshot snapshot, source.Load());
+    ASSIGN_OR_RETURN(Snapshot snapshot, source.Load());
+    AddGroupsAsSites(snapshot);
     RETURN_IF_ERROR(CheckHasData(snapshot));
     ASSIGN_OR_RETURN(const std::string bytes, Render(source, snapshot));
     RETURN_IF_ERROR(output_ == "-" ? WriteAll(STDOUT_FILENO, bytes)
@@ -82,7 +84,9 @@ class ExportCommand : public Command {
                                               "', only: ", absl::StrJoin(heaps, ", ")));
     }
     const SnapshotSummary summary = Summarize(snapshot);
-    if (options_.weight == Weight::kLost && (!summary.lost_bytes || options_.heap != kMallocHeap)) {
+    const bool has_verdicts =
+        options_.heap == kInventoryHeap || (summary.lost_bytes && options_.heap == kMallocHeap);
+    if (options_.weight == Weight::kLost && !has_verdicts) {
       return absl::FailedPreconditionError("--weight lost needs a heap that was scanned");
     }
     if (summary.untraced > 0 || summary.dropped_events > 0) {
@@ -117,7 +121,8 @@ class ExportCommand : public Command {
     ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, source.List());
     MassifWriter massif(options_);
     for (const int64_t number : MassifNumbers(snapshots)) {
-      ASSIGN_OR_RETURN(const Snapshot earlier, source.LoadNumber(number));
+      ASSIGN_OR_RETURN(Snapshot earlier, source.LoadNumber(number));
+      AddGroupsAsSites(earlier);
       massif.Add(earlier);
     }
     return massif.Render();

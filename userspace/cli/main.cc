@@ -7,6 +7,8 @@ namespace mlbpf {
 namespace {
 
 const std::vector<CommandEntry> kCommands = {
+    {"inspect", "Say what running processes hold and have lost, without probes",
+     MakeInspectCommand},
     {"run", "Trace a command and its children from the first instruction", MakeRunCommand},
     {"attach", "Trace running processes and their children", MakeAttachCommand},
     {"--all-pids", "Monitor every process, in the foreground; the service runs this",

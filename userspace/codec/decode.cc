@@ -161,6 +161,11 @@ bool IsConsistent(const Process& process) {
     for (const PinnedPages& pages : layout.pinned) check(pages.site, false);
   }
   for (const FreedBlock& freed : process.freed_blocks) check(freed.block.site, true);
+  for (size_t i = 0; process.inventory && i < process.inventory->groups.size(); ++i) {
+    const std::vector<BlockGroup>& groups = process.inventory->groups;
+    for (const GroupSite& share : groups[i].sites) check(share.site, true);
+    for (const OwnedGroup& owned : groups[i].owned) good &= owned.group < groups.size();
+  }
   if (process.blocks) {
     for (const Block& block : *process.blocks) check(block.site, true);
   }

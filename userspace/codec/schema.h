@@ -18,6 +18,7 @@ inline Words WordsOf(Limit) { return kLimitNames; }
 
 inline const auto& TableOf(const ProcessStats&) { return kProcessFields; }
 inline const auto& TableOf(const CgroupStats&) { return kCgroupFields; }
+inline const auto& TableOf(const MemoryUse&) { return kMemoryUseFields; }
 inline const auto& TableOf(const MachineStats&) { return kMachineFields; }
 
 // T, const or not.
@@ -185,6 +186,55 @@ void Fields(Is<UntracedMemory> auto& m, auto& field) {
   field(5, m.swap_bytes);
 }
 
+void Fields(Is<OwnedGroup> auto& m, auto& field) {
+  field(1, m.group);
+  field(2, m.amount);
+}
+
+void Fields(Is<GroupSite> auto& m, auto& field) {
+  field(1, m.site);
+  field(2, m.lost);
+}
+
+void Fields(Is<BlockGroup> auto& m, auto& field) {
+  field(1, m.type);
+  field(2, m.shape);
+  field(3, m.element);
+  field(4, m.block_bytes);
+  field(5, m.live);
+  field(6, m.uncertain);
+  field(7, m.verdicts);
+  field(8, m.owned);
+  field(9, m.sites);
+  field(10, m.suppressed_by);
+}
+
+void Fields(Is<Holder> auto& m, auto& field) {
+  field(1, m.root);
+  field(2, m.module);
+  field(3, m.shared_with);
+  field(4, m.retained);
+  field(5, m.path);
+  field(6, m.container);
+  field(7, m.element);
+  field(8, m.elements);
+}
+
+void Fields(Is<Inventory> auto& m, auto& field) {
+  field(1, m.unix_time_ns);
+  field(2, m.allocators);
+  field(3, m.unwalked);
+  field(4, m.beside_probes);
+  field(5, m.scanned);
+  field(6, m.judged_share);
+  field(7, m.note);
+  field(8, m.memory);
+  field(9, m.thread_arenas);
+  field(10, m.thread_arena_free_bytes);
+  field(11, m.groups);
+  field(12, m.holders);
+}
+
 // An entry of a map.
 template <typename Entry>
 requires requires(Entry entry) { entry.second; }
@@ -226,6 +276,7 @@ void Fields(Is<Process> auto& m, auto& field) {
   field(29, m.untraced);
   field(30, m.runtime_memory);
   field(31, m.blind_spot);
+  field(32, m.inventory);
 }
 
 void Fields(Is<Cgroup> auto& m, auto& field) {

@@ -9,6 +9,7 @@
 #include "analysis/layout.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "collector/heap_walk.h"
 #include "model/block.h"
 #include "probes/overflow_check.h"
 #include "proc/process_dir.h"
@@ -69,12 +70,6 @@ void ScanHeap(HeapReadJob& reading) {
       reading.epoch.End();
     };
   }
-  reading.target.may_go_on = [&, deadline = Uptime() + reading.time_limit] {
-    if (reading.is_cancelled) return absl::CancelledError("the scan is no longer needed");
-    if (Uptime() < deadline) return absl::OkStatus();
-    return absl::DeadlineExceededError("the scan was given up after " +
-                                       FormatTimeSpan(reading.time_limit));
-  };
   LiveTarget target(reading.process.key.pid, *reading.registers, std::move(reading.target));
   reading.unjoined_threads =
       ScanForLeaks(target, request, reading.blocks.malloc_blocks, reading.process);
@@ -96,7 +91,16 @@ void ReadHeap(HeapReadJob& reading) {
   if (reading.measures_layouts) {
     AddLayouts(thread, reading.blocks.malloc_blocks, reading.blocks.other_blocks, reading.process);
   }
+  reading.target.may_go_on = [&, deadline = Uptime() + reading.time_limit] {
+    if (reading.is_cancelled) return absl::CancelledError("the scan is no longer needed");
+    if (Uptime() < deadline) return absl::OkStatus();
+    return absl::DeadlineExceededError("the scan was given up after " +
+                                       FormatTimeSpan(reading.time_limit));
+  };
+  HeapWalk walk(reading);
+  walk.PrepareScan(reading.request);
   if (reading.registers != nullptr) ScanHeap(reading);
+  walk.Finish();
   if (reading.detaches) reading.epoch.End();
   reading.cpu_seconds = ThreadCpuSeconds() - cpu_at_start;
   reading.elapsed = Uptime() - start;

@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "base/status.h"
 #include "heaps/site_aggregator.h"
+#include "inventory/inspection.h"
 #include "model/snapshot.h"
 #include "probes/events.h"
 #include "probes/probed_process.h"
@@ -38,6 +39,9 @@ struct HeapReadJob {
   RegisterReader* registers = nullptr;  // It is set only if there is to be a scan.
   LiveTarget::Options target;
   ScanRequest request;
+  RegisterReader* walk_registers = nullptr;  // It is set only if there may be a walk.
+  InspectionOptions walk;
+  Symbolizer* symbolizer = nullptr;
   bool detaches = false;  // Its probes come off as soon as the scan can do without them.
   absl::Duration time_limit = absl::InfiniteDuration();
   std::atomic<bool> is_cancelled = false;

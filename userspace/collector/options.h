@@ -15,6 +15,7 @@ struct CollectorOptions {
   ProbeOptions probes;
 
   bool scan = true;
+  bool inspects = false;   // Each scan of a running process comes with an inventory.
   bool explain = false;    // Find a chain of pointers to each reachable site.
   bool read_swap = false;  // Scans may bring swapped pages back into memory.
   Suppressions suppressions;

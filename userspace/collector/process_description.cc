@@ -92,6 +92,14 @@ std::shared_ptr<HeapReadJob> ProcessTracker::Prepare(const ProcessState& state, 
   reading->checks_guards = options.probes.checks_overflows && may_read_memory &&
                            process_.SeesEveryCall() && scanning != ScanMode::kNotNow;
   const std::vector<StackId> stacks = Count(*reading);
+  const bool inspects =
+      options.scan && options.inspects && running && thread != 0 && scanning == ScanMode::kIfAsked;
+  if ((inspects || (scan && !is_window)) && context_.registers.ok()) {
+    reading->walk_registers = context_.registers->get();
+    reading->symbolizer = &context_.symbolizer;
+    reading->walk = {.only_measures = !inspects, .progress = options.on_scan_progress};
+    if (inspects) reading->walk.files = DescribeFiles(process_.code().code());
+  }
   if (scan) {
     PrepareScan(state, stacks, *reading);
   } else if (could_scan && running && scanning == ScanMode::kNotNow) {

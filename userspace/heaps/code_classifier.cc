@@ -125,14 +125,6 @@ std::string CodeClassifier::RuntimeMemory() const {
   return file == nullptr ? "" : RuntimeMemoryOf(*file);
 }
 
-// The symbol is three numbers: the field's bits, its count and its offset.
-uint64_t CodeClassifier::ThreadStateOffset() const {
-  const ObjectFile* file = FindFile([](ObjectFile& one) { return one.Symbol(kThreadStateField); });
-  if (file == nullptr) return 0;
-  return file->NumberAt(file->Symbol(kThreadStateField)->address + 2 * sizeof(uint32_t),
-                        sizeof(uint32_t));
-}
-
 std::function<std::string(uint64_t)> CodeClassifier::GlobalSymbolizer(
     Symbolizer& symbolizer) const {
   struct Segment {

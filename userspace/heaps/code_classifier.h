@@ -43,7 +43,6 @@ class CodeClassifier {
   bool HasGlibSlices() const;
   // As Process::runtime_memory and ScanRequest::thread_state_offset have them.
   std::string RuntimeMemory() const;
-  uint64_t ThreadStateOffset() const;
   // It gives "g_cache+8 in /usr/bin/billing", or "". Any thread may call it, at any later time.
   std::function<std::string(uint64_t address)> GlobalSymbolizer(Symbolizer& symbolizer) const;
 

@@ -49,7 +49,7 @@ class ThreadHeap : public Heap {
   }
 
   void PrepareScan(const std::vector<StackId>&, ScanRequest& request) const override {
-    request.thread_state_offset = context_.code.ThreadStateOffset();
+    request.thread_state_offset = ThreadStateOffset(context_.process.code().code());
   }
 
   void AddSites(const std::vector<ThreadStack>& unjoined, Process& process,

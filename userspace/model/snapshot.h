@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "model/block.h"
 #include "model/growth.h"
+#include "model/inventory.h"
 #include "model/layout.h"
 #include "model/memory_error.h"
 #include "model/site.h"
@@ -105,9 +106,12 @@ struct Process {
   std::optional<UntracedMemory> untraced;  // Absent where no scan has measured it.
   std::string runtime_memory;  // Such as "the Java heap", if its runtime has a heap of its own.
   std::string blind_spot;      // What is known to hide its leaks, and how to turn that off.
+  std::optional<Inventory> inventory;  // Absent where no walk was made.
 
   // The kernel's heap is listed as a process of its own.
   bool is_kernel() const { return key.pid == 0; }
+  // Its inventory is all that is known of its blocks.
+  bool is_inspected() const { return inventory && !inventory->beside_probes; }
   // Outside its arenas, glibc maps only large blocks, and unmaps each when it is freed.
   bool uses_only_glibc() const {
     return allocators.size() == 1 && allocators[0] == kGlibcAllocator;

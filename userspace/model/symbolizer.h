@@ -24,6 +24,12 @@ struct DataSymbol {
   uint64_t offset = 0;  // From the variable's start.
 };
 
+struct Variable {
+  std::string name;
+  uint64_t address = 0;
+  uint64_t size = 0;
+};
+
 class Symbolizer {
  public:
   virtual ~Symbolizer() = default;
@@ -36,6 +42,14 @@ class Symbolizer {
   // The variable that holds the address.
   virtual absl::StatusOr<std::optional<DataSymbol>> NameData(const ModuleFile&, uint64_t) {
     return std::nullopt;
+  }
+  // Those that have a size, ascending and disjoint, with names that are still mangled.
+  virtual absl::StatusOr<std::vector<Variable>> ListVariables(const ModuleFile&) {
+    return std::vector<Variable>();
+  }
+  virtual absl::StatusOr<std::vector<std::string>> Demangle(
+      const std::vector<std::string>& symbols) {
+    return symbols;
   }
   // Lets go of the file and of its debug files.
   virtual void Forget(const FileIdentity&) {}

@@ -40,14 +40,18 @@ class ProgressLine {
 
 }  // namespace
 
-void AddLeakFlags(Flags& flags, CollectorOptions* collector, bool* generate_suppressions) {
-  flags.Switch("--why", "Show a chain of pointers from a root to each reachable site",
-               &collector->explain);
-  AddReadSwapFlag(flags, collector);
+void AddSuppressionsFlag(Flags& flags, CollectorOptions* collector) {
   flags.Repeated(
       "--suppressions", "FILE",
       "Suppress the leaks that its leak:PATTERN rules match; may be repeated",
       [collector](const std::string& path) { return collector->suppressions.Load(path); });
+}
+
+void AddLeakFlags(Flags& flags, CollectorOptions* collector, bool* generate_suppressions) {
+  flags.Switch("--why", "Show a chain of pointers from a root to each reachable site",
+               &collector->explain);
+  AddReadSwapFlag(flags, collector);
+  AddSuppressionsFlag(flags, collector);
   flags.Switch("--gen-suppressions", "After the report, print rules that would suppress its leaks",
                generate_suppressions);
 }

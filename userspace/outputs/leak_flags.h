@@ -9,6 +9,7 @@
 
 namespace mlbpf {
 
+void AddSuppressionsFlag(Flags& flags, CollectorOptions* collector);
 // --why, --read-swap, --suppressions and --gen-suppressions.
 void AddLeakFlags(Flags& flags, CollectorOptions* collector, bool* generate_suppressions);
 

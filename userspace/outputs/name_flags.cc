@@ -36,8 +36,8 @@ void AddDebugDirFlag(Flags& flags, SymbolizerOptions* symbols) {
                  });
 }
 
-void AddBoardFlags(Flags& flags, BoardFlags* board) {
-  flags.Option("--sysroot", "DIR", "A copy of the files of the board that an agent ran on",
+void AddBoardFlags(Flags& flags, BoardFlags* board, const char* sysroot_help) {
+  flags.Option("--sysroot", "DIR", sysroot_help,
                [board](const std::string& path) { return CheckDirectory(board->sysroot = path); });
   AddDebugDirFlag(flags, &board->symbols);
 }

@@ -40,11 +40,15 @@ void AddHistoryFlags(Flags& flags, OutputFlags* outputs) {
                [outputs](const std::string& text) { return SetKeep(text, outputs); });
 }
 
-void AddOutputFlags(Flags& flags, OutputFlags* outputs) {
-  AddHistoryFlags(flags, outputs);
+void AddLabelFlag(Flags& flags, OutputFlags* outputs) {
   flags.Option(
       "--label", "NAME", "Name the final snapshot, so that it is never thinned",
       [outputs](const std::string& name) { return CheckSnapshotName(outputs->label = name); });
+}
+
+void AddOutputFlags(Flags& flags, OutputFlags* outputs) {
+  AddHistoryFlags(flags, outputs);
+  AddLabelFlag(flags, outputs);
   flags.Text("--json-lines", "FILE", "Add each snapshot to this file as one line of JSON",
              &outputs->lines_path);
   AddReportFlags(flags, &outputs->report);

@@ -25,7 +25,8 @@ struct OutputFlags {
 
 // -o and --keep.
 void AddHistoryFlags(Flags& flags, OutputFlags* outputs);
-// Those, the report's flags, --label and --json-lines.
+void AddLabelFlag(Flags& flags, OutputFlags* outputs);
+// Those, the report's flags and --json-lines.
 void AddOutputFlags(Flags& flags, OutputFlags* outputs);
 
 // Refuses flags that do not go together.

@@ -17,7 +17,7 @@ namespace {
 absl::Status ParseFailOn(const std::string& text, std::set<FailOn>* fail_on) {
   const std::vector<std::string> words = {
       "definitely-lost", "indirectly-lost", "possibly-lost", "reachable", "unfreed", "errors",
-      "growing",         "dropped",         "unchecked",     "lost",      "none"};
+      "growing",         "dropped",         "unchecked",     "older",     "lost",    "none"};
   fail_on->clear();
   for (const std::string& word : std::vector<std::string>(absl::StrSplit(text, ','))) {
     ASSIGN_OR_RETURN(const size_t index, Flags::ParseWord(word, words));
@@ -27,8 +27,12 @@ absl::Status ParseFailOn(const std::string& text, std::set<FailOn>* fail_on) {
       fail_on->insert(static_cast<FailOn>(index));
     }
   }
-  // By itself it adds to the default.
-  if (text == "unchecked") fail_on->merge(ExitPolicy().fail_on);
+  // By themselves these two add to the default.
+  const auto adds = [](FailOn what) {
+    return what == FailOn::kUnchecked || what == FailOn::kOlder;
+  };
+  if (text.find("none") == text.npos && std::ranges::all_of(*fail_on, adds))
+    fail_on->merge(ExitPolicy().fail_on);
   return absl::OkStatus();
 }
 
@@ -61,6 +65,16 @@ void AddExitCodeFlag(Flags& flags, ReportFlags* report) {
                 &report->exit.findings_status);
 }
 
+void AddExitFlags(Flags& flags, ReportFlags* report) {
+  flags.Option(
+      "--fail-on", "KIND,...",
+      "What counts as a finding: lost and errors (the default), definitely-lost, "
+      "indirectly-lost, possibly-lost, reachable, unfreed, growing, dropped, unchecked, older or "
+      "none",
+      [report](const std::string& text) { return ParseFailOn(text, &report->exit.fail_on); });
+  AddExitCodeFlag(flags, report);
+}
+
 void AddListFlags(Flags& flags, ReportFlags* report) {
   AddJsonFlag(flags, report);
   flags.Integer("--top", "List this many sites of each kind in the text (10)", 0, INT32_MAX,
@@ -79,12 +93,7 @@ void AddReportFlags(Flags& flags, ReportFlags* report) {
                &report->options.layout);
   flags.Option("--older", "T", "Count and list only blocks that are at least this old",
                [report](const std::string& text) { return ParseOlder(text, report); });
-  flags.Option(
-      "--fail-on", "KIND,...",
-      "What counts as a finding: lost and errors (the default), definitely-lost, "
-      "indirectly-lost, possibly-lost, reachable, unfreed, growing, dropped, unchecked or none",
-      [report](const std::string& text) { return ParseFailOn(text, &report->exit.fail_on); });
-  AddExitCodeFlag(flags, report);
+  AddExitFlags(flags, report);
 }
 
 absl::Status CheckReportFlags(const ReportFlags& report, int text_fd) {

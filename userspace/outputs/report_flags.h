@@ -29,6 +29,8 @@ struct ReportFlags {
 
 void AddJsonFlag(Flags& flags, ReportFlags* report);
 void AddExitCodeFlag(Flags& flags, ReportFlags* report);
+// That, and --fail-on.
+void AddExitFlags(Flags& flags, ReportFlags* report);
 // --json, --top, --sort and --all.
 void AddListFlags(Flags& flags, ReportFlags* report);
 // All of those, and --show-allocs, --older, --layout and --fail-on.

@@ -38,25 +38,6 @@ std::string FindPrefix(ObjectFile& file, const Allocator& allocator) {
   return "";
 }
 
-// A static function that happens to be called malloc is no allocator, unless other signs say so.
-bool HasSignature(const ObjectFile& file, const Allocator& allocator, const std::string& prefix,
-                  bool must_be_global) {
-  const auto is_defined = [&](const std::string& name) {
-    const ElfSymbol* symbol = file.Symbol(prefix + name);
-    return symbol != nullptr && (symbol->global || !must_be_global);
-  };
-  return std::ranges::all_of(allocator.signature, [&](const std::vector<std::string>& group) {
-    return std::ranges::any_of(group, is_defined);
-  });
-}
-
-bool IsOwnLibrary(const ObjectFile& file, const Allocator& allocator) {
-  const std::string& soname = file.summary().soname;
-  const std::string name =
-      soname.empty() ? std::filesystem::path(file.path()).filename().string() : soname;
-  return !allocator.library.empty() && name.find(allocator.library) != std::string::npos;
-}
-
 // glibc's malloc.c is one run of code, and nothing but its names tells where that lies.
 AddressRange OwnCode(const ObjectFile& file) {
   AddressRange range = {UINT64_MAX, 0};

@@ -47,7 +47,7 @@ absl::Status CheckAttachable(pid_t pid) {
   }
   if (const std::string& process = (*status)["Tgid"]; process != absl::StrCat(pid)) {
     return WithHint(absl::FailedPreconditionError(name + " is a thread of another process"),
-                    "Trace all its threads with: mlbpf attach " + process);
+                    "Name its process, as in: mlbpf attach " + process);
   }
   if (pid == getpid()) return absl::FailedPreconditionError(name + " is mlbpf itself");
   if (!status->contains("VmSize") && (*status)["Threads"] == "1") {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/inventories.h"
 #include "analysis/outcome.h"
 #include "base/printable.h"
 #include "base/units.h"
@@ -12,6 +13,7 @@
 #include "report/cache_text.h"
 #include "report/growth_text.h"
 #include "report/history_text.h"
+#include "report/inventory_text.h"
 #include "report/memory_error_text.h"
 #include "report/options.h"
 #include "report/quiet_processes.h"
@@ -120,8 +122,9 @@ struct ProcessChange {
     return outcome.has_findings() || outcome.has_doubts() || outcome.growing;
   }
   bool sites_moved() const { return traced() && std::ranges::any_of(change.sites, Moved); }
+  bool groups_moved() const { return change.is_inspected() && !change.inventory->groups.empty(); }
   bool moved() const {
-    return problems() || presence != Presence::kBoth || sites_moved() ||
+    return problems() || presence != Presence::kBoth || sites_moved() || groups_moved() ||
            !FigureChanges(change.os).empty();
   }
   bool gained_much() const {
@@ -142,18 +145,22 @@ struct ProcessChange {
                   kPresence[static_cast<int>(presence)],
                   change.ended && presence != Presence::kGone ? ", ended: " : ": ",
                   change.out_of_memory ? "killed by the kernel for lack of memory; " : "",
-                  traced() ? live : "not traced");
+                  traced() ? live
+                  : change.is_inspected() && change.inventory->scanned
+                      ? "live " + DescribeAmount(kMallocHeap, LiveIn(*change.inventory), true)
+                      : "not traced");
   }
 };
 
 std::string InFull(const ProcessChange& process, const ReportOptions& options) {
   const Process& change = process.change;
   std::string text = "\n" + process.Title() + "\n";
-  if (!change.coverage_reason.empty()) {
+  if (!change.coverage_reason.empty() && !change.is_inspected()) {
     StrAppend(&text, "  Coverage: ", Printable(change.coverage_reason), "\n");
   }
   const std::string stats = FigureChanges(change.os);
   if (!stats.empty()) StrAppend(&text, "  ", stats, "\n");
+  if (change.inventory) text += RenderInventoryChange(*change.inventory, options);
   if (change.growth.growing()) text += "\n" + RenderGrowth(change.growth);
   for (const MemoryError& error : change.errors) {
     if (error.count > 0) text += "\n" + RenderMemoryError(change, error);
@@ -199,7 +206,8 @@ std::string CountProcesses(std::span<const ProcessChange> processes) {
     if (count > 0) parts.push_back(StrCat(FormatCount(count), " ", state));
   };
   add("with problems", &ProcessChange::problems);
-  add("not traced", [](const ProcessChange& one) { return !one.traced(); });
+  add("not traced",
+      [](const ProcessChange& one) { return !one.traced() && !one.change.is_inspected(); });
   add("only sampled",
       [](const ProcessChange& one) { return one.change.coverage == Coverage::kSampled; });
   add("with dropped events",
@@ -246,7 +254,8 @@ std::string Changes(const Diff& diff, const ReportOptions& options, bool interva
       text += InBrief(process);
       ++shown;
     } else if (!brief && (!fold || process.problems() ||
-                          (shown < kProcessesShown && (process.sites_moved() || large)))) {
+                          (shown < kProcessesShown &&
+                           (process.sites_moved() || process.groups_moved() || large)))) {
       text += InFull(process, options);
       ++shown;
     } else {

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "model/enum_names.h"
 #include "report/calls.h"
+#include "report/inventory_json.h"
 #include "report/outcome_json.h"
 #include "report/ranking.h"
 #include "report/writes_text.h"
@@ -19,8 +20,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
-
-Json ToJson(const Amount& amount) { return {{"blocks", amount.blocks}, {"bytes", amount.bytes}}; }
 
 Json ToJson(const StackRef& stack) {
   Json frames = Json::array();
@@ -142,13 +141,16 @@ class ProcessJson {
     for (const HeapLayout& layout : process_.layouts) layouts.push_back(LayoutJson(layout));
     Json& suppressions = json["suppressions"] = Json::array();
     for (const SuppressionUse& use : process_.suppressions) {
-      suppressions.emplace_back(ToJson(use.amount))["rule"] = use.rule;
+      suppressions.emplace_back(AmountJson(use.amount))["rule"] = use.rule;
     }
     if (options_.show_allocs) json["freed_blocks"] = FreedBlocks();
     Json& errors = json["errors"] = Json::array();
     for (const MemoryError& finding : process_.errors) errors.push_back(ToJson(finding));
     Json& sites = json["sites"] = Json::array();
     for (const RankedSite& share : ranked_) sites.push_back(SiteJson(share.site));
+    if (process_.inventory)
+      json["inventory"] =
+          InventoryJson(*process_.inventory, [&](SiteId id) { return Position(id); });
     return json;
   }
 
@@ -202,11 +204,11 @@ class ProcessJson {
     json["largest_gap_bytes"] = layout.largest_gap_bytes;
     Json& classes = json["size_classes"] = Json::array();
     for (const SizeClass& size_class : layout.size_classes) {
-      classes.emplace_back(ToJson(size_class.live))["max_size"] = size_class.max_size;
+      classes.emplace_back(AmountJson(size_class.live))["max_size"] = size_class.max_size;
     }
     Json& pinned = json["pinned"] = Json::array();
     for (const PinnedPages& pages : layout.pinned) {
-      Json& entry = pinned.emplace_back(ToJson(pages.live));
+      Json& entry = pinned.emplace_back(AmountJson(pages.live));
       entry["site"] = Position(pages.site);
       entry["page_bytes"] = pages.page_bytes;
     }
@@ -239,17 +241,13 @@ class ProcessJson {
     json["estimated"] = site.estimated;
     json["uncertain"] = site.uncertain;
     json["stack_truncated"] = site.stack->truncated;
-    if (site.verdicts) {
-      for (const Verdict verdict : kJudgedVerdicts) {
-        json["verdicts"][NameOf(verdict)] = ToJson((*site.verdicts)[verdict]);
-      }
-    }
+    if (site.verdicts) json["verdicts"] = VerdictsJson(*site.verdicts);
     if (!site.suppressed_by.empty()) json["suppressed_by"] = site.suppressed_by;
     for (const OwnedLoss& loss : site.owned_losses) {
-      json["owned_losses"].emplace_back(ToJson(loss.amount))["site"] = Position(loss.site);
+      json["owned_losses"].emplace_back(AmountJson(loss.amount))["site"] = Position(loss.site);
     }
     for (const CacheShare& cache : site.caches) {
-      json["caches"].emplace_back(ToJson(cache.live))["name"] = cache.name;
+      json["caches"].emplace_back(AmountJson(cache.live))["name"] = cache.name;
     }
     if (!site.made_by.empty()) json["made_by"] = site.made_by;
     if (site.why) json["why"] = ChainJson(*site.why);

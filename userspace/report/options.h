@@ -13,7 +13,7 @@ struct ReportOptions {
   SortOrder sort = SortOrder::kSize;
   bool all = false;          // List reachable and suppressed sites too, and every frame.
   bool show_allocs = false;  // List single blocks, where the snapshot has them.
-  bool layout = false;       // Show how every heap lies in memory, not only a fragmented one.
+  bool layout = false;       // Show how every heap lies in memory.
   std::string source;        // The history that holds the snapshot, for the next command to type.
   std::string source_flags;  // What that command needs beside it, each flag led by a space.
 

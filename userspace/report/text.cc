@@ -13,6 +13,7 @@
 #include "report/block_text.h"
 #include "report/cache_text.h"
 #include "report/growth_text.h"
+#include "report/inventory_text.h"
 #include "report/layout_text.h"
 #include "report/memory_error_text.h"
 #include "report/quiet_processes.h"
@@ -55,14 +56,16 @@ class ProcessText {
       return site.growing || site.why ||
              (site.live.blocks > 0 && (site.heap != kMallocHeap || !site.suppressed_by.empty()));
     };
-    return outcome_.needs_attention() || !lists_.possible.empty() ||
+    return outcome_.needs_attention() || process_.is_inspected() || !lists_.possible.empty() ||
            (process_.scanned && !process_.scan_note.empty()) ||
            std::ranges::any_of(process_.sites, notable) ||
            !RenderLayouts(process_, options_).empty();
   }
 
   std::string Build() {
-    text_ = RenderVerdict(process_, outcome_, lists_);
+    text_ = process_.is_inspected() ? RenderInspectedVerdict(process_, outcome_)
+                                    : RenderVerdict(process_, outcome_, lists_);
+    if (process_.inventory) text_ += RenderMemoryUse(*process_.inventory);
     if (process_.out_of_memory) AddOutOfMemory();
     if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
     AddList(lists_.leaks, "leaked", [&](const RankedSite& share) { AddLeak(share.site); });
@@ -72,6 +75,7 @@ class ProcessText {
     AddSites(lists_.possible, "POSSIBLE LEAK", "possibly lost",
              ", no pointer leads to their start");
     AddUnfreed();
+    if (process_.inventory) text_ += RenderInventory(process_, options_, HowToSeeAll(options_));
     text_ += RenderLayouts(process_, options_);
     AddQuietLists();
     return std::move(text_);
@@ -290,7 +294,12 @@ std::string Overview(const Snapshot& snapshot, std::span<const ProcessText> text
     const int64_t count = std::ranges::count_if(snapshot.processes, applies);
     if (count > 0) StrAppend(&text, ", ", FormatCount(count), " ", state);
   };
-  add("not traced", [](const Process& one) { return one.coverage == Coverage::kCounters; });
+  add("not traced", [](const Process& one) {
+    return one.coverage == Coverage::kCounters && !one.is_inspected();
+  });
+  add("not inspected", [](const Process& one) {
+    return one.is_inspected() && OutcomeOf(one).check == Completeness::kFailed;
+  });
   add("only sampled", [](const Process& one) { return one.coverage == Coverage::kSampled; });
   add("not scanned", LacksScan);
   add("incomplete", [](const Process& one) { return one.dropped_events != 0; });

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/inventories.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/enum_names.h"
@@ -50,10 +51,13 @@ std::string WhatWasMissed(const Process& process, const Outcome& outcome) {
 }
 
 std::string VerdictOf(const Process& process, const Outcome& outcome, const SiteLists& lists) {
-  if (process.coverage == Coverage::kCounters) {
-    return absl::StrCat("not traced, ", FormatSize(process.os.rss_bytes), " resident");
-  }
-  const std::string found = absl::StrJoin(WhatWasFound(process, lists), ", ");
+  std::vector<std::string> parts = WhatWasFound(process, lists);
+  if (process.coverage == Coverage::kCounters)
+    parts = {"not traced", FormatSize(process.os.rss_bytes) + " resident"};
+  if (outcome.older_lost.blocks > 0)
+    parts.push_back(FormatSize(outcome.older_lost.bytes) + " lost from before the attach");
+  const std::string found = absl::StrJoin(parts, ", ");
+  if (process.coverage == Coverage::kCounters) return found;
   const std::string missed = WhatWasMissed(process, outcome);
   if (!found.empty()) return missed.empty() ? found : absl::StrCat(found, "; ", missed);
   if (process.coverage == Coverage::kSampled) return "nothing found in the samples";
@@ -72,8 +76,10 @@ std::string CaveatsOf(const Process& process, const SiteLists& lists) {
   if (process.coverage == Coverage::kSampled) {
     add("", "Traced only in short windows: amounts are estimates, and leaks may be missing.");
   }
-  // Only the scan at the exit of a process that was traced from its start can leave those out.
-  if (!lists.reachable.empty() && !(process.ended && process.coverage == Coverage::kExact)) {
+  // Only a walk, or the scan at the exit of a process that was traced from its start, can leave
+  // those out.
+  if (!lists.reachable.empty() && !WasWalked(process) &&
+      !(process.ended && process.coverage == Coverage::kExact)) {
     add("", "Stale pointers in the allocator's memory can make a lost block look reachable.");
   }
   if (process.dropped_events != 0) {

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/diff.h"
-#include "analysis/layout.h"
+#include "analysis/inventories.h"
 #include "analysis/process_summary.h"
 #include "analysis/summary.h"
 #include "base/checksum.h"
@@ -44,7 +44,7 @@ ViewJson OverviewOf(const std::string& id, const Process& process) {
   json["coverage_reason"] = Printable(process.coverage_reason);
   json["scan_note"] = Printable(process.scan_note);
   json["dropped_events"] = process.dropped_events;
-  json["live_bytes"] = process.held().bytes;
+  json["live_bytes"] = summary.live.value_or(process.held()).bytes;
   json["lost_bytes"] = LostOrNull(summary);
   json["rss_bytes"] = process.os.rss_bytes;
   json["errors"] = summary.outcome.errors;
@@ -148,7 +148,8 @@ std::string HeapMapText(const Process& process, const std::string& heap,
   if (layout != process.layouts.end()) {
     stats = {{"resident_bytes", layout->resident_bytes},
              {"largest_gap_bytes", layout->largest_gap_bytes},
-             {"fragmented", IsFragmented(*layout)}};
+             {"fragmented",
+              heap == kMallocHeap && process.inventory && IsFragmented(*process.inventory)}};
   }
   return ObjectText(
       {{"heap", NameText(heap)}, {"figures", stats.dump()}, {"blocks", numbers.Text()}});

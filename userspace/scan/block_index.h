@@ -16,6 +16,7 @@
 
 #include "absl/types/span.h"
 #include "base/address_range.h"
+#include "base/huge_pages.h"
 #include "model/block.h"
 
 namespace mlbpf {
@@ -29,7 +30,9 @@ inline void FetchAhead(const void* address) {
   asm volatile("");
 }
 
-class BlockIndex {
+// `Blocks` is a view of an array, whose elements give an address and a size.
+template <typename Blocks>
+class BasicBlockIndex {
  public:
   // A stretch of addresses, cut into 32 equal steps.
   struct Bucket {
@@ -42,7 +45,7 @@ class BlockIndex {
   };
 
   // `blocks` are sorted by address, and outlive the index.
-  explicit BlockIndex(absl::Span<const Block> blocks);
+  explicit BasicBlockIndex(Blocks blocks);
 
   // From the first block's start to the last one's end.
   AddressRange span() const { return span_; }
@@ -65,8 +68,8 @@ class BlockIndex {
   }
 
   void Prefetch(const Bucket* bucket) const {
-    FetchAhead(&blocks_[First(bucket)]);
-    FetchAhead(&blocks_[(First(bucket) + bucket[1].before) / 2]);
+    FetchAhead(blocks_.data() + First(bucket));
+    FetchAhead(blocks_.data() + (First(bucket) + bucket[1].before) / 2);
   }
 
   // An empty block is found by its own address.
@@ -87,6 +90,10 @@ class BlockIndex {
 
  private:
   static constexpr uint64_t kSteps = 32;
+  static constexpr uint64_t kWideGap = 128 << 20;
+  static constexpr uint64_t kBlocksPerBucket = 2;
+  // Allocators align all but their smallest blocks to 16 bytes.
+  static constexpr int kAlignmentShift = 4;
 
   // Blocks with no wide gap between them, cut into steps of 2^shift bytes.
   struct Cluster {
@@ -96,17 +103,56 @@ class BlockIndex {
     int shift = 0;
   };
 
-  static uint64_t End(const Block& block) {
+  static uint64_t End(const auto& block) {
     return block.address + std::max<uint64_t>(block.size, 1);
   }
   // The first block that may reach into the bucket.
   static BlockNumber First(const Bucket* bucket) { return bucket->before - (bucket->before != 0); }
   void AddCluster(BlockNumber first, BlockNumber last);
 
-  absl::Span<const Block> blocks_;
+  Blocks blocks_;
   AddressRange span_;
   std::vector<Cluster> clusters_;
   std::vector<Bucket> buckets_;  // Each cluster's are followed by one that only counts.
 };
+
+template <typename Blocks>
+BasicBlockIndex<Blocks>::BasicBlockIndex(Blocks blocks) : blocks_(blocks) {
+  if (blocks.size() == 0) return;
+  span_ = {blocks[0].address, End(blocks[blocks.size() - 1])};
+  ReserveHuge(buckets_, blocks.size() / kBlocksPerBucket + 1024);
+  BlockNumber first = 0;
+  for (BlockNumber last = 0; last < blocks.size(); ++last) {
+    if (last + 1 == blocks.size() || blocks[last + 1].address > End(blocks[last]) + kWideGap) {
+      AddCluster(first, last);
+      first = last + 1;
+    }
+  }
+}
+
+template <typename Blocks>
+void BasicBlockIndex<Blocks>::AddCluster(BlockNumber first, BlockNumber last) {
+  const uint64_t start = blocks_[first].address;
+  const uint64_t end = End(blocks_[last]);
+  const int shift =
+      std::max<int>(std::bit_width((end - start) * kBlocksPerBucket / (last - first + 1) / kSteps),
+                    kAlignmentShift);
+  clusters_.push_back({start, end, buckets_.size(), shift});
+  BlockNumber block = first;
+  for (uint64_t address = start; address < end; address += kSteps << shift) {
+    Bucket& bucket = buckets_.emplace_back(Bucket{block});
+    bool on_steps = true;
+    for (; block <= last && blocks_[block].address - address < kSteps << shift; ++block) {
+      const uint64_t offset = blocks_[block].address - address;
+      const uint32_t step = uint32_t{1} << (offset >> shift);
+      on_steps &= offset >> shift << shift == offset && (bucket.starts & step) == 0;
+      bucket.starts |= step;
+    }
+    if (!on_steps) bucket.starts = 0;
+  }
+  buckets_.push_back({last + 1});
+}
+
+using BlockIndex = BasicBlockIndex<absl::Span<const Block>>;
 
 }  // namespace mlbpf

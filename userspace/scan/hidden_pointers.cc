@@ -34,6 +34,9 @@ const std::vector<HiddenPointer>& HiddenPointerFinder::Find(uint64_t start,
 }
 
 void HiddenPointerFinder::Search(uint64_t start, absl::Span<const uint8_t> bytes, bool is_code) {
+  if (big_endian_)
+    return word_size_ == 4 ? SearchBigEndian<uint32_t>(start, bytes)
+                           : SearchBigEndian<uint64_t>(start, bytes);
   if (word_size_ == 4) return SearchUnaligned<uint32_t>(start, bytes);
   SearchUnaligned<uint64_t>(start, bytes);
   if (!is_code) return;
@@ -71,6 +74,22 @@ void HiddenPointerFinder::SearchUnaligned(uint64_t start, absl::Span<const uint8
     if (least < width) offer(at + 1, at + kWord);
   }
   offer(at, bytes.size());
+}
+
+// Each word has been put into mlbpf's own order, so a pointer between two is the low part of the
+// first and the high part of the second.
+template <typename Word>
+void HiddenPointerFinder::SearchBigEndian(uint64_t start, absl::Span<const uint8_t> bytes) {
+  constexpr size_t kWord = sizeof(Word);
+  for (size_t at = 0; at + 2 * kWord <= bytes.size(); at += kWord) {
+    for (size_t skipped = 1; skipped < kWord; ++skipped) {
+      const Word value = LoadAt<Word>(&bytes[at]) << 8 * skipped |
+                         LoadAt<Word>(&bytes[at + kWord]) >> 8 * (kWord - skipped);
+      if (!index_.span().Contains(value)) continue;
+      Offer({start + at + skipped, start + at + skipped + kWord}, value,
+            /*only_start=*/value <= UINT32_MAX);
+    }
+  }
 }
 
 // An address may be four bytes, or their distance from the end of the instruction.

@@ -90,7 +90,7 @@ std::vector<ThreadStack> ScanForLeaks(Target& target, const ScanRequest& request
   process.untraced = verdicts->untraced;
   RecordVerdicts(blocks, *std::move(verdicts), process);
   NoteDoubts(request, scanned, process);
-  process.untraced->swap_bytes = static_cast<int64_t>(scanned.unread_swap_bytes());
+  process.untraced->swap_bytes = static_cast<int64_t>(scanned.unread().swapped_bytes);
   return scanned.unjoined_threads();
 }
 

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,8 @@ struct ScanRequest {
   std::function<void(uint64_t done, uint64_t total)> progress;
   // The program can ask for a block's usable size, so it may keep pointers past the requested one.
   bool uses_spare_bytes = false;
+  // Gives the memory of a pass without the pointers that lie in free memory. May be null.
+  std::function<std::shared_ptr<MemoryReader>(std::shared_ptr<TargetMemory>)> without_free_memory;
 };
 
 // `blocks` are the malloc heap's, by address. This sets their verdicts, the verdicts, owned losses

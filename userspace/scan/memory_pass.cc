@@ -12,8 +12,6 @@
 namespace mlbpf {
 namespace {
 
-constexpr uint64_t kUntagged = (uint64_t{1} << 48) - 1;
-
 template <typename Word>
 class PointerReader {
  public:
@@ -25,7 +23,7 @@ class PointerReader {
         options_(options),
         index_(blocks),
         shapes_(memory, roots.constants, kWord),
-        hidden_finder_(index_, blocks, kWord),
+        hidden_finder_(index_, blocks, kWord, options.big_endian),
         pass_{PointerGraph(blocks.size(), options.explain)} {
     if (options.digest) pass_.digests.resize(blocks.size());
   }
@@ -276,15 +274,9 @@ class PointerReader {
     for (uint64_t address = range.start; address < range.end; address += kWord) {
       const uint64_t offset = address - block.address;
       if (offset != 0 && shapes_.IsVtable(Load(bytes + (address - range.start)), offset)) {
-        pass_.graph.Accept(next_, KindAt(offset));
+        pass_.graph.Accept(next_, KindOfPointer(offset, kWord));
       }
     }
-  }
-
-  static PointerKind KindAt(uint64_t offset) {
-    if (offset == 0) return PointerKind::kStart;
-    if (offset == kWord) return PointerKind::kSecondWord;
-    return offset % kWord == 0 ? PointerKind::kLaterWord : PointerKind::kUnaligned;
   }
 
   void Queue(uint64_t word, BlockNumber from, uint64_t address, bool is_past_end = false) {
@@ -317,7 +309,12 @@ class PointerReader {
       if (to == kNoBlock) continue;
       const uint64_t offset = at_start ? 0 : pointer - blocks_[to].address;
       if (IsInArena(candidate) && IsNextChunk(to, offset)) continue;
-      Add(candidate, to, pointer == candidate.word ? KindAt(offset) : PointerKind::kUnaligned);
+      if (options_.skips_chunk_links && candidate.from == kNoBlock &&
+          MayBeChunkLink(blocks_[to].size, offset, kWord)) {
+        continue;
+      }
+      Add(candidate, to,
+          pointer == candidate.word ? KindOfPointer(offset, kWord) : PointerKind::kUnaligned);
     }
     pass_.graph.Spread();
   }
@@ -386,7 +383,7 @@ class PointerReader {
 
 absl::StatusOr<Pass> ReadPointers(MemoryReader& memory, const Roots& roots,
                                   absl::Span<const Block> blocks, const PassOptions& options) {
-  if (blocks.size() > PointerGraph::kMaxBlocks) {
+  if (blocks.size() > PointerLists::kMaxBlocks) {
     return absl::ResourceExhaustedError("the heap holds more than 536 million blocks");
   }
   if (options.word_size == 4) return PointerReader<uint32_t>(memory, roots, blocks, options).Run();

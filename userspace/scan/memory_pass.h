@@ -33,13 +33,22 @@ struct PassOptions {
   bool digest = false;            // Sum up each block's contents.
   bool uses_spare_bytes = false;  // Pointers may be kept a little past a block's size.
   Allocator::RecordFinder find_records = nullptr;
-  std::vector<HeldBy> held_by;  // By site. Those that it lacks are held by pointers.
-  bool finds_hidden = false;    // Also look between the words, and in generated code.
-  bool finds_ends = false;      // Also look for the pointers one past empty arrays.
+  std::vector<HeldBy> held_by;     // By site. Those that it lacks are held by pointers.
+  bool finds_hidden = false;       // Also look between the words, and in generated code.
+  bool finds_ends = false;         // Also look for the pointers one past empty arrays.
+  bool skips_chunk_links = false;  // In roots. Sizes must be glibc's usable ones.
+  bool big_endian = false;         // As a Platform has it.
   std::function<void(uint64_t done, uint64_t total)> progress;
   // Asked at the end, until it gives nothing. What it shows that has not been read is a root.
   std::function<absl::StatusOr<std::optional<PassView>>()> look_again;
 };
+
+// glibc's links between free chunks lead to the last word of the block before, and stay in memory
+// that is used again. In the smallest blocks, that word is also where data follows a header.
+inline bool MayBeChunkLink(uint64_t usable_size, uint64_t offset, uint64_t word_size) {
+  return offset + word_size == usable_size && offset > 2 * word_size &&
+         offset % (2 * word_size) == 0;
+}
 
 // A word in a root that points to a block.
 struct RootPointer {

@@ -12,21 +12,12 @@
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "scan/block_index.h"
+#include "scan/pointer_lists.h"
 
 namespace mlbpf {
 
-// Where in its target a pointer lands. Only kStart always counts in full.
-enum class PointerKind : uint8_t {
-  kStart,
-  kSecondWord,  // Behind the cookie, if the block is an array from new[].
-  kLaterWord,   // A base class, if the block is an object with several.
-  kUnaligned,   // Between words, or with a tag.
-};
-
 class PointerGraph {
  public:
-  static constexpr size_t kMaxBlocks = size_t{1} << 29;
-
   // How a block was first reached: from `offset` in `from`, or, if that is kNoBlock, from the root
   // that the caller numbered `offset`.
   struct Step {
@@ -58,10 +49,10 @@ class PointerGraph {
   // Ahead of AddPointer, or of AddRoot if `from` is kNoBlock.
   void Prefetch(BlockNumber to, BlockNumber from = kNoBlock) const {
     FetchAhead(&marks_[to]);
-    if (from == kNoBlock || IsReachable(from)) FetchAhead(&heads_[to]);
+    if (from == kNoBlock || IsReachable(from)) pointers_.PrefetchHead(to);
   }
   // Some pointers did not fit, so the verdicts would be wrong.
-  bool overflowed() const { return lists_.size() >= kMaxListed; }
+  bool overflowed() const { return pointers_.overflowed(); }
 
   // Sets every verdict. `owns` hears of each indirectly lost block once, with the definitely lost
   // one that it hangs from.
@@ -74,7 +65,6 @@ class PointerGraph {
 
  private:
   static constexpr int kAcceptShift = 4;
-  static constexpr size_t kMaxListed = (size_t{1} << 31) - 2;
 
   // True if that made the block reachable, in which case it waits for Spread.
   bool Hit(BlockNumber block, PointerKind pointer_kind, const Step& step) {
@@ -85,27 +75,25 @@ class PointerGraph {
       steps_[block] = step;
       reached_.push_back(block);
     }
-    if (heads_[block] == 0) return false;
+    if (!pointers_.HasAny(block)) return false;
     waiting_.push_back(block);
     return true;
   }
-  void Store(BlockNumber from, uint64_t offset, BlockNumber to, PointerKind pointer_kind);
-  template <typename Visit>
-  void ForEachPointer(BlockNumber from, Visit visit) const;
+  void Store(BlockNumber from, uint64_t offset, BlockNumber to, PointerKind pointer_kind) {
+    pointers_.Add(from, to, pointer_kind);
+    if (keep_steps_) offsets_.push_back(offset);
+  }
   template <typename Enter>
   void Flood(BlockNumber start, std::vector<BlockNumber>& stack, Enter enter) const;
 
   // Low half: a bit for each PointerKind that roots and reachable blocks take at it. High half: the
-  // Aims that it accepts.
+  // kinds that it accepts.
   std::vector<uint8_t> marks_;
-  // An edge is target << 3 | aim << 1 | is_last. A head is 0, a block's only edge, or
-  // (1 + position in lists_) << 1.
-  std::vector<uint32_t> heads_;
-  std::deque<uint32_t> lists_;
+  PointerLists pointers_;
   std::deque<BlockNumber> waiting_;
 
   bool keep_steps_;
-  std::deque<uint64_t> offsets_;  // Beside lists_.
+  std::deque<uint64_t> offsets_;  // By the positions of pointers_.
   std::vector<Step> steps_;
   std::vector<BlockNumber> reached_;
 };

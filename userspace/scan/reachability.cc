@@ -2,27 +2,12 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
+#include "scan/suspects.h"
 
 namespace mlbpf {
 namespace {
 
-// A pointer that moves at random between any number of places escapes a round with a probability
-// below 1/e, so it escapes kQuietRounds with one below 1e-10.
-constexpr int kQuietRounds = 24;
-// A heap whose rounds take longer than this in all gets fewer.
-constexpr uint64_t kLongestQuietNs = 2'000'000'000;
-constexpr int kSlowQuietRounds = 8;
 constexpr int kSlowQuietRoundsAfterMotion = 16;
-constexpr int kMaxRounds = 200;
-
-void JudgeGraph(const PointerGraph& graph, absl::Span<Block> blocks, ScanVerdicts& verdicts) {
-  verdicts.owned.clear();
-  graph.Judge(blocks, [&](BlockNumber owner, BlockNumber owned) {
-    verdicts.owned[{blocks[owner].site, blocks[owned].site}] +=
-        {1, static_cast<int64_t>(blocks[owned].size)};
-  });
-}
 
 PointerChain ChainTo(BlockNumber last, const Pass& pass, absl::Span<const Block> blocks,
                      ScanTarget& target) {
@@ -71,81 +56,40 @@ absl::Status Unjudge(absl::Span<Block> blocks, absl::Status why) {
   return why;
 }
 
-// Which blocks are still in doubt, and what the rounds so far have seen of them.
-class Suspects {
- public:
-  explicit Suspects(absl::Span<const Block> blocks) {
-    blocks_.reserve(blocks.size() - std::ranges::count_if(blocks, IsCleared));
-    for (const Block& block : blocks) {
-      // The rounds could not tell a pointer past its end from one to a neighbour that they lack.
-      if (!blocks_.empty() && blocks_.back().address + blocks_.back().size == block.address) {
-        blocks_.back().may_be_empty_array = false;
-      }
-      if (!IsCleared(block)) blocks_.push_back(block);
+std::vector<Block> NotReached(absl::Span<const Block> blocks) {
+  std::vector<Block> suspects;
+  suspects.reserve(blocks.size() - std::ranges::count_if(blocks, [](const Block& block) {
+                     return block.verdict == Verdict::kReachable;
+                   }));
+  for (const Block& block : blocks) {
+    // The rounds could not tell a pointer past its end from one to a neighbour that they lack.
+    if (!suspects.empty() && suspects.back().address + suspects.back().size == block.address) {
+      suspects.back().may_be_empty_array = false;
     }
+    if (block.verdict != Verdict::kReachable) suspects.push_back(block);
   }
+  return suspects;
+}
 
-  size_t lost() const { return std::ranges::count_if(blocks_, IsLost); }
+absl::Status ClearFreed(ScanTarget& target, Suspects& suspects, ScanVerdicts& verdicts) {
+  ASSIGN_OR_RETURN(const std::vector<Block> live, target.Drain());
+  auto now = live.begin();
+  const auto was_freed = [&](BlockNumber block) {
+    const Block& then = suspects.blocks()[block];
+    while (now != live.end() && now->address < then.address) ++now;
+    return now == live.end() || now->address != then.address || now->born_ns != then.born_ns;
+  };
+  suspects.ClearFreed(was_freed, verdicts);
+  return absl::OkStatus();
+}
 
-  // Looks for them all again. What earlier rounds cleared is now a root like any other memory.
-  absl::Status Round(ScanTarget& target, const PassOptions& options, ScanVerdicts& verdicts) {
-    DropCleared();
-    ASSIGN_OR_RETURN(const PassView view, target.Look());
-    graph_.reset();
-    ASSIGN_OR_RETURN(Pass pass, ReadPointers(*view.memory, view.roots, blocks_, options));
-    graph_ = std::move(pass.graph);
-    for (BlockNumber block = 0; block < blocks_.size(); ++block) {
-      // Nobody can write to a lost block.
-      if (!digests_.empty() && digests_[block] != pass.digests[block]) {
-        graph_->AddRoot(block, PointerKind::kStart);
-      } else if (blocks_[block].verdict == Verdict::kPossiblyLost) {
-        graph_->AddRoot(block, PointerKind::kUnaligned);
-      }
-    }
-    digests_ = std::move(pass.digests);
-    JudgeGraph(*graph_, absl::MakeSpan(blocks_), verdicts);
-    return absl::OkStatus();
+void CopyVerdicts(const std::vector<Block>& suspects, absl::Span<Block> blocks) {
+  auto suspect = suspects.begin();
+  for (Block& block : blocks) {
+    const bool is_suspect = suspect != suspects.end() && suspect->address == block.address;
+    block.verdict = is_suspect ? suspect++->verdict : Verdict::kReachable;
   }
-
-  // Nobody can free a lost block. One that was freed may have become another that holds pointers.
-  absl::Status ClearFreed(ScanTarget& target, ScanVerdicts& verdicts) {
-    ASSIGN_OR_RETURN(const std::vector<Block> live, target.Drain());
-    auto now = live.begin();
-    for (BlockNumber block = 0; block < blocks_.size(); ++block) {
-      const Block& then = blocks_[block];
-      while (now != live.end() && now->address < then.address) ++now;
-      if (now == live.end() || now->address != then.address || now->born_ns != then.born_ns) {
-        graph_->AddRoot(block, PointerKind::kStart);
-      }
-    }
-    JudgeGraph(*graph_, absl::MakeSpan(blocks_), verdicts);
-    return absl::OkStatus();
-  }
-
-  void CopyVerdicts(absl::Span<Block> blocks) const {
-    auto suspect = blocks_.begin();
-    for (Block& block : blocks) {
-      const bool is_suspect = suspect != blocks_.end() && suspect->address == block.address;
-      block.verdict = is_suspect ? suspect++->verdict : Verdict::kReachable;
-    }
-  }
-
- private:
-  static bool IsCleared(const Block& block) { return block.verdict == Verdict::kReachable; }
-
-  void DropCleared() {
-    size_t kept = 0;
-    for (size_t block = 0; block < digests_.size(); ++block) {
-      if (!IsCleared(blocks_[block])) digests_[kept++] = digests_[block];
-    }
-    digests_.resize(kept);
-    std::erase_if(blocks_, IsCleared);
-  }
-
-  std::vector<Block> blocks_;
-  std::vector<uint64_t> digests_;  // Beside blocks_, from the second round on.
-  std::optional<PointerGraph> graph_;
-};
+}
 
 absl::Status Confirm(ScanTarget& target, absl::Span<Block> blocks, PassOptions options,
                      ScanVerdicts& verdicts) {
@@ -153,16 +97,13 @@ absl::Status Confirm(ScanTarget& target, absl::Span<Block> blocks, PassOptions o
   options.digest = options.finds_hidden = true;
   options.finds_ends = HasLostEmptyArray(blocks);
   options.look_again = [&] { return target.LookAgain(); };
-  Suspects suspects(blocks);
+  Suspects suspects(NotReached(blocks));
   int quiet = 0;
   bool saw_motion = false;
   bool drained = false;
   uint64_t quiet_since = 0;
   for (int round = 0; suspects.lost() != 0; ++round) {
-    if (round == kMaxRounds) {
-      return absl::UnavailableError(absl::StrCat("pointers moved so much that ", kMaxRounds,
-                                                 " passes did not agree on what is lost"));
-    }
+    if (round == Suspects::kMaxRounds) return Suspects::NoAgreement();
     const uint64_t now = target.Pause();
     if (quiet == 0) quiet_since = now;
     const size_t lost = suspects.lost();
@@ -174,20 +115,20 @@ absl::Status Confirm(ScanTarget& target, absl::Span<Block> blocks, PassOptions o
       if (std::exchange(drained, true)) {
         saw_motion = true;
       } else if (suspects.lost() != 0) {
-        RETURN_IF_ERROR(suspects.ClearFreed(target, verdicts));
+        RETURN_IF_ERROR(ClearFreed(target, suspects, verdicts));
       }
       continue;
     }
     ++quiet;
     ASSIGN_OR_RETURN(const bool still, target.StoodStill());
-    const int fewest = saw_motion ? kSlowQuietRoundsAfterMotion : kSlowQuietRounds;
-    if (still || quiet >= kQuietRounds ||
-        (quiet >= fewest && now - quiet_since > kLongestQuietNs)) {
-      RETURN_IF_ERROR(suspects.ClearFreed(target, verdicts));
+    const int fewest = saw_motion ? kSlowQuietRoundsAfterMotion : Suspects::kSlowQuietRounds;
+    if (still || quiet >= Suspects::kQuietRounds ||
+        (quiet >= fewest && now - quiet_since > Suspects::kLongestQuietNs)) {
+      RETURN_IF_ERROR(ClearFreed(target, suspects, verdicts));
       break;
     }
   }
-  suspects.CopyVerdicts(blocks);
+  CopyVerdicts(suspects.blocks(), blocks);
   return absl::OkStatus();
 }
 

@@ -133,10 +133,17 @@ class RootFinder {
   void AddThreadStack(const ThreadStack& stack) {
     const std::vector<const ThreadState*> users = UsersOf(stack.range);
     if (users.empty() && stack.descriptor != 0) AddEndedStack(stack);
-    if (users.size() != 1 || !stack.range.Contains(users.front()->tls_base)) return;
+    if (users.size() != 1) return;
     const ThreadState& thread = *users.front();
+    const bool holds_tls = stack.range.Contains(thread.tls_base);
+    if (!holds_tls && thread.tls_base != 0) return;
     Mark(stack.range, RootKind::kStack, StrCat("the stack or TLS of thread ", thread.id));
-    if (stack.range.end - thread.tls_base <= kDescriptorReach) CutBelowFrames(stack.range, thread);
+    if (stack.range.end - (holds_tls ? thread.tls_base : stack.descriptor) <= kDescriptorReach) {
+      CutBelowFrames(stack.range, thread);
+    }
+    if (stack.descriptor != 0 && (!holds_tls || thread.unread_registers != 0)) {
+      AddTlsVector(stack.descriptor, StrCat("thread ", thread.id));
+    }
   }
 
   void CutBelowFrames(AddressRange stack, const ThreadState& thread) {
@@ -153,6 +160,12 @@ class RootFinder {
   // has the thread's argument and result, which count until it has been joined.
   void AddEndedStack(const ThreadStack& stack) {
     const ThreadFate fate = ReadFate(memory_, stack.descriptor, request_.thread_state_offset);
+    const auto is_unplaced = [](const ThreadState& thread) {
+      return thread.stack_pointer == 0 && thread.tls_base == 0;
+    };
+    if (fate == ThreadFate::kUnknown && std::ranges::any_of(threads_, is_unplaced)) {
+      return Mark(stack.range, RootKind::kStack, "the stack of a thread");
+    }
     Mark(stack.range, RootKind::kNone, "");
     if (fate != ThreadFate::kReleased) {
       Mark({stack.descriptor, stack.range.end}, RootKind::kThreadLocal,
@@ -183,7 +196,7 @@ class RootFinder {
     roots_.held.push_back(std::move(registers));
     roots_.held.push_back(
         {RootKind::kKernel, "the sigaltstack of " + name, {thread.signal_stack.start}});
-    AddTlsVector(thread.tls_base, name);
+    if (thread.unread_registers == 0) AddTlsVector(thread.tls_base, name);
     // The main thread's TLS lies in a mapping that the loader made.
     Repaint(PagesAround(thread.tls_base), [&](Region& region) {
       if (region.kind != RootKind::kMapping && region.kind != RootKind::kGlobal) return;

@@ -11,6 +11,7 @@
 #include "scan/root_finder.h"
 #include "scan/roots.h"
 #include "target/kernel_held_pointers.h"
+#include "target/proc_register_reader.h"
 #include "target/register_reader.h"
 
 namespace mlbpf {
@@ -33,9 +34,8 @@ std::vector<uint64_t> StartsOfWritten(const std::vector<MemoryArea>& areas) {
 }
 
 bool IsWritten(const std::vector<MemoryArea>& areas, uint64_t address) {
-  const auto area = std::ranges::upper_bound(areas, address, {},
-                                             [](const MemoryArea& one) { return one.range.end; });
-  return area != areas.end() && area->range.Contains(address) && area->may_hold_pointers;
+  const MemoryArea* area = FindArea(areas, address);
+  return area != nullptr && area->may_hold_pointers;
 }
 
 }  // namespace
@@ -57,7 +57,12 @@ absl::Status ScannedProcess::ReadThreads() {
                                       : RegisterRefresh::kGeneralRegisters;
   ASSIGN_OR_RETURN(threads_, target_.ReadThreads(refresh));
   if (threads_.empty()) return absl::AbortedError("the process ended during the scan");
-  for (const ThreadState& thread : threads_) lacks_registers_ |= thread.registers.empty();
+  int64_t unread = 0;
+  for (const ThreadState& thread : threads_) {
+    lacks_registers_ |= thread.registers.empty();
+    unread += thread.registers.empty() ? RegisterCapacity() : thread.unread_registers;
+  }
+  unread_registers_ = std::min(unread_registers_, unread);
   return absl::OkStatus();
 }
 
@@ -69,6 +74,7 @@ absl::StatusOr<PassView> ScannedProcess::Look() {
   if (!first_memory_) first_memory_ = memory;
   ASSIGN_OR_RETURN(const KernelHeldPointers kernel_words, target_.ReadKernelHeldPointers());
   uses_io_uring_ |= kernel_words.uses_io_uring;
+  hides_epoll_ |= kernel_words.hides_epoll;
   hides_timers_ |= kernel_words.hides_timers && request_.uses_timers;
   NoteAreas(memory->areas());
   // After an exec the same pid shows another program's memory.
@@ -79,7 +85,8 @@ absl::StatusOr<PassView> ScannedProcess::Look() {
   memory->TakeUnread();  // The pass meets those pages again.
   latest_memory_ = memory;
   catch_ups_ = 0;
-  return PassView{std::move(found.roots), memory};
+  if (!request_.without_free_memory) return PassView{std::move(found.roots), memory};
+  return PassView{std::move(found.roots), request_.without_free_memory(memory)};
 }
 
 // A mapping that was there both before and after a reading has been read. One that has gone may
@@ -151,11 +158,19 @@ std::vector<std::string> ScannedProcess::Doubts() {
   std::vector<std::string> doubts;
   if (uses_io_uring_) doubts.push_back("io_uring may hold pointers that cannot be read");
   if (uses_aio_) doubts.push_back("the kernel may hold pointers in AIO requests");
-  if (hides_timers_) doubts.push_back("this kernel hides the values of timers");
+  if (hides_timers_) doubts.push_back("the values of timers cannot be read");
+  if (hides_epoll_) doubts.push_back("a core lacks the pointers that were given to epoll");
   if (unstable_lead_ > 0) doubts.push_back("mappings came and went faster than they could be read");
   if (unread_.swapped_bytes != 0) {
     doubts.push_back(absl::StrCat(FormatSize(unread_.swapped_bytes),
                                   " in swap was not read (--read-swap reads it)"));
+  }
+  if (unread_.forbidden_bytes != 0) {
+    doubts.push_back(FormatSize(unread_.forbidden_bytes) +
+                     " of shared memory can be read only by root");
+  }
+  if (unread_.missing_bytes != 0) {
+    doubts.push_back("the core is cut short, and lacks " + FormatSize(unread_.missing_bytes));
   }
   const uint64_t unsearched = unread_.unsearched_bytes + target_.UnsearchedBytes();
   if (unsearched != 0) {
@@ -170,7 +185,8 @@ void ScannedProcess::EndPass() {
   const UnreadMemory unread = latest_memory_->TakeUnread();
   swap_changed_ |= latest_memory_ != first_memory_ && unread.swapped_bytes != unread_.swapped_bytes;
   unread_ = {std::max(unread_.swapped_bytes, unread.swapped_bytes),
-             std::max(unread_.unsearched_bytes, unread.unsearched_bytes)};
+             std::max(unread_.unsearched_bytes, unread.unsearched_bytes),
+             std::max(unread_.forbidden_bytes, unread.forbidden_bytes), unread.missing_bytes};
   latest_memory_.reset();
 }
 

@@ -38,7 +38,9 @@ class ScannedProcess : public ScanTarget {
   // Pages that go to swap or come back make a lost block look as if someone had written to it.
   bool swap_changed() const { return swap_changed_; }
   bool lacks_registers() const { return lacks_registers_; }
-  uint64_t unread_swap_bytes() const { return unread_.swapped_bytes; }
+  // How many pointers the registers could hold that the best pass did not see.
+  int64_t unread_registers() const { return unread_registers_; }
+  const UnreadMemory& unread() const { return unread_; }
   // One of those that it writes through a mapping, or empty.
   const std::string& written_file() const { return written_file_; }
   const std::vector<ThreadStack>& unjoined_threads() const { return unjoined_threads_; }
@@ -67,7 +69,9 @@ class ScannedProcess : public ScanTarget {
   bool uses_io_uring_ = false;
   bool uses_aio_ = false;
   bool hides_timers_ = false;
+  bool hides_epoll_ = false;
   bool lacks_registers_ = false;
+  int64_t unread_registers_ = INT64_MAX;
   std::string written_file_;
 };
 

@@ -18,6 +18,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "analysis/identity.h"
+#include "analysis/inventories.h"
 #include "base/json_text.h"
 #include "codec/api.h"
 #include "codec/messages.h"
@@ -164,6 +165,7 @@ class HistoryView {
                                       bool remember = true) {
     if (SharedSnapshot known = Remembered(summary)) return known;
     ASSIGN_OR_RETURN(Snapshot loaded, history.Load(summary.number, /*with_blocks=*/false));
+    AddGroupsAsSites(loaded);
     SharedSnapshot snapshot = std::make_shared<const Snapshot>(std::move(loaded));
     if (remember) snapshots_.push_back(snapshot);
     if (snapshots_.size() > kRememberedSnapshots) snapshots_.pop_front();
@@ -340,7 +342,8 @@ ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service) {
 
 ViewText RenderViewFile(Summaries snapshots, const SnapshotLoader& load) {
   std::string page = kWebPage;
-  ASSIGN_OR_RETURN(const Snapshot last, load(snapshots.back().number, /*with_blocks=*/false));
+  ASSIGN_OR_RETURN(Snapshot last, load(snapshots.back().number, /*with_blocks=*/false));
+  AddGroupsAsSites(last);
   EmbedAnswer("moment", SnapshotInfoText(snapshots, /*is_service=*/false), page);
   EmbedAnswer("machine", MachineView(last, /*earlier=*/nullptr), page);
   ViewStacks stacks;

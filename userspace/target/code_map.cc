@@ -1,15 +1,11 @@
 #include "target/code_map.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <optional>
-#include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -17,31 +13,12 @@
 #include "base/file_identity.h"
 #include "proc/stat_file.h"
 #include "target/libc_symbols.h"
+#include "target/open_elf.h"
 
 namespace mlbpf {
 namespace {
 
 constexpr uint64_t kPageMask = 4095;
-
-// Opening a device or a pipe could block or have effects, so the kind is checked first.
-absl::StatusOr<Fd> ReopenIfRegular(const Fd& path_only) {
-  struct stat file {};
-  if (fstat(path_only.get(), &file) != 0) return ErrnoError("cannot tell its kind");
-  if (!S_ISREG(file.st_mode)) return absl::NotFoundError("not a regular file");
-  return OpenFile(PathOfFd(path_only.get()), O_RDONLY | O_NONBLOCK);
-}
-
-absl::StatusOr<Fd> OpenElf(const absl::StatusOr<Fd>& path_only) {
-  RETURN_IF_ERROR(path_only.status());
-  ASSIGN_OR_RETURN(Fd file, ReopenIfRegular(*path_only));
-  // Just-in-time compilers keep their code in files too.
-  char magic[4] = {};
-  if (pread(file.get(), magic, sizeof magic, 0) != sizeof magic ||
-      std::string_view(magic, sizeof magic) != "\177ELF") {
-    return absl::NotFoundError("not an ELF file");
-  }
-  return file;
-}
 
 std::string NameBehind(const ProcessDir& process, const std::string& link) {
   return std::string(absl::StripSuffix(process.ReadLink(link).value_or(""), " (deleted)"));
@@ -161,13 +138,21 @@ ObjectFile* CodeMap::FileBehind(const ProcessDir& process, const Mapping& mappin
   // The other files of a slow file system would each be waited for too.
   if (!unread_.ok()) return nullptr;
   // This link leads to the very file that is mapped, also if it is deleted or in a container.
-  const std::string link =
-      process.Path(absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end));
+  const std::string entry =
+      absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end);
+  const std::string link = process.Path(entry);
   absl::StatusOr<Fd> file =
       files_.Open(mapping.path, [link] { return OpenElf(OpenFile(link, O_PATH)); });
-  // FUSE, and NFS that squashes root, refuse even root.
-  if (absl::IsPermissionDenied(file.status()) && OpenFile(link, O_PATH).ok()) {
-    refused_.insert(mapping.path);
+  if (absl::IsPermissionDenied(file.status())) {
+    // FUSE, and NFS that squashes root, refuse even root.
+    if (OpenFile(link, O_PATH).ok()) {
+      refused_.insert(mapping.path);
+    } else if (mapping.path == exe_) {
+      file = OpenElf(OpenFile(process.Path("exe"), O_PATH));
+    } else if (process.ReadLink(entry).value_or("") == mapping.path) {
+      // Other users may only read the link, which would say if the file had been deleted.
+      file = OpenElfUnder(*root_, mapping.path);
+    }
   }
   if (!file.ok()) return Add(file.status(), mapping.path);
   if (Identify(file->get()).inode == mapping.inode) {
@@ -228,12 +213,7 @@ std::vector<LoadedCode> CodeMap::ReadFromProc(const ProcessDir& process) {
 ObjectFile* CodeMap::OpenByPath(const std::string& path) {
   const std::string absolute =
       (std::filesystem::path(working_directory_) / path).lexically_normal();
-  const auto open = [root = root_, absolute] {
-    open_how how = {.flags = O_PATH | O_CLOEXEC,
-                    .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return OpenElf(Fd(
-        static_cast<int>(syscall(SYS_openat2, root->get(), absolute.c_str(), &how, sizeof how))));
-  };
+  const auto open = [root = root_, absolute] { return OpenElfUnder(*root, absolute); };
   return WithContents(Add(files_.Open(absolute, open), absolute));
 }
 
@@ -304,6 +284,16 @@ RawFrame CodeMap::FrameAt(uint64_t return_address) const {
 
 bool IsCopyOfCode(const Mapping& mapping, const ObjectFile& executable, AddressRange code) {
   return mapping.executable && mapping.range.Overlaps(code) && !executable.Backs(mapping);
+}
+
+// The symbol is three numbers: the field's bits, its count and its offset.
+uint64_t ThreadStateOffset(const std::vector<LoadedCode>& code) {
+  for (const LoadedCode& loaded : code) {
+    if (const ElfSymbol* field = loaded.file ? loaded.file->Symbol(kThreadStateField) : nullptr) {
+      return loaded.file->NumberAt(field->address + 2 * sizeof(uint32_t), sizeof(uint32_t));
+    }
+  }
+  return 0;
 }
 
 }  // namespace mlbpf

@@ -102,4 +102,7 @@ class CodeMap {
 // Whether the mapping has taken the place of some of `code`, where the kernel put the executable.
 bool IsCopyOfCode(const Mapping& mapping, const ObjectFile& executable, AddressRange code);
 
+// Where the descriptor of one of glibc's threads has its state, or 0.
+uint64_t ThreadStateOffset(const std::vector<LoadedCode>& code);
+
 }  // namespace mlbpf

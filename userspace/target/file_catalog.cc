@@ -10,14 +10,6 @@ absl::Time TimeOfChange(int fd) {
   return absl::FromUnixSeconds(time.tv_sec) + absl::Nanoseconds(time.tv_nsec);
 }
 
-FileContents ReadContents(ElfReader& reader, int fd, const SymbolQuery& query) {
-  absl::StatusOr<ElfSummary> summary = reader.Summarize(fd, query);
-  if (!summary.ok()) return {summary.status()};
-  absl::StatusOr<UnwindTable> table = reader.ReadUnwindTable(fd);
-  if (absl::IsResourceExhausted(table.status())) return {table.status()};
-  return {absl::OkStatus(), *std::move(summary), std::move(table).value_or(UnwindTable())};
-}
-
 }  // namespace
 
 ObjectFile& FileCatalog::Add(Fd fd, const std::string& path, std::shared_ptr<const Fd> root) {
@@ -59,13 +51,22 @@ absl::StatusOr<Fd> FileCatalog::Open(const std::string& key,
   return absl::UnavailableError("it is slow to open");
 }
 
+FileContents FileCatalog::ReadContents(int fd) const {
+  absl::StatusOr<ElfSummary> summary = reader_.Summarize(fd, query_);
+  if (!summary.ok()) return {summary.status()};
+  if (!reads_unwind_tables_) return {absl::OkStatus(), *std::move(summary)};
+  absl::StatusOr<UnwindTable> table = reader_.ReadUnwindTable(fd);
+  if (absl::IsResourceExhausted(table.status())) return {table.status()};
+  return {absl::OkStatus(), *std::move(summary), std::move(table).value_or(UnwindTable())};
+}
+
 void FileCatalog::StartReading(Entry& entry) {
   const std::shared_ptr<const Fd> fd = entry.file->module().fd;
   if (timeout_ == absl::InfiniteDuration()) {
-    return TakeContents(entry, ReadContents(reader_, fd->get(), query_));
+    return TakeContents(entry, ReadContents(fd->get()));
   }
   entry.reading = readers_.Submit([this, fd] {
-    FileContents contents = ReadContents(reader_, fd->get(), query_);
+    FileContents contents = ReadContents(fd->get());
     if (!contents.status.ok()) {
       contents.imports.emplace();
     } else if (auto imports = reader_.ReadImports(fd->get()); imports.ok()) {

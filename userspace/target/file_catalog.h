@@ -19,6 +19,8 @@ class FileCatalog {
  public:
   FileCatalog(ElfReader& reader, SymbolQuery query) : reader_(reader), query_(std::move(query)) {}
 
+  // For a user that walks no stack. It comes before the first file.
+  void SkipUnwindTables() { reads_unwind_tables_ = false; }
   // From now on files are read on other threads, and each is waited for only this long.
   void ReadInBackground(absl::Duration timeout) { timeout_ = timeout; }
 
@@ -53,12 +55,14 @@ class FileCatalog {
     absl::Status shortage;  // Why the last reading failed.
   };
 
+  FileContents ReadContents(int fd) const;
   void StartReading(Entry& entry);
   static void TakeContents(Entry& entry, FileContents contents);
 
   ElfReader& reader_;
   const SymbolQuery query_;
   absl::Duration timeout_ = absl::InfiniteDuration();
+  bool reads_unwind_tables_ = true;
   uint32_t last_id_ = 0;
   std::map<ModuleId, Entry> files_;
   std::map<FileIdentity, ModuleId> by_identity_;

@@ -13,6 +13,7 @@ struct KernelHeldPointers {
   std::vector<uint64_t> epoll_data;
   std::vector<uint64_t> timer_values;
   bool hides_timers = false;   // The kernel lacks CONFIG_CHECKPOINT_RESTORE.
+  bool hides_epoll = false;    // A core does not hold what was given to epoll.
   bool uses_io_uring = false;  // Its requests in flight hold more, which nothing shows.
 };
 

@@ -89,6 +89,7 @@ absl::Status MappedFileReader::Open(const Mapping& mapping) {
       process_.Path(absl::StrFormat("map_files/%x-%x", mapping.range.start, mapping.range.end));
   // Opening a device can have effects, so see first what it is.
   const Fd handle(open(link.c_str(), O_PATH | O_CLOEXEC));
+  if (!handle.valid() && errno == EPERM) return absl::UnauthenticatedError(link + " needs root");
   struct stat status {};
   if (!handle.valid() || fstat(handle.get(), &status) != 0) return failure(errno);
   if (!S_ISREG(status.st_mode)) return absl::OkStatus();

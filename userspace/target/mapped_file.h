@@ -18,6 +18,8 @@ namespace mlbpf {
 struct UnreadMemory {
   uint64_t swapped_bytes = 0;
   uint64_t unsearched_bytes = 0;  // The size of the ranges that there was no time to look through.
+  uint64_t forbidden_bytes = 0;   // Shared memory that only root could read.
+  uint64_t missing_bytes = 0;     // What a core that was cut short lacks.
 };
 
 absl::Status UnreadableMemory(const Mapping& mapping, uint64_t address, int error);
@@ -29,7 +31,7 @@ class MappedFileReader {
       : process_(std::move(process)), read_swap_(read_swap), budget_(budget), unread_(unread) {}
 
   // Visits the parts of `range`, which lies in `mapping`, that are in memory. It fails with
-  // kNotFound if the mapping is gone.
+  // kNotFound if the mapping is gone, and with kUnauthenticated if mlbpf is not root.
   absl::Status ForEachPiece(const Mapping& mapping, AddressRange range, absl::Span<uint8_t> buffer,
                             MemoryReader::Visitor visit);
 

@@ -60,6 +60,12 @@ bool IsSharedMemory(const Mapping& mapping) {
   return mapping.shared && (IsNameless(mapping.path) || mapping.path.starts_with("/dev/shm/"));
 }
 
+const MemoryArea* FindArea(const std::vector<MemoryArea>& areas, uint64_t address) {
+  const auto area = std::ranges::upper_bound(areas, address, {},
+                                             [](const MemoryArea& one) { return one.range.end; });
+  return area != areas.end() && area->range.Contains(address) ? &*area : nullptr;
+}
+
 absl::StatusOr<std::vector<MemoryArea>> ReadMemoryAreas(const ProcessDir& process,
                                                         const PageMap& page_map) {
   // smaps is fifteen times as long, but without skipping only it tells which areas are untouched.

@@ -17,6 +17,9 @@ struct MemoryArea : Mapping {
 // As opposed to a file on a disk that is mapped shared.
 bool IsSharedMemory(const Mapping& mapping);
 
+// Null if none of the areas, which are ascending, holds the address.
+const MemoryArea* FindArea(const std::vector<MemoryArea>& areas, uint64_t address);
+
 // Ascending and disjoint.
 absl::StatusOr<std::vector<MemoryArea>> ReadMemoryAreas(const ProcessDir& process,
                                                         const PageMap& page_map);

@@ -39,34 +39,42 @@ std::vector<MemoryArea>::const_iterator ProcessMemory::FirstAreaAfter(uint64_t a
 }
 
 std::optional<uint64_t> ProcessMemory::ReadWord(uint64_t address, int size) {
-  const uint64_t page = address & -PageSize();
-  if (address + size > page + PageSize() || absent_pages_.contains(page)) return std::nullopt;
-  if (page != readable_page_) {
-    const absl::StatusOr<PageEntry> entry = page_map_.At(page);
-    if (!entry.ok() || !MayRead(*entry)) return std::nullopt;
-    if (!entry->present() && !entry->written()) return ReadWordOfFile(address, size);
-    readable_page_ = page;
-  }
   uint64_t word = 0;
-  if (pread(memory_.get(), &word, size, address) != size) return std::nullopt;
+  if (!ReadBytes(address, absl::MakeSpan(reinterpret_cast<uint8_t*>(&word), size))) {
+    return std::nullopt;
+  }
   return word;
 }
 
+bool ProcessMemory::ReadBytes(uint64_t address, absl::Span<uint8_t> bytes) {
+  const uint64_t page = address & -PageSize();
+  if (address - page + bytes.size() > PageSize() || absent_pages_.contains(page)) return false;
+  if (page != readable_page_) {
+    const absl::StatusOr<PageEntry> entry = page_map_.At(page);
+    if (!entry.ok() || !MayRead(*entry)) return false;
+    if (!entry->present() && !entry->written()) return ReadAbsentBytes(address, bytes);
+    readable_page_ = page;
+  }
+  return pread(memory_.get(), bytes.data(), bytes.size(), address) == std::ssize(bytes);
+}
+
 // A page of constants may be in memory although this process has not touched it since its fork.
-std::optional<uint64_t> ProcessMemory::ReadWordOfFile(uint64_t address, int size) {
-  const auto area = FirstAreaAfter(address);
-  if (area == areas_.end() || !area->range.Contains(address)) return std::nullopt;
-  if (area->inode == 0) return 0;
-  std::optional<uint64_t> word;
+bool ProcessMemory::ReadAbsentBytes(uint64_t address, absl::Span<uint8_t> bytes) {
+  const Area* area = FindArea(areas_, address);
+  if (area == nullptr) return false;
+  std::ranges::fill(bytes, 0);
+  if (area->inode == 0) return true;
+  bool is_read = false;
   std::vector<uint8_t> buffer(PageSize());
   files_for_words_
-      .ForEachPiece(*area, {address, address + size}, absl::MakeSpan(buffer),
-                    [&](uint64_t, absl::Span<const uint8_t> bytes) {
-                      std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(&word.emplace(0)));
+      .ForEachPiece(*area, {address, address + bytes.size()}, absl::MakeSpan(buffer),
+                    [&](uint64_t, absl::Span<const uint8_t> piece) {
+                      std::ranges::copy(piece, bytes.begin());
+                      is_read = true;
                     })
       .IgnoreError();
-  if (!word) absent_pages_.insert(address & -PageSize());
-  return word;
+  if (!is_read) absent_pages_.insert(address & -PageSize());
+  return is_read;
 }
 
 absl::Status ProcessMemory::ForEachPiece(AddressRange range, Visitor visit) {
@@ -82,8 +90,30 @@ absl::Status ProcessMemory::ForEachPiece(AddressRange range, Visitor visit) {
     }
     const absl::Status read =
         shared_files_.ForEachPiece(*area, part, absl::MakeSpan(buffer_), visit);
-    RETURN_IF_ERROR(absl::IsNotFound(read) ? CheckAlive() : read);
+    if (absl::IsUnauthenticated(read)) {
+      RETURN_IF_ERROR(ReadMappedPages(*area, part, visit));
+    } else {
+      RETURN_IF_ERROR(absl::IsNotFound(read) ? CheckAlive() : read);
+    }
   }
+  return absl::OkStatus();
+}
+
+// Without root, shared memory can be read only where the process has it in its page tables.
+absl::Status ProcessMemory::ReadMappedPages(const Area& area, AddressRange range, Visitor visit) {
+  constexpr uint64_t kMostBytes = uint64_t{256} << 30;
+  const uint64_t end = std::min(range.end, range.start + kMostBytes);
+  uint64_t unread = range.size();
+  for (uint64_t address = range.start, next = 0; address < end; address = next) {
+    next = std::min(end, (address & -PageSize()) + PageSize());
+    if (!window_.Contains(address)) RETURN_IF_ERROR(LoadWindow(area, address));
+    if (!entries_[(address - window_.start) / PageSize()].present()) continue;
+    const ssize_t size = pread(memory_.get(), buffer_.data(), next - address, address);
+    if (size <= 0) continue;
+    visit(address, {buffer_.data(), static_cast<size_t>(size)});
+    unread -= size;
+  }
+  if (IsSharedMemory(area)) unread_.forbidden_bytes += unread;
   return absl::OkStatus();
 }
 

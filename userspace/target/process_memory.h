@@ -38,6 +38,7 @@ class ProcessMemory : public TargetMemory {
 
   absl::Status ForEachPiece(AddressRange range, Visitor visit) override;
   std::optional<uint64_t> ReadWord(uint64_t address, int size) override;
+  bool ReadBytes(uint64_t address, absl::Span<uint8_t> bytes) override;
 
   // What ForEachPiece has left out since the last call, beside what ScanMemory::sparse knows of.
   UnreadMemory TakeUnread() override { return std::exchange(unread_, {}); }
@@ -53,7 +54,8 @@ class ProcessMemory : public TargetMemory {
   absl::Status ReadPrivate(const Area& area, AddressRange range, Visitor visit);
   absl::Status LoadWindow(const Area& area, uint64_t address);
   absl::Status ReadWritten(const Area& area, AddressRange range, Visitor visit);
-  std::optional<uint64_t> ReadWordOfFile(uint64_t address, int size);
+  absl::Status ReadMappedPages(const Area& area, AddressRange range, Visitor visit);
+  bool ReadAbsentBytes(uint64_t address, absl::Span<uint8_t> bytes);
 
   ScanMemory& scan_;
   Fd memory_;

@@ -27,6 +27,9 @@ namespace mlbpf {
 class TargetMemory : public MemoryReader {
  public:
   virtual const std::vector<MemoryArea>& areas() const = 0;
+  // Copies whole words that lie within one page, or returns false. It brings no page into memory,
+  // and a visitor may call it.
+  virtual bool ReadBytes(uint64_t address, absl::Span<uint8_t> bytes) = 0;
   // Tells what ForEachPiece has left out since the last call.
   virtual UnreadMemory TakeUnread() = 0;
   // Fails once the process has exited or gone on to another program.

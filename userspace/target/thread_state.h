@@ -17,6 +17,9 @@ struct ThreadState {
   AddressRange signal_stack;
   std::vector<uint64_t> registers;  // Empty if they could not be read, like the addresses above.
   std::vector<uint8_t> vector_registers;
+  // Without BPF only a few registers show. The others could hold this many pointers, and tls_base
+  // is then only some address within the thread's descriptor, or 0.
+  int unread_registers = 0;
   bool in_system_call = false;
   bool called_exit = false;    // That system call is exit or exit_group.
   uint64_t pc = 0;             // Only on x86.

@@ -42,13 +42,11 @@ TEST_F(LayoutTest, SmallBlocksFarApartPinTheirPages) {
   EXPECT_THAT(layout.size_classes,
               ElementsAre(SizeClass{32, {100, 2400}}, SizeClass{65536, {1, 10 * kPage + 8}}));
   EXPECT_THAT(layout.pinned, ElementsAre(PinnedPages{SiteId{1}, {100, 2400}, 100 * kPage}));
-  EXPECT_TRUE(IsFragmented(layout));
 }
 
 TEST_F(LayoutTest, PackedSmallBlocksPinNothing) {
   for (int i = 0; i < 128 * 100; ++i) Add(i * 32, 24, 1);
   EXPECT_THAT(Measure().at(0).pinned, ElementsAre());
-  EXPECT_FALSE(IsFragmented(Measure().at(0)));
 }
 
 TEST_F(LayoutTest, SitesSplitAPageAndABlockOnTwoPagesCountsOnce) {

@@ -49,6 +49,7 @@ class FakeTarget : public Target {
       if (range.size() > 0) visit(range.start, {&target_.bytes_[range.start], range.size()});
       return absl::OkStatus();
     }
+    bool ReadBytes(uint64_t, absl::Span<uint8_t>) override { return false; }
     std::optional<uint64_t> ReadWord(uint64_t address, int size) override {
       if (address >= kMainStack.end) return std::nullopt;
       uint64_t word = 0;

@@ -1,0 +1,174 @@
+#include "collector/inspector.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
+#include "base/address_range.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/random_id.h"
+#include "base/units.h"
+#include "collector/heap_walk.h"
+#include "inventory/loaded_files.h"
+#include "model/inventory.h"
+#include "model/stats.h"
+#include "proc/identity.h"
+#include "proc/process_dir.h"
+#include "proc/stat_file.h"
+#include "proc/stats.h"
+#include "proc/system_stats.h"
+#include "target/code_map.h"
+#include "target/core_file.h"
+#include "target/core_modules.h"
+#include "target/core_target.h"
+#include "target/live_target.h"
+#include "target/platform.h"
+#include "target/proc_register_reader.h"
+#include "target/raw_reader.h"
+
+namespace mlbpf {
+namespace {
+
+Process Unprobed(pid_t pid) {
+  return {.key = {pid},
+          .coverage = Coverage::kCounters,
+          .coverage_reason = "inspect uses no probes",
+          .chosen_by = ChosenBy::kUser,
+          .inventory = Inventory{.unix_time_ns = absl::ToUnixNanos(absl::Now())}};
+}
+
+// The kernel's rules for ptrace decide who may read a process's memory.
+std::string WhyUnreadable(pid_t pid) {
+  const ProcessDir process(pid);
+  const std::string users = process.Status().value_or(std::map<std::string, std::string>())["Uid"];
+  const std::string own = absl::StrCat(geteuid());
+  const std::string scope = ReadFile("/proc/sys/kernel/yama/ptrace_scope").value_or("0\n");
+  const std::string remedy =
+      geteuid() == 0 ? "mlbpf needs CAP_SYS_PTRACE" : "run mlbpf as root, or with CAP_SYS_PTRACE";
+  if (!users.starts_with(absl::StrCat(own, "\t", own, "\t", own, "\t")))
+    return "it belongs to another user; " + remedy;
+  if (scope.starts_with('3'))
+    return "kernel.yama.ptrace_scope is 3, which lets nobody read another process";
+  if (!scope.starts_with('0'))
+    return absl::StrCat("kernel.yama.ptrace_scope is ", scope.substr(0, 1), "; set it to 0, or ",
+                        remedy);
+  return "it is not dumpable, has more privileges than mlbpf, or a security module protects it; " +
+         remedy;
+}
+
+}  // namespace
+
+Inspector::Inspector(ElfReader& reader, Symbolizer& symbolizer, Options options)
+    : symbolizer_(symbolizer), options_(std::move(options)), files_(reader, InventorySymbols()) {
+  files_.SkipUnwindTables();
+}
+
+InspectedProcess Inspector::Inspect(pid_t pid) {
+  InspectedProcess result = {Unprobed(pid)};
+  Process& process = result.process;
+  const ProcessDir thread(OldestLiveThread(pid));
+  if (!ReadIdentity(thread, process)) {
+    process.command =
+        std::string(absl::StripSuffix(ProcessDir(pid).Read("comm").value_or(""), "\n"));
+  }
+  process.os = ReadProcessStats(thread).value_or(ProcessStats());
+  ProcRegisterReader registers;
+  LiveTarget target(pid, registers, {.read_swap = options_.read_swap});
+  const absl::StatusOr<std::unique_ptr<TargetMemory>> memory = target.OpenMemory();
+  if (absl::IsPermissionDenied(memory.status()) && OldestLiveThread(pid) != 0) {
+    process.inventory->note = "mlbpf may not read its memory: " + WhyUnreadable(pid);
+    return result;
+  }
+  if (memory.ok()) {
+    Run(target, {PlatformOf(**memory), DescribeFiles(CodeMap(files_, thread).ReadFromProc(thread))},
+        result);
+  }
+  // The files and the name must be those of the program that was inspected.
+  if (!memory.ok() || !(*memory)->CheckAlive().ok()) {
+    process.ended = true;
+    process.inventory = Unprobed(pid).inventory;
+    process.inventory->note = kEndedDuringInspection;
+    result.contents.clear();
+  }
+  return result;
+}
+
+absl::StatusOr<InspectedProcess> Inspector::InspectCore(const std::string& path,
+                                                        const std::string& sysroot) {
+  ASSIGN_OR_RETURN(Fd root, OpenFile(sysroot, O_PATH));
+  ASSIGN_OR_RETURN(Fd file, OpenFile(path, O_RDONLY | O_NONBLOCK));
+  absl::StatusOr<CoreFile> core = ReadCoreFile(std::move(file));
+  RETURN_IF_ERROR(WithContext(core.status(), "cannot read the core " + path));
+  CoreTarget target(*std::move(core));
+  const CoreModules modules =
+      FindCoreModules(target, std::make_shared<Fd>(std::move(root)), files_);
+  const InspectionOptions options = {target.core().platform, DescribeFiles(modules.code)};
+  if (options.files.uses_epoll) target.NoteEpoll();
+
+  InspectedProcess result = {Unprobed(target.pid())};
+  Process& process = result.process;
+  process.exe = modules.exe;
+  process.command = WholeCommand(target.core().command, modules.exe);
+  process.ended = true;
+  process.os.threads = std::ssize(target.core().threads);
+  Run(target, options, result);
+  Inventory& inventory = *process.inventory;
+  process.os.rss_bytes = process.os.anon_bytes = inventory.memory.total();
+  if (!modules.missing.empty()) {
+    const int64_t others = std::ssize(modules.missing) - 1;
+    absl::StrAppend(&inventory.note, inventory.note.empty() ? "" : "; ",
+                    "types and variables may lack names, since --sysroot has no matching ",
+                    modules.missing.front(),
+                    others == 0 ? "" : " and " + FormatCount(others, "more file"));
+  }
+  return result;
+}
+
+void Inspector::Run(Target& target, InspectionOptions options, InspectedProcess& result) {
+  constexpr uint64_t kContentBytes = 64;
+  const Platform platform = options.platform;
+  Process& process = result.process;
+  process.runtime_memory = options.files.runtime_memory;
+  options.spare_bytes = SpareMemory();
+  options.progress = options_.progress;
+  Inspection inspection(target, symbolizer_, std::move(options));
+  const bool is_done = inspection.Run().ok();
+  const Inventory& inventory = process.inventory.emplace(std::move(inspection.inventory()));
+  process.allocators = inventory.allocators;
+  process.allocators.insert(process.allocators.end(), inventory.unwalked.begin(),
+                            inventory.unwalked.end());
+  process.untraced = inspection.unjudged();
+  if (!is_done || !options_.reads_contents) return;
+  const absl::StatusOr<std::unique_ptr<TargetMemory>> memory = target.OpenMemory();
+  for (size_t group = 0; memory.ok() && group < inspection.samples().size(); ++group) {
+    auto& samples = result.contents.emplace_back();
+    for (const AddressRange block : inspection.samples()[group]) {
+      const uint64_t size = std::min(block.size(), kContentBytes);
+      std::string bytes = ReadRawBytes(**memory, platform, block.start, size);
+      if (!bytes.empty())
+        bytes += ReadRawBytes(**memory, platform, block.start + bytes.size(), size - bytes.size());
+      samples.emplace_back(block.start, std::move(bytes));
+    }
+  }
+}
+
+Snapshot SnapshotOfInspected(std::vector<Process> processes, bool is_live) {
+  Snapshot snapshot = {.number = 1,
+                       .time = absl::Now(),
+                       .monotonic_ns = MonotonicNanos(),
+                       .processes = std::move(processes),
+                       .trace_id = NewRandomId()};
+  if (!is_live) return snapshot;
+  snapshot.boot_id = ReadBootId().value_or("");
+  AddSystemStats(snapshot);
+  return snapshot;
+}
+
+}  // namespace mlbpf

@@ -1,0 +1,59 @@
+#include "inventory/confirmation.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/clock.h"
+#include "scan/block_index.h"
+
+namespace mlbpf {
+namespace {
+
+// Memory that is used again brings stale pointers to life, which clear a few lost blocks in every
+// round. Pointers that merely moved run out, so a round that clears less than this share is quiet.
+constexpr size_t kNoiseDivisor = 1000;
+constexpr int kFewestQuietRounds = 4;
+// Looking between the words doubles the time of a round, so a large heap gets it only this often.
+constexpr int kRoundsPerThoroughOne = 4;
+
+}  // namespace
+
+void Confirmation::NoteSpans(absl::Span<const HeapSpan> spans) {
+  const std::vector<Block>& blocks = suspects_.blocks();
+  for (const HeapSpan& span : spans) {
+    while (is_live_.size() < blocks.size()) {
+      const Block& block = blocks[is_live_.size()];
+      if (block.address > span.range.start && block.address >= span.range.end) break;
+      is_live_.push_back(Confirms(span, {block.address, block.address + block.size}));
+    }
+  }
+}
+
+absl::Status Confirmation::Run(ScanTarget& target, PassOptions options,
+                               absl::FunctionRef<void()> finish_walk) {
+  options.digest = true;
+  options.look_again = [&] { return target.LookAgain(); };
+  options.finds_ends = std::ranges::any_of(
+      suspects(), [](const Block& block) { return block.may_be_empty_array != 0; });
+  const uint64_t start = MonotonicNanos();
+  for (int round = 0, quiet = 0; suspects_.lost() != 0; ++round) {
+    if (round == Suspects::kMaxRounds) return Suspects::NoAgreement();
+    const size_t lost = suspects_.lost();
+    const bool is_slow = target.Pause() - start > Suspects::kLongestQuietNs;
+    options.finds_hidden = !is_slow || round % kRoundsPerThoroughOne == 0;
+    is_live_.clear();
+    RETURN_IF_ERROR(suspects_.Round(target, options, verdicts_));
+    finish_walk();
+    is_live_.resize(suspects().size());
+    suspects_.ClearFreed([&](BlockNumber block) { return !is_live_[block]; }, verdicts_);
+    quiet = lost - suspects_.lost() <= lost / kNoiseDivisor ? quiet + 1 : 0;
+    ASSIGN_OR_RETURN(const bool still, target.StoodStill());
+    if ((still && options.finds_hidden) || quiet >= Suspects::kQuietRounds ||
+        (is_slow && quiet >= kFewestQuietRounds && round + 1 >= Suspects::kSlowQuietRounds)) {
+      break;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mlbpf

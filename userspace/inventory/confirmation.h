@@ -1,0 +1,40 @@
+// Looks again and again for the blocks that the first pass did not reach.
+//
+// Each round walks the heap anew. A block stays lost only if, in every round, it was live at the
+// same size, nothing pointed to it, and its contents were the same.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
+#include "allocators/heap_walker.h"
+#include "base/status.h"
+#include "model/block.h"
+#include "scan/memory_pass.h"
+#include "scan/reachability.h"
+#include "scan/suspects.h"
+
+namespace mlbpf {
+
+class Confirmation {
+ public:
+  explicit Confirmation(std::vector<Block> suspects) : suspects_(std::move(suspects)) {}
+
+  // Each round's WalkedMemory tells this of its spans.
+  void NoteSpans(absl::Span<const HeapSpan> spans);
+  // `finish_walk` is called at the end of each round.
+  absl::Status Run(ScanTarget& target, PassOptions options, absl::FunctionRef<void()> finish_walk);
+
+  const std::vector<Block>& suspects() const { return suspects_.blocks(); }
+  const ScanVerdicts& verdicts() const { return verdicts_; }
+  std::vector<Block> TakeLost() && { return std::move(suspects_).TakeLost(); }
+
+ private:
+  Suspects suspects_;
+  ScanVerdicts verdicts_;
+  std::vector<bool> is_live_;  // Of the suspects that this round has passed.
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,81 @@
+// Fills a HeapGraph from the pieces of one pass, and gives each block the kind that its contents
+// show.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "allocators/heap_walker.h"
+#include "base/address_range.h"
+#include "inventory/block_table.h"
+#include "inventory/heap_graph.h"
+#include "inventory/root_table.h"
+#include "inventory/type_finder.h"
+#include "scan/block_index.h"
+#include "scan/pointer_lists.h"
+#include "scan/roots.h"
+#include "symbolizer/elf/mips_word.h"
+#include "target/platform.h"
+
+namespace mlbpf {
+
+class GraphReader {
+ public:
+  struct Options {
+    Platform platform;
+    bool has_chunk_links = false;  // The allocator is glibc.
+    bool uses_offsets = false;
+  };
+
+  GraphReader(HeapGraph& graph, RootTable& roots, TypeFinder& types, const Options& options);
+
+  // All of these come in ascending order, and a piece after the spans that it overlaps.
+  void NoteSpans(absl::Span<const HeapSpan> spans);
+  void Read(const Region& region, uint64_t address, absl::Span<const uint8_t> bytes);
+  // This comes last.
+  void ReadHeld(const std::vector<HeldWords>& held);
+
+ private:
+  using Index = BasicBlockIndex<BlockTable::View>;
+
+  // A word that lies among the blocks' addresses.
+  struct Candidate {
+    uint64_t word = 0;
+    uint64_t address = 0;
+    Index::Place place;
+    BlockNumber from = kNoBlock;
+    BlockNumber to = kNoBlock;  // If the word is known to be its start.
+    bool is_distance = false;
+  };
+
+  // Gives how many are not zero, and how many of those may be pointers.
+  template <typename Word>
+  std::pair<uint64_t, uint64_t> ReadWords(AddressRange range, const uint8_t* bytes,
+                                          BlockNumber from);
+  void ReadBlock(AddressRange range, const uint8_t* bytes);
+  bool Queue(uint64_t word, uint64_t address, BlockNumber from, bool is_distance = false);
+  void Flush();
+  void Resolve(const Candidate& candidate);
+  bool IsStaleLink(const Candidate& candidate, BlockTable::Extent target) const;
+  void Add(const Candidate& candidate, BlockNumber to, PointerKind kind);
+
+  HeapGraph& graph_;
+  RootTable& roots_;
+  TypeFinder& types_;
+  const Options options_;
+  const uint64_t word_;
+  const Index index_;
+
+  BlockNumber next_span_block_ = 0;
+  BlockNumber next_ = 0;  // The first block that is not wholly read.
+  const Region* region_ = nullptr;
+  RootNumber held_root_ = 0;  // If there is no region.
+  std::array<Candidate, 64> queue_;
+  size_t queued_ = 0;
+  std::pair<BlockNumber, BlockNumber> last_pointer_ = {kNoBlock, kNoBlock};
+};
+
+}  // namespace mlbpf

@@ -1,0 +1,30 @@
+// An inventory as text. All that comes out is printable.
+#pragma once
+
+#include <string>
+
+#include "analysis/outcome.h"
+#include "model/block.h"
+#include "model/inventory.h"
+#include "model/snapshot.h"
+#include "report/options.h"
+
+namespace mlbpf {
+
+// The first line of the report on an inspected process.
+std::string RenderInspectedVerdict(const Process& process, const Outcome& outcome);
+
+// The inventory's note, and if it has verdicts, one line on where the memory is.
+std::string RenderMemoryUse(const Inventory& inventory);
+
+// The paragraphs on losses, holders and the largest groups. `see_all` is what lists the rest.
+std::string RenderInventory(const Process& process, const ReportOptions& options,
+                            const std::string& see_all);
+
+// For a process of a diff: the groups and holders that changed.
+std::string RenderInventoryChange(const Inventory& change, const ReportOptions& options);
+
+// "39 MiB in 40,000 billing::Voucher"
+std::string DescribeGroup(const BlockGroup& group, Amount amount, bool sign = false);
+
+}  // namespace mlbpf
