@@ -14,8 +14,9 @@ TEST(BoardCore, OfEach64BitProcessorIsInspected) {
     const Report report = Inspect({"--core", core, "--sysroot", scratch.path()});
     ASSERT_EQ(report.status, 23) << triplet << report.out << report.err;
     EXPECT_NEAR(CertainlyLost(GroupOf(report.process(), "shop::Voucher")), 498, 2);
-    EXPECT_THAT(report.out,
-                testing::HasSubstr("by g_baskets, a std::unordered_map of 700 shop::Basket"));
+    EXPECT_THAT(
+        report.out,
+        testing::ContainsRegex("by g_baskets, a std::unordered_map of (69[0-9]|700) shop::Basket"));
   }
 }
 

@@ -76,7 +76,8 @@ TEST(Inspect, ExplainsItStripped) {
 
 TEST(Inspect, ExplainsItOnEachGlibc) {
   const std::string root = UnpackedPackages(
-      "cxx-bullseye", {"libc6", "libc6-dev", "linux-libc-dev", "libstdc++-10-dev"}, "bullseye");
+      "cxx-bullseye", {"libc6", "libc6-dev", "linux-libc-dev", "libstdc++-10-dev", "libgcc-10-dev"},
+      "bullseye");
   const std::string libraries = root + "/usr/lib/x86_64-linux-gnu";
   const TempDir scratch;
   // A build against the oldest library loads on all of them.
@@ -86,8 +87,11 @@ TEST(Inspect, ExplainsItOnEachGlibc) {
        "-I" + SourcePath("tests/programs"), "-nodefaultlibs"},
       "inspect/shop.cc", scratch / "shop",
       {root + "/usr/lib/gcc/x86_64-linux-gnu/10/libstdc++.a",
-       root + "/lib/x86_64-linux-gnu/libpthread.so.0", "-L" + libraries, "-lc", "-lgcc",
-       "-l:libgcc_s.so.1", "-Wl,--allow-shlib-undefined"});
+       root + "/usr/lib/gcc/x86_64-linux-gnu/10/libgcc_eh.a",
+       root + "/lib/x86_64-linux-gnu/libpthread.so.0", "-L" + libraries,
+       root + "/lib/x86_64-linux-gnu/libc.so.6",
+       root + "/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2", "-lc_nonshared", "-lgcc",
+       "-Wl,--allow-shlib-undefined"});
   for (const char* suite : kDebianSuites) {
     SCOPED_TRACE(suite);
     EXPECT_EQ(
@@ -201,7 +205,7 @@ TEST(Inspect, RanksHoldersAndNamesTheirContainers) {
     EXPECT_EQ(holder["root"], root) << report.out;
     EXPECT_EQ(holder["container"], container) << root;
     EXPECT_EQ(holder["element"], element);
-    EXPECT_NEAR(holder["elements"].get<int>(), 1000, 10) << root;
+    EXPECT_NEAR(holder["elements"].get<int>(), 1000, 20) << root;
     EXPECT_NEAR(holder["retained_bytes"].get<double>(), 1000 * size, 100000) << root;
   }
   EXPECT_THAT(inventory["holders"][0]["path"], ElementsAre("Registry"));

@@ -1,7 +1,7 @@
 # Each NAME_fuzz.cc is a libFuzzer program, whose test replays corpus/NAME. Only the build with
 # AddressSanitizer links them; the ordinary build lists them for the linters.
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cc)
-set(libraries mlbpf_support mlbpf_heaps mlbpf_codec mlbpf_report)
+set(libraries mlbpf_support mlbpf_heaps mlbpf_inventory mlbpf_codec mlbpf_report)
 if(MLBPF_SANITIZER STREQUAL thread)
   return()
 elseif(NOT MLBPF_SANITIZER)

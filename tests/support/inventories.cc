@@ -77,7 +77,9 @@ std::string CoreOfEmulatedShop(const Command& compiler, const Command& emulator,
   Shop shop(launcher + emulator + Command{directory / "shop"}, 500, 700, 0);
   shop.Ask();
   shop.Signal(SIGABRT);
-  Await("the emulator's end", [&] { return shop.err().find("core dumped") != std::string::npos; });
+  Await("the emulator's end", [&] {
+    return ReadFile("/proc/" + std::to_string(shop.pid()) + "/maps").value_or("").empty();
+  });
   shop.Wait();
   for (const auto& entry : std::filesystem::directory_iterator(directory.path())) {
     if (entry.path().filename().string().starts_with("qemu_shop")) return entry.path();

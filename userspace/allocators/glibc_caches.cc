@@ -132,7 +132,8 @@ std::optional<int> GlibcCaches::CountUsedBins(HeapMemory& memory, const Table& t
 
 bool GlibcCaches::IsTable(HeapMemory& memory, const ChunkRun& run, uint64_t chunk, uint64_t size) {
   for (auto [table_size, table] : layouts_) {
-    if (size != table_size) continue;
+    // A chunk keeps a remainder that is too small to be one itself.
+    if (size - table_size > 2 * word_) continue;
     table.address = chunk + 2 * word_;
     const std::optional<int> used = CountUsedBins(memory, table);
     if (!used) return false;
@@ -148,6 +149,8 @@ SpanKind GlibcCaches::KindOf(HeapMemory& memory, const ChunkRun& run, uint64_t c
   const uint64_t data = chunk + 2 * word_;
   const uint64_t link = memory.Word(data);
   const uint64_t key = memory.Word(data + word_);
+  // An overrun with one small number leaves a row of what look like chunks.
+  if (link == key && key == memory.Word(chunk + word_)) return SpanKind::kUnwalked;
   const auto has_key = [&] {
     return key != 0 && (key_ != 0 ? key == key_ : tables_.contains(key));
   };

@@ -14,7 +14,9 @@ constexpr uint64_t kBaseAlignment = 2 << 20;
 // These may hold the only pointer to the program's hooks.
 constexpr uint64_t kBaseHeaderBytes = 512;
 
-std::vector<AddressRange> FindBaseBlocks(HeapMemory& memory) {
+// A header does not add up while its block is being cut, so the blocks that are known stay known.
+std::vector<AddressRange> FindBaseBlocks(HeapMemory& memory,
+                                         const std::vector<AddressRange>& known) {
   // Only a sanitizer's shadow memory is larger.
   constexpr uint64_t kLargestArea = uint64_t{1} << 40;
   std::vector<AddressRange> blocks;
@@ -25,7 +27,12 @@ std::vector<AddressRange> FindBaseBlocks(HeapMemory& memory) {
     for (uint64_t start = (area.range.start + kBaseAlignment - 1) & -kBaseAlignment;
          start < area.range.end; start += kBaseAlignment) {
       if (!blocks.empty() && start < blocks.back().end) continue;
-      const AddressRange block = FindBaseBlock(memory.reader(), start, memory.Word(start), 8);
+      AddressRange block = FindBaseBlock(memory.reader(), start, memory.Word(start), 8);
+      if (const auto earlier = std::ranges::upper_bound(known, start, {}, &AddressRange::end);
+          earlier != known.end() && earlier->start == start + kBaseHeaderBytes &&
+          memory.Word(start) == earlier->end - start) {
+        block = *earlier;
+      }
       if (memory.IsAnonymous(block)) blocks.push_back(block);
     }
   }
@@ -41,7 +48,7 @@ std::vector<JemallocExtent> FindEntries(HeapMemory& memory,
     memory.ForEachWord(block, [&](uint64_t address, uint64_t word) {
       const JemallocExtent extent = {
           .record = word & kAddressBits, .entry_address = address, .entry = word};
-      if ((extent.size_class() == 0 && !extent.is_slab()) || extent.size_class() > UINT8_MAX ||
+      if ((word >> 48 == 0 && word % 2 == 0) || word >> 48 > UINT8_MAX ||
           (!extents.empty() && extents.back().record == extent.record)) {
         return;
       }
@@ -57,30 +64,38 @@ std::vector<JemallocExtent> FindEntries(HeapMemory& memory,
   return extents;
 }
 
-// A slab is the fewest pages that its slots fill exactly.
+// A slab is the fewest pages that its slots fill exactly. Its entries have its size class too.
 std::optional<JemallocLayout> ChooseLayout(HeapMemory& memory,
                                            const std::vector<JemallocExtent>& extents) {
-  constexpr size_t kMostVoters = 512;
-  std::vector<std::pair<int, JemallocLayout>> votes;
+  constexpr int kMostVoters = 512;
+  struct Vote {
+    JemallocLayout layout;
+    int slabs = 0;
+    int fitting = 0;
+  };
+  std::vector<Vote> votes;
   for (const int shift : {20, 18, 17}) {
     for (const uint64_t quantum : {16, 8}) {
       for (const uint64_t page : {4 << 10, 16 << 10, 64 << 10})
-        votes.push_back({0, {shift, quantum, page}});
+        votes.push_back({{shift, quantum, page}});
     }
   }
-  size_t voters = 0;
-  for (const JemallocExtent& slab : extents) {
-    if (!slab.is_slab() || ++voters > kMostVoters) continue;
-    for (auto& [count, layout] : votes) {
-      count += (memory.Word(slab.record) >> layout.class_shift & UINT8_MAX) == slab.size_class() &&
-               (memory.Word(slab.record + 16) & -layout.page) ==
-                   std::lcm(layout.SizeOf(slab.size_class()) % (16 * layout.page), layout.page);
+  int most = 0;
+  for (auto slab = extents.begin(); slab != extents.end() && most < kMostVoters; ++slab) {
+    const uint64_t bits = memory.Word(slab->record);
+    for (auto& [layout, slabs, fitting] : votes) {
+      if (!JemallocLayout::IsSlab(bits) || layout.ClassIn(bits) != slab->entry >> 48 ||
+          layout.StateIn(bits) != 0)
+        continue;
+      most = std::max(most, ++slabs);
+      const uint64_t size = layout.SizeOf(layout.ClassIn(bits));
+      fitting += size < 4 * layout.page &&
+                 (memory.Word(slab->record + 16) & -layout.page) == std::lcm(size, layout.page);
     }
   }
-  const auto [count, best] =
-      std::ranges::max(votes, {}, [](const auto& vote) { return vote.first; });
-  if (4 * static_cast<size_t>(count) <= 3 * std::min(voters, kMostVoters)) return std::nullopt;
-  return best;
+  const Vote best = std::ranges::max(votes, {}, &Vote::fitting);
+  if (4 * best.fitting <= 3 * best.slabs) return std::nullopt;
+  return best.layout;
 }
 
 }  // namespace
@@ -108,10 +123,11 @@ uint64_t JemallocLayout::SizeOf(uint64_t size_class) const {
                                          : (5 + size_class % 4) * quantum << (size_class / 4 - 1);
 }
 
-JemallocRecords ReadJemallocRecords(HeapMemory& memory) {
-  JemallocRecords records = {FindBaseBlocks(memory)};
+JemallocRecords ReadJemallocRecords(HeapMemory& memory, const JemallocRecords& earlier) {
+  JemallocRecords records = {FindBaseBlocks(memory, earlier.base_blocks)};
   const std::vector<JemallocExtent> extents = FindEntries(memory, records.base_blocks);
-  const std::optional<JemallocLayout> layout = ChooseLayout(memory, extents);
+  const std::optional<JemallocLayout> layout =
+      earlier.layout.page != 0 ? earlier.layout : ChooseLayout(memory, extents);
   if (!layout) return records;
   records.layout = *layout;
   for (JemallocExtent extent : extents) {

@@ -24,15 +24,20 @@ struct JemallocExtent {
   // The entry of the tree of pages that leads to the record, and what it held.
   uint64_t entry_address = 0;
   uint64_t entry = 0;
-
-  uint64_t size_class() const { return entry >> 48; }
-  bool is_slab() const { return (entry & 1) != 0; }
 };
 
 struct JemallocLayout {
   int class_shift = 0;  // Of the size class in a record's first word. It differs between versions.
   uint64_t quantum = 0;
   uint64_t page = 0;
+
+  // These take a record's first word. An extent that is in use has the state 0.
+  static bool IsSlab(uint64_t bits) { return (bits >> 12 & 1) != 0; }
+  uint64_t ClassIn(uint64_t bits) const { return bits >> class_shift & UINT8_MAX; }
+  uint64_t StateIn(uint64_t bits) const {
+    return (bits & ((uint64_t{1} << class_shift) - 1)) >>
+           (class_shift - (class_shift == 20 ? 3 : 2));
+  }
 
   // 0 for the class of free memory.
   uint64_t SizeOf(uint64_t size_class) const;
@@ -44,6 +49,6 @@ struct JemallocRecords {
   JemallocLayout layout;
 };
 
-JemallocRecords ReadJemallocRecords(HeapMemory& memory);
+JemallocRecords ReadJemallocRecords(HeapMemory& memory, const JemallocRecords& earlier);
 
 }  // namespace mlbpf

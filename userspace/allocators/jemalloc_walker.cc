@@ -14,8 +14,10 @@ namespace {
 
 class JemallocWalker : public HeapWalker {
  public:
+  explicit JemallocWalker(JemallocRecords records) : records_(std::move(records)) {}
+
   void BeginPass(HeapMemory& memory) override {
-    records_ = ReadJemallocRecords(memory);
+    records_ = ReadJemallocRecords(memory, records_);
     next_extent_ = next_base_ = 0;
     covered_end_ = 0;
     caches_.BeginPass(memory);
@@ -56,16 +58,14 @@ class JemallocWalker : public HeapWalker {
     }
     // Of the free states, only the last has surely been given back to the kernel.
     constexpr uint64_t kRetained = 3;
-    const int state_bits = layout.class_shift == 20 ? 3 : 2;
-    const uint64_t state = bits >> (layout.class_shift - state_bits) & ((1 << state_bits) - 1);
-    const uint64_t size = layout.SizeOf(extent.size_class());
-    if (size == 0 && state != 0) {
+    const uint64_t state = layout.StateIn(bits);
+    const uint64_t size = layout.SizeOf(layout.ClassIn(bits));
+    if (state != 0) {
       if (state != kRetained || !memory.platform().is_core)
         spans.push_back({extent.range, SpanKind::kFree});
-    } else if (size == 0 || state != 0 || size > extent.range.end - address ||
-               (bits >> layout.class_shift & UINT8_MAX) != extent.size_class()) {
+    } else if (size == 0 || size > extent.range.end - address) {
       spans.push_back({extent.range, SpanKind::kChanging});
-    } else if (extent.is_slab()) {
+    } else if (JemallocLayout::IsSlab(bits)) {
       AddSlab(memory, extent, size, spans);
     } else {
       // A large block starts at a random place in its first page.
@@ -131,8 +131,13 @@ class JemallocWalker : public HeapWalker {
 }  // namespace
 
 std::unique_ptr<HeapWalker> FindJemallocWalker(HeapMemory& memory) {
-  if (memory.word_size() != 8 || ReadJemallocRecords(memory).extents.empty()) return nullptr;
-  return std::make_unique<JemallocWalker>();
+  if (memory.word_size() != 8) return nullptr;
+  JemallocRecords records = ReadJemallocRecords(memory, {});
+  if (records.extents.empty()) {
+    memory.Refresh();
+    records = ReadJemallocRecords(memory, records);
+  }
+  return records.extents.empty() ? nullptr : std::make_unique<JemallocWalker>(std::move(records));
 }
 
 }  // namespace mlbpf

@@ -15,12 +15,11 @@ class AttachCommand : public Command {
     AddSelectionFlags(flags, &selection_);
     AddTraceFlags(flags, &flags_);
     AddWatchSiteFlag(flags, &flags_.collector.probes);
-    flags.Switch("--no-inspect", "Do not walk the heap for older blocks", &no_inspect_);
   }
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
-    flags_.collector.inspects = !no_inspect_;
+    flags_.collector.inspects = true;
     ASSIGN_OR_RETURN(const std::unique_ptr<ReportingRun> run,
                      ReportingRun::Start(flags_, STDOUT_FILENO));
     Collector& collector = run->runner().collector();
@@ -44,7 +43,6 @@ class AttachCommand : public Command {
 
   TraceFlags flags_;
   Selection selection_;
-  bool no_inspect_ = false;
 };
 
 }  // namespace

@@ -82,7 +82,9 @@ InspectedProcess Inspector::Inspect(pid_t pid) {
   ProcRegisterReader registers;
   LiveTarget target(pid, registers, {.read_swap = options_.read_swap});
   const absl::StatusOr<std::unique_ptr<TargetMemory>> memory = target.OpenMemory();
-  if (absl::IsPermissionDenied(memory.status()) && OldestLiveThread(pid) != 0) {
+  const absl::Status access =
+      memory.ok() ? absl::OkStatus() : OpenFile(ProcessDir(pid).Path("mem"), O_RDONLY).status();
+  if (absl::IsPermissionDenied(access) && CheckAttachable(pid).ok()) {
     process.inventory->note = "mlbpf may not read its memory: " + WhyUnreadable(pid);
     return result;
   }

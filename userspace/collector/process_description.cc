@@ -94,7 +94,7 @@ std::shared_ptr<HeapReadJob> ProcessTracker::Prepare(const ProcessState& state, 
   const std::vector<StackId> stacks = Count(*reading);
   const bool inspects =
       options.scan && options.inspects && running && thread != 0 && scanning == ScanMode::kIfAsked;
-  if ((inspects || (scan && !is_window)) && context_.registers.ok()) {
+  if ((inspects || (scan && !is_window)) && !options.never_walks && context_.registers.ok()) {
     reading->walk_registers = context_.registers->get();
     reading->symbolizer = &context_.symbolizer;
     reading->walk = {.only_measures = !inspects, .progress = options.on_scan_progress};

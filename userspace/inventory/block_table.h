@@ -51,17 +51,19 @@ class BlockTable {
   // For a BasicBlockIndex.
   struct View {
     const BlockTable* table = nullptr;
-    size_t size() const { return table->size(); }
+    size_t count = 0;  // The table's first blocks, which are ascending.
+    size_t size() const { return count; }
     const uint64_t* data() const { return table->entries_.data(); }
     Extent operator[](size_t block) const { return (*table)[block]; }
   };
 
-  // Blocks come in ascending order. One that does not fit is left out, which makes it a root.
-  void Add(AddressRange block) {
+  // One that does not fit is left out, which makes it a root.
+  bool Add(AddressRange block) {
     const std::optional<uint32_t> kind = NumberOf({block.size()});
-    if (!kind || block.start % 8 != 0 || block.start > kUntagged) return;
+    if (!kind || block.start % 8 != 0 || block.start > kUntagged) return false;
     if (entries_.size() == entries_.capacity()) Grow();
     entries_.push_back(block.start << kAddressShift | *kind);
+    return true;
   }
   // The size must stay.
   void SetKind(BlockNumber block, const BlockKind& kind) {

@@ -21,12 +21,31 @@ constexpr int kRoundsPerThoroughOne = 4;
 void Confirmation::NoteSpans(absl::Span<const HeapSpan> spans) {
   const std::vector<Block>& blocks = suspects_.blocks();
   for (const HeapSpan& span : spans) {
-    while (is_live_.size() < blocks.size()) {
-      const Block& block = blocks[is_live_.size()];
-      if (block.address > span.range.start && block.address >= span.range.end) break;
-      is_live_.push_back(Confirms(span, {block.address, block.address + block.size}));
+    while (sights_.size() < blocks.size()) {
+      const Block& block = blocks[sights_.size()];
+      const AddressRange range = {block.address, block.address + block.size};
+      if (range.start > span.range.start && range.start >= span.range.end) break;
+      sights_.push_back(Confirms(span, range)        ? Sight::kLive
+                        : span.range.Overlaps(range) ? Sight::kGone
+                                                     : Sight::kNothing);
     }
   }
+}
+
+// A block with no span may have been unmapped. But one walk that lost its way must not clear every
+// loss.
+bool Confirmation::ClearGone() {
+  sights_.resize(suspects().size());
+  const std::vector<uint64_t> unseen_before = std::exchange(unseen_, {});
+  const auto is_gone = [&](BlockNumber block) {
+    if (sights_[block] != Sight::kNothing) return sights_[block] == Sight::kGone;
+    const uint64_t address = suspects()[block].address;
+    if (std::ranges::binary_search(unseen_before, address)) return true;
+    if (IsLost(suspects()[block])) unseen_.push_back(address);
+    return false;
+  };
+  suspects_.ClearFreed(is_gone, verdicts_);
+  return unseen_.empty();
 }
 
 absl::Status Confirmation::Run(ScanTarget& target, PassOptions options,
@@ -41,12 +60,12 @@ absl::Status Confirmation::Run(ScanTarget& target, PassOptions options,
     const size_t lost = suspects_.lost();
     const bool is_slow = target.Pause() - start > Suspects::kLongestQuietNs;
     options.finds_hidden = !is_slow || round % kRoundsPerThoroughOne == 0;
-    is_live_.clear();
+    sights_.clear();
     RETURN_IF_ERROR(suspects_.Round(target, options, verdicts_));
     finish_walk();
-    is_live_.resize(suspects().size());
-    suspects_.ClearFreed([&](BlockNumber block) { return !is_live_[block]; }, verdicts_);
+    const bool saw_all = ClearGone();
     quiet = lost - suspects_.lost() <= lost / kNoiseDivisor ? quiet + 1 : 0;
+    if (!saw_all) continue;
     ASSIGN_OR_RETURN(const bool still, target.StoodStill());
     if ((still && options.finds_hidden) || quiet >= Suspects::kQuietRounds ||
         (is_slow && quiet >= kFewestQuietRounds && round + 1 >= Suspects::kSlowQuietRounds)) {

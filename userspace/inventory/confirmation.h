@@ -32,9 +32,15 @@ class Confirmation {
   std::vector<Block> TakeLost() && { return std::move(suspects_).TakeLost(); }
 
  private:
+  enum class Sight : uint8_t { kNothing, kLive, kGone };
+
+  // The result is false if a block has gone unseen for the first time.
+  bool ClearGone();
+
   Suspects suspects_;
   ScanVerdicts verdicts_;
-  std::vector<bool> is_live_;  // Of the suspects that this round has passed.
+  std::vector<Sight> sights_;     // Of the suspects that this round has passed.
+  std::vector<uint64_t> unseen_;  // Those of which the last round saw nothing.
 };
 
 }  // namespace mlbpf

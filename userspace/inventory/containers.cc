@@ -129,7 +129,7 @@ void Describe(const HeapGraph& graph, const Groups& groups, Holding& holding, Ho
   if (has_container) holder.container = ContainerOf(graph, groups, element);
   if (has_container && holder.container.empty()) {
     holder.container =
-        step == 0 || groups.shapes[chain[step - 1]] == Shape::kPointers ? "array" : "collection";
+        step == 0 || groups.groups[chain[step - 1]].type.empty() ? "array" : "collection";
   } else if (has_container && groups.groups[element].element.empty() && step + 1 < chain.size()) {
     const auto typed = std::find_if(chain.begin() + step, chain.end(), [&](uint32_t group) {
       return !groups.groups[group].type.empty();
@@ -150,7 +150,8 @@ void Describe(const HeapGraph& graph, const Groups& groups, Holding& holding, Ho
   }
   for (size_t i = 0; i < std::min(step, kLongestPath); ++i) {
     // The last array on the way is the container's own.
-    if (i + 1 < step || groups.shapes[chain[i]] != Shape::kPointers)
+    if (i + 1 < step ||
+        (groups.shapes[chain[i]] != Shape::kPointers && holder.container != "array"))
       holder.path.push_back(GroupName(groups.groups[chain[i]], 1));
   }
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <utility>
 #include <vector>
 
@@ -36,7 +37,7 @@ class GraphReader {
   void NoteSpans(absl::Span<const HeapSpan> spans);
   void Read(const Region& region, uint64_t address, absl::Span<const uint8_t> bytes);
   // This comes last.
-  void ReadHeld(const std::vector<HeldWords>& held);
+  void Finish(const std::vector<HeldWords>& held);
 
  private:
   using Index = BasicBlockIndex<BlockTable::View>;
@@ -51,15 +52,34 @@ class GraphReader {
     bool is_distance = false;
   };
 
+  // A word that may lead to a new block, or that lies in one. It waits until all of those are
+  // known.
+  struct Deferred {
+    uint64_t word = 0;
+    BlockNumber from = kNoBlock;
+    RootNumber root = 0;  // If it is in no block.
+  };
+
+  void ReadBlocks(BlockNumber& next, size_t last, AddressRange range, const uint8_t* bytes,
+                  auto read_gap);
+  void Defer(uint64_t word, uint64_t address, BlockNumber from);
+  BlockNumber NewBlockAt(uint64_t address) const;
+  BlockNumber ListedBlockAt(uint64_t address) const;
+  PointerKind KindAt(uint64_t word, BlockNumber to) const;
+  void AddDeferred();
+  RootNumber RootAt(uint64_t address) {
+    return region_ != nullptr ? roots_.RootAt(*region_, address) : held_root_;
+  }
+
   // Gives how many are not zero, and how many of those may be pointers.
   template <typename Word>
   std::pair<uint64_t, uint64_t> ReadWords(AddressRange range, const uint8_t* bytes,
                                           BlockNumber from);
-  void ReadBlock(AddressRange range, const uint8_t* bytes);
+  void ReadBlock(BlockNumber block, AddressRange range, const uint8_t* bytes);
   bool Queue(uint64_t word, uint64_t address, BlockNumber from, bool is_distance = false);
   void Flush();
   void Resolve(const Candidate& candidate);
-  bool IsStaleLink(const Candidate& candidate, BlockTable::Extent target) const;
+  bool IsStaleLink(const Candidate& candidate, BlockNumber to) const;
   void Add(const Candidate& candidate, BlockNumber to, PointerKind kind);
 
   HeapGraph& graph_;
@@ -71,6 +91,10 @@ class GraphReader {
 
   BlockNumber next_span_block_ = 0;
   BlockNumber next_ = 0;  // The first block that is not wholly read.
+  BlockNumber next_new_;
+  AddressRange reach_;  // Where a new block could be.
+  std::deque<Deferred> deferred_;
+  size_t guesses_ = 0;  // Those among them that lead to no listed block.
   const Region* region_ = nullptr;
   RootNumber held_root_ = 0;  // If there is no region.
   std::array<Candidate, 64> queue_;

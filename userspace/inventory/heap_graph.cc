@@ -68,9 +68,10 @@ class Spreader {
 
 HeapGraph::HeapGraph(BlockTable table, bool with_holders)
     : blocks(std::move(table)),
-      pointers(blocks.size(), /*numbers_all=*/false),
+      listed(blocks.size()),
+      pointers(listed, /*numbers_all=*/false, room_for_new()),
       has_holders(with_holders) {
-  ReserveHuge(states, blocks.size());
+  ReserveHuge(states, listed + room_for_new());
   states.resize(blocks.size());
 }
 

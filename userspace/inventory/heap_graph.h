@@ -51,7 +51,11 @@ struct HeapGraph {
   // Frees all but the blocks and their states.
   void ForgetPointers();
 
+  // Those that the first pass listed are ascending. The new ones that the second pass met follow
+  // them, and are ascending too. They are never lost.
   BlockTable blocks;
+  const size_t listed;
+  size_t room_for_new() const { return listed / 2 + (1 << 16); }
   std::vector<BlockState> states;
   PointerLists pointers;
   std::deque<Seed> seeds;

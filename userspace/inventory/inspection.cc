@@ -78,9 +78,9 @@ absl::Status Inspection::Inspect() {
 
   ASSIGN_OR_RETURN(BlockTable table, ListBlocks());
   if (walkers_.walkers.empty()) {
-    return absl::UnimplementedError(inventory_.note.empty()
-                                        ? "no heap of glibc, jemalloc 5 or musl was found"
-                                        : inventory_.note);
+    if (inventory_.note.empty()) AddNote("no heap of glibc, jemalloc 5 or musl was found");
+    for (const std::string& doubt : scanned_.Doubts()) AddNote(doubt);
+    return absl::UnimplementedError(inventory_.note);
   }
   if (options_.only_measures) return first_memory->CheckAlive();
   ASSIGN_OR_RETURN(std::vector<Block> suspects, Survey(std::move(table)));
@@ -170,7 +170,7 @@ absl::StatusOr<std::vector<Block>> Inspection::Survey(BlockTable table) {
         if (fits) reader->Read(region, address, walked_->Clean(address, bytes, spans));
       }));
   if (!fits) return TooLarge();
-  reader->ReadHeld(view.roots.held);
+  reader->Finish(view.roots.held);
   reader.reset();
   RecordTally(tally);
 
@@ -193,7 +193,7 @@ std::vector<Block> Inspection::TakeSuspects(const HeapGraph& graph, const Groups
       graph.states, [](BlockState state) { return state.reach == BlockState::kUnreached; });
   suspects.reserve(count);
   samples_.resize(groups.groups.size());
-  for (BlockNumber block = 0; block < graph.blocks.size(); ++block) {
+  for (BlockNumber block = 0; block < graph.listed; ++block) {
     if (graph.states[block].reach == BlockState::kGone) continue;
     const auto [address, size] = graph.blocks[block];
     const uint32_t group = groups.Of(graph, block);
@@ -241,8 +241,12 @@ void Inspection::RecordTally(const MemoryTally& tally) {
   inventory_.thread_arena_free_bytes = tally.thread_arena_free_bytes();
   inventory_.thread_arenas = 0;
   for (const auto& walker : walkers_.walkers) inventory_.thread_arenas += walker->thread_arenas();
-  unjudged_ = tally.unwalked();
-  torn_bytes_ = tally.torn_bytes();
+  // A block gets a verdict only if both passes have walked it.
+  const UntracedMemory unwalked = tally.unwalked();
+  if (unwalked.heap_bytes + unwalked.mapping_bytes >=
+      unjudged_.heap_bytes + unjudged_.mapping_bytes)
+    unjudged_ = unwalked;
+  torn_bytes_ = std::max(torn_bytes_, tally.torn_bytes());
 }
 
 void Inspection::NoteDoubts() {

@@ -52,7 +52,7 @@ RootNumber RootTable::RootOf(RootKind kind, const std::string& name) {
   if (kind == RootKind::kGlobal) {
     root.rank = RootRank::kVariable;
   } else if (kind == RootKind::kMapping || kind == RootKind::kUntrackedHeap) {
-    root = {RootRank::kOther, "memory outside the allocator's blocks"};
+    root = {RootRank::kOther, "other memory"};
   }
   const auto [entry, is_new] = by_name_.try_emplace(root.name, roots_.size());
   if (is_new) roots_.push_back(std::move(root));

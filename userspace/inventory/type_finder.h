@@ -28,8 +28,9 @@ class TypeFinder {
   TypeFinder(TargetMemory& memory, const Platform& platform, const std::vector<LoadedFile>& files);
 
   // The number of the type whose objects start with this word, from 1, or else 0.
-  uint32_t TypeOf(uint64_t word) {
-    return near_files_[word >> kZoneShift & (kZones - 1)] ? LookUp(word) : 0;
+  uint32_t TypeOf(uint64_t word) { return MayBeInFile(word) ? LookUp(word) : 0; }
+  bool MayBeInFile(uint64_t address) const {
+    return near_files_[address >> kZoneShift & (kZones - 1)];
   }
   // By number, as symbols for the demangler. The first is empty.
   const std::vector<std::string>& symbols() const { return symbols_; }

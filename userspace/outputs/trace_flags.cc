@@ -123,6 +123,7 @@ absl::StatusOr<CollectorOptions> CollectorOptionsOf(const TraceFlags& flags) {
 
 void AddTraceFlags(Flags& flags, TraceFlags* probes) {
   AddScheduleFlags(flags, &probes->schedule, &probes->no_scan);
+  flags.Switch("--no-inspect", "Do not walk the heap", &probes->collector.never_walks);
   flags.Switch("--exact", "Trace every call, whatever it costs", &probes->exact);
   AddLeakFlags(flags, &probes->collector, &probes->generate_suppressions);
   AddOutputFlags(flags, &probes->outputs);

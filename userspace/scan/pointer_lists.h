@@ -32,9 +32,10 @@ class PointerLists {
  public:
   static constexpr size_t kMaxBlocks = size_t{1} << 29;
 
-  // With `numbers_all`, every pointer has a position, which counts up from 0.
-  PointerLists(size_t blocks, bool numbers_all) : numbers_all_(numbers_all) {
-    ReserveHuge(heads_, blocks);
+  // With `numbers_all`, every pointer has a position, which counts up from 0. Resize may add
+  // `room`.
+  PointerLists(size_t blocks, bool numbers_all, size_t room = 0) : numbers_all_(numbers_all) {
+    ReserveHuge(heads_, blocks + room);
     heads_.resize(blocks);
   }
 
@@ -54,6 +55,16 @@ class PointerLists {
       lists_.back() &= ~kLast;
     }
     lists_.push_back(edge);
+  }
+
+  void Resize(size_t blocks) { heads_.resize(blocks); }
+  // Lets Add go on with a block that it has left, by moving that block's list to the end.
+  void Reopen(BlockNumber from) {
+    std::vector<std::pair<BlockNumber, PointerKind>> pointers;
+    ForEach(from,
+            [&](BlockNumber to, PointerKind kind, size_t) { pointers.emplace_back(to, kind); });
+    heads_[from] = 0;
+    for (const auto& [to, kind] : pointers) Add(from, to, kind);
   }
 
   bool HasAny(BlockNumber from) const { return heads_[from] != 0; }

@@ -1,4 +1,4 @@
-// usage: planted [LOST]
+// usage: planted [LOST [small]]
 // Loses blocks of 777 bytes, each with one of 55, in several threads. It keeps blocks of every size
 // and alignment, and frees as many, which leaves pointers to the lost ones in free memory.
 #include <pthread.h>
@@ -10,6 +10,7 @@ enum { kThreads = 3, kKept = 600 };
 
 static void* g_kept[kThreads + 1][kKept];
 static int lost = 1000;
+static int step_of_kept = 1;
 static pthread_barrier_t done;
 
 static FRAME void** lose(void) {
@@ -20,10 +21,10 @@ static FRAME void** lose(void) {
 
 static FRAME void work(void** kept) {
   void** freed = NULL;
-  for (int i = 0; i < kKept; ++i) {
+  for (int i = 0; i < kKept; i += step_of_kept) {
     const size_t size = i % 100 == 99 ? 300000 + i : i % 10 == 9 ? 40 * i : i;
     if (i % 7 != 1 || posix_memalign(&kept[i], 32 << i % 9, size) != 0) kept[i] = malloc(size);
-    memset(kept[i], 0, size);
+    if (step_of_kept == 1) memset(kept[i], 0, size);
   }
   for (int i = 0; i < lost / (kThreads + 1); ++i) {
     void** holder = malloc(48 + 16 * (i % 30));
@@ -47,6 +48,7 @@ static void* work_and_stay(void* kept) {
 
 int main(int argc, char** argv) {
   if (argc > 1) lost = atoi(argv[1]);
+  if (argc > 2) step_of_kept = 33;
   pthread_barrier_init(&done, NULL, kThreads + 1);
   for (int i = 0; i < kThreads; ++i) {
     pthread_t thread;
