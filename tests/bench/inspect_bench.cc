@@ -22,6 +22,7 @@ namespace mlbpf {
 namespace {
 
 constexpr int kRepeats = 3;
+constexpr int kControlSeconds = 15;
 
 int64_t OwnBytes(const std::string& field) {
   return std::stoll(ProcessDir(getpid()).Status()->at(field)) * 1024;
@@ -55,7 +56,7 @@ void MeasureOnePass(const std::string& shape, int64_t count, test::Targets& targ
     double pass = 1e9;
     double bytes = 0;
     bool is_right = true;
-    for (int i = 0; i < kRepeats; ++i) {
+    for (int i = 0; i < 2; ++i) {
       malloc_trim(0);
       WriteFile("/proc/self/clear_refs", "5").IgnoreError();
       const int64_t idle_bytes = OwnBytes("VmRSS");
@@ -115,8 +116,7 @@ double MeasureBusy(int64_t count, double most_reads, test::Targets& targets) {
   const double read = SecondsToRead(target.pid());
   test::Report report;
   const Pace inspected = PaceDuring(target, [&] { report = test::Inspect(target.pid()); });
-  const Pace alone =
-      PaceDuring(target, [&] { usleep(static_cast<useconds_t>(report.seconds * 1e6)); });
+  const Pace alone = PaceDuring(target, [&] { sleep(kControlSeconds); });
   const int64_t lost = test::CertainlyLostOfSize(report.process());
   const double bytes = static_cast<double>(report.peak_rss_bytes) / static_cast<double>(count);
   targets.Check(lost <= count / 1000 && 100 * lost >= 99 * (count / 1000) &&

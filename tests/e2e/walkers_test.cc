@@ -22,12 +22,14 @@ const std::vector<Command> kStockPrograms = {
     {"tr", "a", "b"}, {"uniq", "-c"},  {"xz", "-1", "-T1"},           {"sqlite3"},
     {"bash", "-s"},   {"paste", "-s"}, {"/usr/bin/python3.11", "-S"}, {"sha256sum"}};
 
-// That call is read, with its number in 64 or in 32 bits.
+// That call is read, with its number in 64 or in 32 bits, or poll.
 void AwaitReading(pid_t pid) {
   int quiet = 0;
   Await("a program that waits for input", [&] {
     const std::string call = ProcessDir(pid).Read("syscall").value_or("");
-    quiet = call.starts_with("0 0x0 ") || call.starts_with("3 0x0 ") ? quiet + 1 : 0;
+    quiet = call.starts_with("0 0x0 ") || call.starts_with("3 0x0 ") || call.starts_with("7 ")
+                ? quiet + 1
+                : 0;
     return quiet == 3;
   });
 }

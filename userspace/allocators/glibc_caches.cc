@@ -22,12 +22,13 @@ GlibcCaches::GlibcCaches(const GlibcArenas& arenas, uint64_t word_size)
     const uint64_t bytes = table.bins * (table.count_size + word_) + word_;
     layouts_.emplace_back((bytes + arenas.alignment() - 1) & -arenas.alignment(), table);
   }
+  smallest_table_ = layouts_.front().first;
 }
 
 bool GlibcCaches::IsInHeap(uint64_t chunk) const {
   const auto run = std::ranges::upper_bound(*runs_, chunk, {},
                                             [](const ChunkRun& one) { return one.range.end; });
-  return (chunk + 2 * word_) % arenas_.alignment() == 0 && run != runs_->end() &&
+  return ((chunk + 2 * word_) & (arenas_.alignment() - 1)) == 0 && run != runs_->end() &&
          run->range.Contains(chunk);
 }
 
@@ -81,7 +82,8 @@ bool GlibcCaches::AddTable(HeapMemory& memory, const Table& table) {
   for (const auto& [key, count] : keys) {
     if (2 * count <= listed_.size() - before || (key != table.address && !masks_links_)) continue;
     // A chunk can be handed out and filled between two reads, but not many with the same word.
-    if (key != table.address && (key_ == 0 || count > 2)) key_ = key;
+    key_is_table_ = key == table.address;
+    if (!key_is_table_ && (key_ == 0 || count > 2)) key_ = key;
     return true;
   }
   listed_.resize(before);
@@ -93,7 +95,7 @@ void GlibcCaches::BeginPass(HeapMemory& memory, const std::vector<uint64_t>& are
                             const std::vector<ChunkRun>& runs) {
   runs_ = &runs;
   listed_.clear();
-  next_ = 0;
+  next_ = next_chunk_ = 0;
   tables_.clear();
   torn_fastbins_.clear();
   for (const Table& table : std::exchange(candidates_, {})) {
@@ -144,21 +146,23 @@ bool GlibcCaches::IsTable(HeapMemory& memory, const ChunkRun& run, uint64_t chun
   return false;
 }
 
-SpanKind GlibcCaches::KindOf(HeapMemory& memory, const ChunkRun& run, uint64_t chunk,
-                             uint64_t size) {
+SpanKind GlibcCaches::Examine(HeapMemory& memory, const ChunkRun& run, uint64_t chunk,
+                              uint64_t size) {
   const uint64_t data = chunk + 2 * word_;
   const uint64_t link = memory.Word(data);
   const uint64_t key = memory.Word(data + word_);
   // An overrun with one small number leaves a row of what look like chunks.
   if (link == key && key == memory.Word(chunk + word_)) return SpanKind::kUnwalked;
   const auto has_key = [&] {
-    return key != 0 && (key_ != 0 ? key == key_ : tables_.contains(key));
+    return key != 0 && (key_is_table_ ? tables_.contains(key) : key == key_);
   };
   const auto has_link = [&](uint64_t offset) {
     const uint64_t next = link ^ (masks_links_ ? data >> kLinkShift : 0);
     return next == 0 || IsInHeap(next - offset);
   };
   while (next_ < listed_.size() && listed_[next_].chunk < chunk) ++next_;
+  if (!key_is_table_ && torn_fastbins_.empty())
+    next_chunk_ = next_ < listed_.size() ? listed_[next_].chunk : UINT64_MAX;
   if (next_ < listed_.size() && listed_[next_].chunk == chunk) {
     const Listed& listed = listed_[next_];
     if (listed.is_fast && link == listed.link) return SpanKind::kTrimmable;

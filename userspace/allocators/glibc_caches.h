@@ -24,7 +24,12 @@ class GlibcCaches {
   void BeginPass(HeapMemory& memory, const std::vector<uint64_t>& arenas,
                  const std::vector<ChunkRun>& runs);
   // What a chunk is that looks used. Chunks come in ascending order.
-  SpanKind KindOf(HeapMemory& memory, const ChunkRun& run, uint64_t chunk, uint64_t size);
+  SpanKind KindOf(HeapMemory& memory, const ChunkRun& run, uint64_t chunk, uint64_t size) {
+    const uint64_t key = memory.Word(chunk + 3 * word_);
+    const bool is_plain = chunk < next_chunk_ && size < smallest_table_ &&
+                          (key != key_ || key == 0) && key - size >= 8;
+    return is_plain ? SpanKind::kBlock : Examine(memory, run, chunk, size);
+  }
 
  private:
   struct Listed {
@@ -39,6 +44,7 @@ class GlibcCaches {
     uint64_t count_size = 0;
   };
 
+  SpanKind Examine(HeapMemory& memory, const ChunkRun& run, uint64_t chunk, uint64_t size);
   bool IsInHeap(uint64_t chunk) const;
   uint64_t SizeOf(HeapMemory& memory, uint64_t chunk) const {
     return memory.Word(chunk + word_) & ~uint64_t{7};
@@ -53,13 +59,16 @@ class GlibcCaches {
   const uint64_t word_;
   std::vector<std::pair<uint64_t, Table>> layouts_;  // With the size of their chunks.
   const std::vector<ChunkRun>* runs_ = nullptr;
-  bool masks_links_ = true;  // From glibc 2.32 on.
-  uint64_t key_ = 0;         // The second word of a cached chunk, if all threads have the same.
+  bool masks_links_ = true;    // From glibc 2.32 on.
+  bool key_is_table_ = false;  // Before glibc 2.34.
+  uint64_t key_ = 0;           // The second word of a cached chunk, if all threads have the same.
 
   std::vector<Table> candidates_;         // Met in this pass.
   absl::flat_hash_set<uint64_t> tables_;  // Those of the last pass that led to cached chunks.
   std::vector<Listed> listed_;            // Ascending.
   size_t next_ = 0;
+  uint64_t next_chunk_ = 0;  // Below it, no chunk is listed or needs a look for another reason.
+  uint64_t smallest_table_ = 0;
   absl::flat_hash_set<std::pair<uint64_t, uint64_t>> torn_fastbins_;  // By arena and size.
 };
 

@@ -97,21 +97,23 @@ class GlibcWalker : public HeapWalker {
   }
 
   // The chunk behind this one, or 0 if this is no chunk. Only the last may have an odd size.
-  uint64_t After(HeapMemory& memory, const ChunkRun& run, uint64_t chunk) const {
+  [[gnu::always_inline]] uint64_t After(HeapMemory& memory, const ChunkRun& run,
+                                        uint64_t chunk) const {
     const uint64_t head = memory.Word(chunk + word_);
     const uint64_t size = head & ~kChunkFlags;
     if (size < 2 * word_ || chunk >= end_ || size > end_ - chunk || (head & kHasOwnMapping) != 0 ||
         ((head & kInThreadArena) != 0 && run.heap == 0)) {
       return 0;
     }
-    return IsAtEnd(chunk + size) || size % arenas_.alignment() == 0 ? chunk + size : 0;
+    return IsAtEnd(chunk + size) || (size & (arenas_.alignment() - 1)) == 0 ? chunk + size : 0;
   }
   // A heap ends with the top chunk, or with a fence and one more header.
   bool IsAtEnd(uint64_t address) const { return address + 4 * word_ > end_; }
 
   // A size counts only if it leads to further chunks. A torn one can look right and skip half the
   // heap.
-  uint64_t CheckedAfter(HeapMemory& memory, const ChunkRun& run, uint64_t chunk) const {
+  [[gnu::always_inline]] uint64_t CheckedAfter(HeapMemory& memory, const ChunkRun& run,
+                                               uint64_t chunk) const {
     const uint64_t next = After(memory, run, chunk);
     if (next == 0 || IsAtEnd(next)) return next;
     const uint64_t further = After(memory, run, next);
@@ -124,7 +126,7 @@ class GlibcWalker : public HeapWalker {
     const uint64_t chunk = chunk_;
     const uint64_t next = CheckedAfter(memory, run, chunk);
     const auto add = [&](uint64_t start, uint64_t end, SpanKind kind) {
-      spans.push_back({{start, std::min(end, run.range.end)}, kind, run.heap != 0});
+      AddSpan(spans, start, std::min(end, run.range.end), kind, run.heap != 0);
     };
     if (next == 0) {
       chunk_ = Recover(memory, run);
@@ -149,7 +151,8 @@ class GlibcWalker : public HeapWalker {
     }
     // A block that has grown the heap since the pass began is not read whole.
     if (kind == SpanKind::kBlock && next + word_ > run.range.end) kind = SpanKind::kChanging;
-    add(chunk + (kind == SpanKind::kBlock ? 2 : 1) * word_, next + word_, kind);
+    AddSpan(spans, chunk + (kind == SpanKind::kBlock ? 2 : 1) * word_,
+            std::min(next + word_, run.range.end), kind, run.heap != 0);
   }
 
   // Reads afresh, from ever earlier chunks, until their sizes lead to this place or past it.

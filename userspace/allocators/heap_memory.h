@@ -44,10 +44,11 @@ class HeapMemory {
   }
 
   // What cannot be read gives 0. The address is rounded down to the size.
-  uint64_t Word(uint64_t address) {
+  [[gnu::always_inline]] uint64_t Word(uint64_t address) {
     address &= -word_size();
-    const uint8_t* bytes =
-        current_.Contains(address) ? bytes_ + (address - current_.start) : Cached(address);
+    const uint8_t* bytes = address - current_.start < current_.size()
+                               ? bytes_ + (address - current_.start)
+                               : Cached(address);
     return LoadWord(bytes, word_size());
   }
   // For a field that is at most a word wide.
@@ -69,7 +70,7 @@ class HeapMemory {
   static constexpr size_t kCachedPages = 16;
   static constexpr uint64_t kNoPage = 1;
 
-  const uint8_t* Cached(uint64_t address);
+  [[gnu::noinline]] const uint8_t* Cached(uint64_t address);
 
   TargetMemory& memory_;
   const Platform platform_;

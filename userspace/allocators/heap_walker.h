@@ -28,6 +28,17 @@ struct HeapSpan {
   bool in_thread_arena = false;
 };
 
+// Copying a span that was just put together would stall the processor, which shows in a large heap.
+[[gnu::always_inline]] inline void AddSpan(std::vector<HeapSpan>& spans, uint64_t start,
+                                           uint64_t end, SpanKind kind,
+                                           bool in_thread_arena = false) {
+  HeapSpan& span = spans.emplace_back();
+  span.range.start = start;
+  span.range.end = end;
+  span.kind = kind;
+  span.in_thread_arena = in_thread_arena;
+}
+
 // Whether a block that an earlier pass listed is still there, as far as this span can tell.
 inline bool Confirms(const HeapSpan& span, AddressRange block) {
   return span.kind == SpanKind::kBlock

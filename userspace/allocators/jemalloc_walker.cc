@@ -116,7 +116,8 @@ class JemallocWalker : public HeapWalker {
       spans.push_back({{block.start, end}, SpanKind::kRecords});
       spans.push_back({{end, block.end}, SpanKind::kChanging});
     } else {
-      spans.push_back({block, caches_.IsCached(block.start) ? SpanKind::kFree : SpanKind::kBlock});
+      AddSpan(spans, block.start, block.end,
+              caches_.IsCached(block.start) ? SpanKind::kFree : SpanKind::kBlock);
     }
   }
 

@@ -49,7 +49,7 @@ BlockContents ReadContents(absl::Span<const uint8_t> bytes, uint64_t size, const
     contents.shape = place == 0 ? Shape::kObject : Shape::kObjects;
     // A pointer to a second base leads into its middle.
     contents.takes_later_word = contents.takes_second_word = true;
-  } else if (contents.type == 0 && StartsWithText(bytes, platform)) {
+  } else if (contents.type == 0 && !is_link(words[0]) && StartsWithText(bytes, platform)) {
     contents.shape = Shape::kText;
   } else if (count > 4 && colour <= 1 && heap.Contains(words[1]) && is_link(words[2]) &&
              is_link(words[3])) {

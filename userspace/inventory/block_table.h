@@ -80,6 +80,7 @@ class BlockTable {
   void Prefetch(BlockNumber block) const { FetchAhead(&entries_[block]); }
 
  private:
+  static constexpr size_t kRecentKinds = 1024;
   static constexpr int kAddressShift = 16;
   // An address leaves its lowest three bits too.
   static constexpr uint64_t kKindBits = (uint64_t{8} << kAddressShift) - 1;
@@ -95,7 +96,7 @@ class BlockTable {
   std::optional<uint32_t> NumberOf(const BlockKind& kind) {
     uint32_t& recent = recent_[(kind.size / 8 + uint64_t{kind.type} * 31 +
                                 static_cast<uint64_t>(kind.shape) * 127) %
-                               recent_.size()];
+                               kRecentKinds];
     if (recent < kinds_.size() && kinds_[recent] == kind) return recent;
     if (kinds_.size() > kKindBits && !numbers_.contains(kind)) return std::nullopt;
     const auto [entry, is_new] = numbers_.try_emplace(kind, kinds_.size());
@@ -106,7 +107,7 @@ class BlockTable {
   std::vector<uint64_t> entries_;
   std::vector<BlockKind> kinds_;
   absl::flat_hash_map<BlockKind, uint32_t> numbers_;
-  std::array<uint32_t, 1024> recent_ = {};
+  std::array<uint32_t, kRecentKinds> recent_ = {};
 };
 
 }  // namespace mlbpf

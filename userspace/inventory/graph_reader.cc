@@ -15,11 +15,17 @@ GraphReader::GraphReader(HeapGraph& graph, RootTable& roots, TypeFinder& types,
       options_(options),
       word_(options.platform.word_size),
       index_(BlockTable::View{&graph.blocks, graph.listed}),
-      next_new_(graph.listed) {
-  constexpr uint64_t kFurthestGrowth = uint64_t{1} << 30;
-  const AddressRange span = index_.span();
-  reach_ = {span.start - std::min(span.start - span.start / 2, kFurthestGrowth),
-            span.end + kFurthestGrowth};
+      next_new_(graph.listed),
+      zone_shift_(word_ == 8 ? 30 : 22) {
+  // A new block may lie in the next zone.
+  uint64_t last = UINT64_MAX;
+  for (BlockNumber block = 0; block < graph.listed; ++block) {
+    const auto [address, size] = graph.blocks[block];
+    const uint64_t end = std::min((address + size) >> zone_shift_, kZones - 2);
+    if (std::exchange(last, end) == end) continue;
+    for (uint64_t zone = std::max<uint64_t>(address >> zone_shift_, 1) - 1; zone <= end + 1; ++zone)
+      zones_[zone] = true;
+  }
 }
 
 void GraphReader::NoteSpans(absl::Span<const HeapSpan> spans) {
@@ -79,13 +85,13 @@ void GraphReader::Read(const Region& region, uint64_t start, absl::Span<const ui
 template <typename Word>
 std::pair<uint64_t, uint64_t> GraphReader::ReadWords(AddressRange range, const uint8_t* bytes,
                                                      BlockNumber from) {
-  const AddressRange span = reach_;
+  const int shift = zone_shift_;
   uint64_t used = 0;
   uint64_t pointers = 0;
   for (uint64_t offset = 0; offset < range.size(); offset += sizeof(Word)) {
     const uint64_t word = LoadWord(bytes + offset, sizeof(Word));
     used += word != 0;
-    if ((word & kUntagged) - span.start <= span.size())
+    if (word >= HeapMemory::kPage && zones_[word >> shift & (kZones - 1)])
       pointers += Queue(word, range.start + offset, from);
   }
   return {used, pointers};
@@ -131,7 +137,7 @@ void GraphReader::Finish(const std::vector<HeldWords>& held) {
 
 // What cannot wait for lack of room only costs a new block its place among the holders.
 void GraphReader::Defer(uint64_t word, uint64_t address, BlockNumber from) {
-  if (!graph_.has_holders || word % word_ != 0 || guesses_ == graph_.room_for_new()) return;
+  if (!graph_.has_holders || (word & (word_ - 1)) != 0 || guesses_ == graph_.room_for_new()) return;
   const RootNumber root = from == kNoBlock ? RootAt(address) : 0;
   if (from == kNoBlock && roots_[root].rank == RootRank::kOther) return;
   ++guesses_;

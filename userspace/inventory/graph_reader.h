@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <deque>
 #include <utility>
@@ -92,7 +93,10 @@ class GraphReader {
   BlockNumber next_span_block_ = 0;
   BlockNumber next_ = 0;  // The first block that is not wholly read.
   BlockNumber next_new_;
-  AddressRange reach_;  // Where a new block could be.
+  // The stretches of addresses that have blocks, or may get some.
+  static constexpr uint64_t kZones = 1 << 18;
+  const int zone_shift_;
+  std::bitset<kZones> zones_;
   std::deque<Deferred> deferred_;
   size_t guesses_ = 0;  // Those among them that lead to no listed block.
   const Region* region_ = nullptr;

@@ -25,19 +25,22 @@ class Spreader {
   void Run() {
     constexpr size_t kStage = 12;
     const PointerLists& pointers = graph_.pointers;
-    for (; !queue_.empty(); queue_.pop_front()) {
-      if (queue_.size() > 3 * kStage) {
-        pointers.PrefetchHead(queue_[3 * kStage]);
-        pointers.PrefetchList(queue_[2 * kStage]);
-        pointers.ForEach(queue_[kStage], [&](BlockNumber to, PointerKind, size_t) {
+    const std::vector<BlockNumber>& queue = graph_.order;
+    for (; next_ < queue.size(); ++next_) {
+      const size_t waiting = queue.size() - next_;
+      if (waiting > 3 * kStage) {
+        pointers.PrefetchHead(queue[next_ + 3 * kStage]);
+        pointers.PrefetchList(queue[next_ + 2 * kStage]);
+        if (graph_.has_holders) FetchAhead(&graph_.arrivals[queue[next_ + kStage]]);
+        pointers.ForEach(queue[next_ + kStage], [&](BlockNumber to, PointerKind, size_t) {
           FetchAhead(&graph_.states[to]);
+          if (graph_.has_holders) FetchAhead(&graph_.arrivals[to]);
         });
-        if (graph_.has_holders) FetchAhead(&graph_.arrivals[queue_[kStage]]);
       }
-      const BlockNumber from = queue_.front();
+      const BlockNumber from = queue[next_];
       const RootNumber root = graph_.has_holders ? graph_.arrivals[from].root : 0;
       pointers.ForEach(from, [&](BlockNumber to, PointerKind kind, size_t) {
-        if (queue_.size() < kStage) pointers.PrefetchHead(to);
+        if (waiting < kStage) pointers.PrefetchHead(to);
         Arrive(to, kind, {from, root});
       });
     }
@@ -55,13 +58,12 @@ class Spreader {
  private:
   void Enter(BlockNumber block) {
     graph_.states[block].reach = reach_;
-    queue_.push_back(block);
-    if (graph_.has_holders) graph_.order.push_back(block);
+    graph_.order.push_back(block);
   }
 
   HeapGraph& graph_;
   BlockState::Reach reach_ = BlockState::kReachable;
-  std::deque<BlockNumber> queue_;
+  size_t next_ = 0;  // The first block of the order whose pointers have not been followed.
 };
 
 }  // namespace
@@ -79,8 +81,8 @@ void HeapGraph::Spread(const RootTable& roots) {
   if (has_holders) {
     ReserveHuge(arrivals, blocks.size());
     arrivals.resize(blocks.size());
-    ReserveHuge(order, blocks.size());
   }
+  ReserveHuge(order, blocks.size());
   Spreader spreader(*this);
   for (const RootRank rank : {RootRank::kVariable, RootRank::kThread, RootRank::kOther}) {
     for (const Seed& seed : seeds) {

@@ -60,7 +60,7 @@ struct HeapGraph {
   PointerLists pointers;
   std::deque<Seed> seeds;
 
-  // Spread fills these, but only with holders.
+  // Spread fills the order, and with holders also the arrivals.
   bool has_holders = false;
   std::vector<Arrival> arrivals;
   std::vector<BlockNumber> order;  // Each block comes after its parent.

@@ -11,6 +11,7 @@
 #include "allocators/heap_walker.h"
 #include "analysis/inventories.h"
 #include "arch/processor.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "inventory/confirmation.h"
 #include "inventory/graph_reader.h"
@@ -24,6 +25,19 @@
 #include "target/memory_areas.h"
 
 namespace mlbpf {
+
+namespace {
+
+constexpr int kMostSurveys = 3;
+constexpr absl::Duration kTimeForSurveys = absl::Seconds(5);
+
+int64_t BytesOf(const std::vector<Block>& blocks) {
+  int64_t bytes = 0;
+  for (const Block& block : blocks) bytes += static_cast<int64_t>(block.size);
+  return bytes;
+}
+
+}  // namespace
 
 Platform PlatformOf(const TargetMemory& memory) {
   const bool is_wide = std::ranges::any_of(memory.areas(), [](const MemoryArea& area) {
@@ -66,6 +80,7 @@ absl::Status Inspection::Run() {
 }
 
 absl::Status Inspection::Inspect() {
+  const absl::Duration start = Uptime();
   ASSIGN_OR_RETURN(const std::unique_ptr<TargetMemory> first_memory, target_.OpenMemory());
   walkers_ = HeapWalkers::Find(*first_memory, options_.platform);
   RETURN_IF_ERROR(first_memory->CheckAlive());
@@ -83,8 +98,19 @@ absl::Status Inspection::Inspect() {
     return absl::UnimplementedError(inventory_.note);
   }
   if (options_.only_measures) return first_memory->CheckAlive();
-  ASSIGN_OR_RETURN(std::vector<Block> suspects, Survey(std::move(table)));
-  RETURN_IF_ERROR(Confirm(std::move(suspects)));
+  for (int tries = 1;; ++tries) {
+    ASSIGN_OR_RETURN(std::vector<Block> suspects, Survey(std::move(table)));
+    int64_t moved_bytes = BytesOf(suspects);
+    RETURN_IF_ERROR(Confirm(std::move(suspects)));
+    moved_bytes -= BytesOf(lost_);
+    // What the second pass missed has no holder. A table that is being rehashed can hide much for a
+    // moment.
+    if (10 * moved_bytes <= inventory_.memory.in_use_bytes || inventory_.holders.empty() ||
+        tries == kMostSurveys || Uptime() - start > kTimeForSurveys) {
+      break;
+    }
+    ASSIGN_OR_RETURN(table, ListBlocks());
+  }
   // A pass over a process that is ending reaches nothing.
   RETURN_IF_ERROR(first_memory->CheckAlive());
   inventory_.scanned = true;
@@ -192,7 +218,7 @@ std::vector<Block> Inspection::TakeSuspects(const HeapGraph& graph, const Groups
   const auto count = std::ranges::count_if(
       graph.states, [](BlockState state) { return state.reach == BlockState::kUnreached; });
   suspects.reserve(count);
-  samples_.resize(groups.groups.size());
+  samples_.assign(groups.groups.size(), {});
   for (BlockNumber block = 0; block < graph.listed; ++block) {
     if (graph.states[block].reach == BlockState::kGone) continue;
     const auto [address, size] = graph.blocks[block];

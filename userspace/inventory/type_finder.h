@@ -30,7 +30,7 @@ class TypeFinder {
   // The number of the type whose objects start with this word, from 1, or else 0.
   uint32_t TypeOf(uint64_t word) { return MayBeInFile(word) ? LookUp(word) : 0; }
   bool MayBeInFile(uint64_t address) const {
-    return near_files_[address >> kZoneShift & (kZones - 1)];
+    return address - 1 < (uint64_t{1} << 48) && near_files_[address >> kZoneShift & (kZones - 1)];
   }
   // By number, as symbols for the demangler. The first is empty.
   const std::vector<std::string>& symbols() const { return symbols_; }

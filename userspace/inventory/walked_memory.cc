@@ -53,7 +53,7 @@ WalkedMemory::Spans WalkedMemory::Advance(AddressRange range) {
     const AddressRange span = spans_[next].range;
     if (span.start < told_end_ || span.end < span.start) continue;
     told_end_ = span.end;
-    spans_[told_++] = spans_[next];
+    if (told_++ != next) spans_[told_ - 1] = spans_[next];
   }
   spans_.erase(spans_.begin() + told_, spans_.begin() + next);
   const Spans told(spans_.data(), told_);

@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/address_set.h"
+#include "scan/address_filter.h"
 #include "scan/hidden_pointers.h"
 #include "scan/object_shapes.h"
 
@@ -22,6 +23,7 @@ class PointerReader {
         blocks_(blocks),
         options_(options),
         index_(blocks),
+        filter_(blocks),
         shapes_(memory, roots.constants, kWord),
         hidden_finder_(index_, blocks, kWord, options.big_endian),
         pass_{PointerGraph(blocks.size(), options.explain)} {
@@ -224,13 +226,16 @@ class PointerReader {
 
   void ReadWords(AddressRange range, const uint8_t* bytes, BlockNumber from) {
     const AddressRange span = index_.span();
-    for (uint64_t offset = 0; offset < range.size(); offset += kWord) {
+    for (uint64_t offset = 0;
+         (offset = filter_.NextHeld<Word>(bytes, offset, range.size())) < range.size();
+         offset += kWord) {
       const uint64_t word = Load(bytes + offset);
       if (MayPoint(word, span)) Queue(word, from, range.start + offset);
     }
     for (uint64_t offset = 0; options_.finds_ends && offset < range.size(); offset += kWord) {
       const uint64_t word = Load(bytes + offset);
-      if (span.Contains(word - 1)) Queue(word, from, range.start + offset, /*is_past_end=*/true);
+      if (filter_.MayHold(word) && span.Contains(word - 1))
+        Queue(word, from, range.start + offset, /*is_past_end=*/true);
     }
   }
 
@@ -364,6 +369,7 @@ class PointerReader {
   const absl::Span<const Block> blocks_;
   const PassOptions& options_;
   const BlockIndex index_;
+  const AddressFilter filter_;
   ObjectShapes shapes_;
   HiddenPointerFinder hidden_finder_;
   Pass pass_;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <utility>
 #include <vector>
 
@@ -22,7 +21,7 @@ enum class PointerKind : uint8_t {
 inline PointerKind KindOfPointer(uint64_t offset, uint64_t word_size) {
   if (offset == 0) return PointerKind::kStart;
   if (offset == word_size) return PointerKind::kSecondWord;
-  return offset % word_size == 0 ? PointerKind::kLaterWord : PointerKind::kUnaligned;
+  return (offset & (word_size - 1)) == 0 ? PointerKind::kLaterWord : PointerKind::kUnaligned;
 }
 
 // The bits of a pointer below any tag.
@@ -104,7 +103,7 @@ class PointerLists {
   // An edge is target << 3 | kind << 1 | is_last. A head is 0, a block's only edge, or
   // (1 + position in lists_) << 1.
   std::vector<uint32_t> heads_;
-  std::deque<uint32_t> lists_;
+  SegmentedArray<uint32_t> lists_;
 };
 
 }  // namespace mlbpf
