@@ -45,8 +45,8 @@ double SecondsToRead(pid_t pid) {
   return best;
 }
 
-// Listing the blocks, reading their pointers and following them: all up to the first confirming
-// round.
+// The best of two. Listing the blocks, reading their pointers and following them: all up to the
+// first confirming round.
 void MeasureOnePass(const std::string& shape, int64_t count, test::Targets& targets) {
   test::Child child({test::Program("leaks/big_heap"), shape, std::to_string(count), "wait"});
   child.Send("go\n");

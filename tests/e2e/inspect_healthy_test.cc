@@ -40,6 +40,15 @@ TEST(InspectHealthy, Churn) {
   ExpectNeverAccused(Command{"env", "LD_PRELOAD=libjemalloc.so.2"} + churn, "step", 50);
 }
 
+// It loses ten blocks, which is fewer than its registers could hold.
+TEST(InspectHealthy, MovingPointers) {
+  Child juggler({Program("leaks/juggler")});
+  juggler.Send("go\n");
+  juggler.AwaitOutput("done");
+  ExpectNeverAccused({juggler.pid()}, 50);
+  EXPECT_EQ(juggler.Wait().status, 0);
+}
+
 TEST(InspectHealthy, Nginx) {
   const test::Nginx nginx;
   const Child load(nginx.Load());

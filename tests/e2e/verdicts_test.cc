@@ -49,7 +49,6 @@ Report TraceLive(const Command& command, const Command& options = {}) {
 struct Case {
   std::string program;
   Letters at_exit;
-  Letters live = {};  // Where that differs, because all untracked heap is then a root.
 };
 
 void PrintTo(const Case& tested, std::ostream* out) { *out << tested.program; }
@@ -69,7 +68,7 @@ const std::vector<Case> kCases = {
     {"cxx_interior", {{208, "R"}, {216, "R"}, {41, "R"}, {224, "P"}}},
     {"lost_list", {{231, "DIIIIIIIII"}, {232, "IIIIIIIIII"}}},
     {"lost_cycle", {{241, "DIIII"}}},
-    {"freed_holder", {{251, "D"}}, {{251, "R"}}},
+    {"freed_holder", {{251, "D"}}},
     {"before_top", {{264, "D"}}},
     {"ended_thread", {{271, "D"}, {272, "D"}}},
     {"coroutine", {{281, "R"}, {282, "R"}}},
@@ -99,8 +98,14 @@ TEST_P(EachCase, AtExit) {
 TEST_P(EachCase, Live) {
   const Case& tested = GetParam();
   const Report report = TraceLive({Program("leaks/" + tested.program)});
-  ExpectVerdicts(report, report.process(), tested.live.empty() ? tested.at_exit : tested.live);
+  ExpectVerdicts(report, report.process(), tested.at_exit);
   EXPECT_EQ(report.status, 23);
+}
+
+TEST(Verdicts, WithoutAWalkAPointerInFreeMemoryCounts) {
+  const Report report = TraceLive({Program("leaks/freed_holder")}, {"--no-inspect"});
+  ExpectVerdicts(report, report.process(), {{251, "R"}});
+  EXPECT_THAT(report.out, ::testing::HasSubstr("Stale pointers in the allocator's memory"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Verdicts, EachCase, ::testing::ValuesIn(kCases),

@@ -70,6 +70,8 @@ void GlibcArenas::FindBreakStart(HeapMemory& memory) {
     memory.ForEachWord({main_ - std::min(main_, kReach), main_ + kReach},
                        [&](uint64_t address, uint64_t start) {
                          if (top - start >= size || (start + size) % HeapMemory::kPage != 0) return;
+                         // The first chunk has no free one before it, and no other flag.
+                         if (memory.Word(FirstChunkFrom(start) + word_) % 8 != 1) return;
                          const uint64_t mapped = memory.Word(address - 2 * word_);
                          const uint64_t most = memory.Word(address - word_);
                          if ((mapped | most) % HeapMemory::kPage == 0 && mapped <= most &&

@@ -17,13 +17,16 @@ constexpr uint64_t kBaseHeaderBytes = 512;
 // A header does not add up while its block is being cut, so the blocks that are known stay known.
 std::vector<AddressRange> FindBaseBlocks(HeapMemory& memory,
                                          const std::vector<AddressRange>& known) {
-  // Only a sanitizer's shadow memory is larger.
+  // Only a sanitizer's shadow memory, or a corrupt core, is larger.
   constexpr uint64_t kLargestArea = uint64_t{1} << 40;
+  uint64_t room = 4 * kLargestArea;
   std::vector<AddressRange> blocks;
   for (const MemoryArea& area : memory.areas()) {
     if (!area.may_hold_pointers || area.inode != 0 || area.shared ||
-        area.range.size() > kLargestArea)
+        area.range.size() > std::min(kLargestArea, room)) {
       continue;
+    }
+    room -= area.range.size();
     for (uint64_t start = (area.range.start + kBaseAlignment - 1) & -kBaseAlignment;
          start < area.range.end; start += kBaseAlignment) {
       if (!blocks.empty() && start < blocks.back().end) continue;

@@ -205,6 +205,7 @@ void AssumeLiveBlocksWereLost(Process& earlier, const Process& later) {
 Process BaselineFor(ListedProcess earlier, ListedProcess later) {
   const Process& now = later.process;
   Process baseline = earlier.process;
+  if (baseline.is_inspected() && now.is_inspected()) return baseline;
   if (!IsSameCapture(earlier, later) ||
       (now.coverage == Coverage::kCounters && now.sites.empty())) {
     baseline = {.key = baseline.key,
@@ -225,6 +226,12 @@ Process BaselineFor(ListedProcess earlier, ListedProcess later) {
   return baseline;
 }
 
+// An inventory counts all that is there, whichever trace it belongs to.
+void AddInventoryChange(const Process& before, const Process& after, Process& change) {
+  if (before.inventory && after.inventory)
+    change.inventory = DiffInventories(*before.inventory, *after.inventory);
+}
+
 Process DiffSameProgram(ListedProcess before, ListedProcess after) {
   const bool is_backwards = IsSameCapture(before, after)
                                 ? after.snapshot.monotonic_ns < before.snapshot.monotonic_ns
@@ -232,10 +239,7 @@ Process DiffSameProgram(ListedProcess before, ListedProcess after) {
   const Process baseline = is_backwards ? BaselineFor(after, before) : BaselineFor(before, after);
   Process change = DiffProcess(
       {{is_backwards ? &before.process : &baseline}, {is_backwards ? &baseline : &after.process}});
-  // An inventory counts all that is there, whichever trace it belongs to.
-  if (before.process.inventory && after.process.inventory) {
-    change.inventory = DiffInventories(*before.process.inventory, *after.process.inventory);
-  }
+  AddInventoryChange(before.process, after.process, change);
   if (!IsSameCapture(before, after) && change.coverage != Coverage::kCounters) {
     AddReason("the snapshots are of two traces, so only what the later one saw is counted", change);
   }
@@ -243,15 +247,16 @@ Process DiffSameProgram(ListedProcess before, ListedProcess after) {
 }
 
 Process DiffMatch(const Snapshot& before, const Snapshot& after, const Match<Process>& match) {
-  if (!match.paired()) {
-    Process change = DiffProcess(match);
-    if (!match.after.empty() && match.newest().inventory)
-      change.inventory = DiffInventories({.scanned = true}, *match.newest().inventory);
-    return change;
+  if (match.paired()) {
+    const ListedProcess first = {before, *match.before.front()};
+    const ListedProcess second = {after, *match.after.front()};
+    if (IsSameProgram(first, second)) return DiffSameProgram(first, second);
   }
-  const ListedProcess first = {before, *match.before.front()};
-  const ListedProcess second = {after, *match.after.front()};
-  return IsSameProgram(first, second) ? DiffSameProgram(first, second) : DiffProcess(match);
+  Process change = DiffProcess(match);
+  const Process empty = {.inventory = Inventory{.scanned = true}};
+  if (!match.after.empty())
+    AddInventoryChange(match.paired() ? *match.before.front() : empty, match.newest(), change);
+  return change;
 }
 
 }  // namespace

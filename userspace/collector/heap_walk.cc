@@ -25,7 +25,8 @@ namespace {
 
 // The kernel's figures and the traced blocks cannot tell free memory from headers or older blocks.
 bool MayBeFragmented(const Process& process) {
-  return process.os.anon_bytes - process.totals.live.bytes >= kLeastFragmentedBytes;
+  return process.totals.live.blocks > 0 &&
+         process.os.anon_bytes - process.totals.live.bytes >= kLeastFragmentedBytes;
 }
 
 }  // namespace

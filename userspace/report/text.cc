@@ -78,6 +78,10 @@ class ProcessText {
     if (process_.inventory) text_ += RenderInventory(process_, options_, HowToSeeAll(options_));
     text_ += RenderLayouts(process_, options_);
     AddQuietLists();
+    if (process_.is_inspected() && !process_.ended && outcome_.has_findings()) {
+      StrAppend(&text_, "\nFind the lines that allocate what it loses with: mlbpf attach ",
+                process_.key.pid, " --duration 1m\n");
+    }
     return std::move(text_);
   }
 

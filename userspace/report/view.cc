@@ -42,6 +42,7 @@ ViewJson OverviewOf(const std::string& id, const Process& process) {
   json["out_of_memory"] = process.out_of_memory;
   json["coverage"] = NameOf(process.coverage);
   json["coverage_reason"] = Printable(process.coverage_reason);
+  json["inspected"] = process.is_inspected() && summary.live;
   json["scan_note"] = Printable(process.scan_note);
   json["dropped_events"] = process.dropped_events;
   json["live_bytes"] = summary.live.value_or(process.held()).bytes;
@@ -82,7 +83,8 @@ void AddFindingsOf(const std::string& id, const Process& process, ViewJson& find
   std::vector<RankedSite> leaks;
   for (uint32_t i = 0; i < process.sites.size(); ++i) {
     const Amount lost = LostAt(process.sites[i]);
-    if (lost.blocks > 0) leaks.push_back({SiteId{i}, lost});
+    if (lost.blocks > 0 && process.sites[i].heap != kInventoryHeap)
+      leaks.push_back({SiteId{i}, lost});
   }
   Rank(leaks, SortOrder::kSize);
   leaks.resize(std::min(leaks.size(), kFindingsOfAKind));
@@ -232,15 +234,15 @@ std::string ChangeView(const Snapshot& before, ListedProcess after, ViewStacks& 
 std::string StatsView(const Process& process) {
   // A heap that was not traced is absent, so that the graph does not draw it as empty.
   std::map<std::string, int64_t> heaps;
-  if (process.coverage != Coverage::kCounters && !process.is_kernel())
-    heaps[kMallocHeap] = process.totals.live.bytes;
+  const ProcessSummary summary = Summarize(process);
+  if (summary.live && !process.is_kernel()) heaps[kMallocHeap] = summary.live->bytes;
   for (const Site& site : process.sites) {
     if (site.heap != kMallocHeap) heaps[Printable(site.heap)] += site.live.bytes;
   }
   ViewJson json;
   // An ended process has no resident memory to compare.
   json["rss_bytes"] = process.os.rss_bytes > 0 ? ViewJson(process.os.rss_bytes) : ViewJson();
-  json["lost_bytes"] = LostOrNull(Summarize(process));
+  json["lost_bytes"] = LostOrNull(summary);
   json["heaps"] = heaps;
   return json.dump();
 }

@@ -41,6 +41,11 @@ TEST(Schema, DescribesEveryFieldThatIsWrittenAndNoOther) {
   snapshot.processes[0].sites[0].caches.emplace_back();
   snapshot.processes[0].errors[0].overrun = 1;
   snapshot.processes[0].untraced.emplace();
+  snapshot.processes[0].inventory = {
+      .allocators = {"glibc"},
+      .unwalked = {"tbb"},
+      .groups = {{.verdicts = Verdicts(), .owned = {{}}, .sites = {{}}}},
+      .holders = {{.path = {"Registry"}}}};
   const std::string body = EncodeSnapshot(store, snapshot, {}).value().body;
   text += ToText("Snapshot", body);
   EXPECT_THAT(text, testing::HasSubstr("pid: 4242"));

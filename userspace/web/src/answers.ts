@@ -28,6 +28,8 @@ export interface Overview {
   coverage_reason: string;
   scan_note: string;
   dropped_events: number;
+  /** Its groups of blocks stand for sites. */
+  inspected: boolean;
   live_bytes: number;
   lost_bytes: number | null;
   rss_bytes: number;

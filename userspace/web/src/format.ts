@@ -16,7 +16,8 @@ export function size(bytes: number): string {
   return `${value.toFixed(Math.abs(value) < 9.95 ? 1 : 0)} ${UNITS[power - 1]}`;
 }
 
-export const countsBytes = (heap: string) => ["malloc", "mmap", "kernel", "thread-stack"].includes(heap);
+export const countsBytes = (heap: string) =>
+  ["malloc", "mmap", "kernel", "thread-stack", "inventory"].includes(heap);
 
 /** The blocks of other heaps have weights, not sizes. */
 export const weightOf = (heap: string) => (countsBytes(heap) ? size : count);

@@ -26,7 +26,9 @@ const unknown = (text: string, why: string) => el("span", { class: "faint", titl
 
 /** What was not traced or scanned must not read as zero. */
 export function liveCell(process: Overview, format = size): Child {
-  if (process.coverage === "counters") return unknown("not traced", process.coverage_reason);
+  if (process.coverage === "counters" && !process.inspected) {
+    return unknown("not traced", process.coverage_reason);
+  }
   return (process.coverage === "sampled" ? "about " : "") + format(process.live_bytes);
 }
 
@@ -93,7 +95,7 @@ function findingList(machine: Machine): Child[] {
       );
     });
   const since = machine.findings_since;
-  const untraced = machine.processes.filter((one) => one.coverage === "counters").length;
+  const untraced = machine.processes.filter((one) => one.coverage === "counters" && !one.inspected).length;
   const more = machine.findings.length - items.length;
   return [
     el("h2", {}, since === null ? "Recent findings" : `Recent findings, since ${time(since)}`),
