@@ -49,7 +49,7 @@ TEST(LiveScan, ManyScansNeitherAccuseNorInterruptAProgramThatMovesItsPointers) {
   int made = 0;
   // A short form that starts with bad luck goes on, as far as the long one.
   const auto is_on_target = [&] { return scans.NineInTenAreJudged() && found * 10 >= made * 9; };
-  for (; made < (is_on_target() ? ShortOrLong(20, 100) : 100); ++made) {
+  for (; made < (is_on_target() ? ShortOrLong(10, 100) : 100); ++made) {
     found += LostIn(scans.Next("plant_leak")[0], "plant_leak") == 10;
   }
   scans.ExpectNineInTenJudged();

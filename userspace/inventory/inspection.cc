@@ -28,6 +28,7 @@ namespace mlbpf {
 
 namespace {
 
+constexpr int64_t kLeastMoved = 2 << 20;
 constexpr int kMostSurveys = 3;
 constexpr absl::Duration kTimeForSurveys = absl::Seconds(5);
 
@@ -105,8 +106,8 @@ absl::Status Inspection::Inspect() {
     moved_bytes -= BytesOf(lost_);
     // What the second pass missed has no holder. A table that is being rehashed can hide much for a
     // moment.
-    if (10 * moved_bytes <= inventory_.memory.in_use_bytes || inventory_.holders.empty() ||
-        tries == kMostSurveys || Uptime() - start > kTimeForSurveys) {
+    if (moved_bytes <= std::max(kLeastMoved, inventory_.memory.in_use_bytes / 10) ||
+        inventory_.holders.empty() || tries == kMostSurveys || Uptime() - start > kTimeForSurveys) {
       break;
     }
     ASSIGN_OR_RETURN(table, ListBlocks());
