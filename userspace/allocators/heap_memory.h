@@ -8,7 +8,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "base/address_range.h"
-#include "symbolizer/elf/mips_word.h"
 #include "target/memory_areas.h"
 #include "target/memory_reader.h"
 #include "target/platform.h"

@@ -19,7 +19,6 @@
 #include "scan/block_index.h"
 #include "scan/pointer_lists.h"
 #include "scan/roots.h"
-#include "symbolizer/elf/mips_word.h"
 #include "target/platform.h"
 
 namespace mlbpf {

@@ -16,7 +16,6 @@
 #include "inventory/containers.h"
 #include "inventory/type_finder.h"
 #include "model/block.h"
-#include "model/snapshot.h"
 #include "scan/block_index.h"
 #include "scan/pointer_lists.h"
 

@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "proc/segments.h"
 #include "symbolizer/elf/elf_reader.h"
 #include "target/memory_areas.h"
 #include "target/raw_reader.h"

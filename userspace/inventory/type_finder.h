@@ -17,7 +17,6 @@
 #include "base/address_range.h"
 #include "inventory/loaded_files.h"
 #include "model/symbolizer.h"
-#include "symbolizer/elf/mips_word.h"
 #include "target/platform.h"
 #include "target/target.h"
 

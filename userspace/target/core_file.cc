@@ -11,7 +11,6 @@
 
 #include "absl/strings/strip.h"
 #include "base/units.h"
-#include "symbolizer/elf/mips_word.h"
 
 namespace mlbpf {
 namespace {

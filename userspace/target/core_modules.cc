@@ -15,7 +15,6 @@
 #include "base/status.h"
 #include "proc/maps.h"
 #include "symbolizer/elf/elf_reader.h"
-#include "symbolizer/elf/mips_word.h"
 #include "target/core_file.h"
 #include "target/object_file.h"
 #include "target/open_elf.h"

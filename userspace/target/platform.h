@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "absl/types/span.h"
-#include "arch/processor.h"
 
 namespace mlbpf {
 
