@@ -94,6 +94,15 @@ TEST(InspectCore, TakesNamesOnlyFromTheSameBuild) {
   EXPECT_EQ(Inspect({"--core", core, "-o", core}).status, 2);
 }
 
+TEST(InspectCore, AccusesNobodyOfWhatItLeavesOut) {
+  Child target({Program("inspect/awkward"), "secret"});
+  target.AwaitStep();
+  const TempDir scratch;
+  const Report report = Inspect({"--core", Gcore(target.pid(), scratch)});
+  EXPECT_EQ(report.status, 0) << report.out;
+  EXPECT_THAT(report.out, HasSubstr("memory that the core leaves out"));
+}
+
 TEST(InspectCore, SaysWhyAFileIsNone) {
   EXPECT_THAT(Inspect({"--core", Mlbpf()}).err, HasSubstr("it is not an ELF core file"));
   EXPECT_THAT(Inspect({"--core", "/"}).err, HasSubstr("it is not a regular file"));

@@ -157,6 +157,23 @@ TEST(Inspect, FindsALossWithEachWalker) {
   }
 }
 
+TEST(Inspect, ProvesALossOfManySizesAsAWhole) {
+  Child target({Program("inspect/awkward"), "sizes"});
+  target.AwaitStep();
+  const Report report = Inspect(target.pid());
+  EXPECT_EQ(report.status, 23);
+  EXPECT_THAT(report.out,
+              ContainsRegex("LEAK  at least 1[56] MiB in 9[0-9][0-9] blocks of many sizes"));
+  EXPECT_EQ(CertainlyLostOfSize(report.process()), 0);
+}
+
+TEST(Inspect, WalksAJemallocThatHasOnlyLargeBlocks) {
+  Child target(kOnJemalloc +
+               Command{"MALLOC_CONF=tcache:false", Program("inspect/awkward"), "large"});
+  target.AwaitStep();
+  EXPECT_GE(CertainlyLostOfSize(Inspect(target.pid()).process(), 50000), 990);
+}
+
 TEST(Inspect, FindsALossInRedisAndWhoHoldsItsKeys) {
   const Redis redis({"--loadmodule", Program("allocators/libleaky_module.so")});
   redis.Call({"-r", "2000", "LEAKY.LOSE"});
@@ -209,6 +226,8 @@ TEST(Inspect, RanksHoldersAndNamesTheirContainers) {
     EXPECT_NEAR(holder["retained_bytes"].get<double>(), 1000 * size, 100000) << root;
   }
   EXPECT_THAT(inventory["holders"][0]["path"], ElementsAre("Registry"));
+  EXPECT_EQ(HolderOf(report.process(), "g_deque")["element"], "Thing<500>");
+  EXPECT_EQ(HolderOf(report.process(), "g_values")["element"], "Thing<200>[]");
   // Either of these two would keep their objects alone.
   EXPECT_LT(HolderOf(report.process(), "g_left")["retained_bytes"], 10000);
   EXPECT_LT(HolderOf(report.process(), "g_right")["retained_bytes"], 10000);
@@ -283,7 +302,7 @@ TEST(Inspect, GoesIntoHistoriesDiffsAndExports) {
 }
 
 TEST(Inspect, AccusesNoAwkwardProgram) {
-  for (const char* mode : {"none", "registers", "sbrk", "header", "shared", "packed"}) {
+  for (const char* mode : {"none", "registers", "sbrk", "header", "shared", "packed", "blocked"}) {
     Child target({Program("inspect/awkward"), mode});
     target.AwaitStep();
     const Report report = Inspect(target.pid());
@@ -291,6 +310,8 @@ TEST(Inspect, AccusesNoAwkwardProgram) {
     EXPECT_EQ(report.process()["inventory"]["scanned"], true) << mode;
     if (mode == std::string("none")) {
       EXPECT_THAT(report.out, HasSubstr(" resident, no leaks\n"));
+    } else if (mode == std::string("blocked")) {
+      EXPECT_THAT(report.out, HasSubstr("main arena has left the program break"));
     } else if (mode == std::string("sbrk")) {
       EXPECT_LT(report.process()["inventory"]["judged_share"], 0.99);
     }
@@ -381,8 +402,9 @@ TEST(Inspect, ChoosesProcessesByName) {
 }
 
 TEST(Inspect, RefusesFlagsThatDoNotGoTogether) {
+  const std::string pid = std::to_string(getpid());
   for (const Command& arguments :
-       {Command{}, {"1", "--core", "x"}, {"1", "--sysroot", "/"}, {"0"}}) {
+       {Command{}, {pid, "--core", "x"}, {pid, "--sysroot", "/"}, {"0"}, {"-o", "--top", pid}}) {
     EXPECT_EQ(Inspect(arguments).status, 2) << testing::PrintToString(arguments);
   }
 }

@@ -33,6 +33,12 @@ class GlibcWalker : public HeapWalker {
 
   int64_t thread_arenas() const override { return thread_arenas_; }
 
+  std::string gap() const override {
+    return std::ranges::all_of(runs_, &ChunkRun::knows_first_chunk)
+               ? ""
+               : "glibc's main arena has left the program break, so only part of it was walked";
+  }
+
   void BeginPass(HeapMemory& memory) override {
     const std::vector<uint64_t> arenas = arenas_.List(memory);
     thread_arenas_ = std::ssize(arenas) - 1;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "allocators/heap_memory.h"
@@ -54,6 +55,8 @@ class HeapWalker {
   // Adds at least the spans that start before `end`, each once in a pass. `end` never goes back.
   // The caller sorts them, and drops any that overlap.
   virtual void Advance(HeapMemory& memory, uint64_t end, std::vector<HeapSpan>& spans) = 0;
+  // What it knows that it cannot walk, or empty.
+  virtual std::string gap() const { return ""; }
   // Those beside the main one, as of the last pass.
   virtual int64_t thread_arenas() const { return 0; }
 };

@@ -67,13 +67,14 @@ std::vector<JemallocExtent> FindEntries(HeapMemory& memory,
   return extents;
 }
 
-// A slab is the fewest pages that its slots fill exactly. Its entries have its size class too.
+// A slab is the fewest pages that its slots fill exactly, and a large block has at most one page to
+// spare. The entry of an extent that is in use has its size class too.
 std::optional<JemallocLayout> ChooseLayout(HeapMemory& memory,
                                            const std::vector<JemallocExtent>& extents) {
   constexpr int kMostVoters = 512;
   struct Vote {
     JemallocLayout layout;
-    int slabs = 0;
+    int used = 0;
     int fitting = 0;
   };
   std::vector<Vote> votes;
@@ -84,20 +85,20 @@ std::optional<JemallocLayout> ChooseLayout(HeapMemory& memory,
     }
   }
   int most = 0;
-  for (auto slab = extents.begin(); slab != extents.end() && most < kMostVoters; ++slab) {
-    const uint64_t bits = memory.Word(slab->record);
-    for (auto& [layout, slabs, fitting] : votes) {
-      if (!JemallocLayout::IsSlab(bits) || layout.ClassIn(bits) != slab->entry >> 48 ||
-          layout.StateIn(bits) != 0)
-        continue;
-      most = std::max(most, ++slabs);
+  for (auto extent = extents.begin(); extent != extents.end() && most < kMostVoters; ++extent) {
+    const uint64_t bits = memory.Word(extent->record);
+    for (auto& [layout, used, fitting] : votes) {
+      if (layout.ClassIn(bits) != extent->entry >> 48 || layout.StateIn(bits) != 0) continue;
+      most = std::max(most, ++used);
       const uint64_t size = layout.SizeOf(layout.ClassIn(bits));
-      fitting += size < 4 * layout.page &&
-                 (memory.Word(slab->record + 16) & -layout.page) == std::lcm(size, layout.page);
+      const uint64_t bytes = memory.Word(extent->record + 16) & -layout.page;
+      fitting += JemallocLayout::IsSlab(bits)
+                     ? size < 4 * layout.page && bytes == std::lcm(size, layout.page)
+                     : bytes == size || bytes == size + layout.page;
     }
   }
   const Vote best = std::ranges::max(votes, {}, &Vote::fitting);
-  if (4 * best.fitting <= 3 * best.slabs) return std::nullopt;
+  if (4 * best.fitting <= 3 * best.used) return std::nullopt;
   return best.layout;
 }
 

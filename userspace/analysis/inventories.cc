@@ -86,6 +86,27 @@ Amount UntracedLossIn(const BlockGroup& group) {
   return lost;
 }
 
+Amount ScatteredLoss(const Inventory& inventory) {
+  constexpr int64_t kLeastBytes = 1 << 20;
+  if (!inventory.unread_registers || inventory.beside_probes) return {};
+  std::vector<Amount> losses;
+  for (const BlockGroup& group : inventory.groups) {
+    const Amount separate = group.verdicts.value_or(Verdicts())[Verdict::kDefinitelyLost];
+    if (group.uncertain && group.suppressed_by.empty() && separate.blocks > 0)
+      losses.push_back(separate);
+  }
+  std::ranges::sort(losses, std::greater(),
+                    [](const Amount& loss) { return loss.bytes / loss.blocks; });
+  int64_t registers = *inventory.unread_registers;
+  Amount lost;
+  for (const Amount& loss : losses) {
+    const int64_t held = std::min(registers, loss.blocks);
+    registers -= held;
+    lost += {loss.blocks - held, loss.bytes / loss.blocks * (loss.blocks - held)};
+  }
+  return lost.blocks > *inventory.unread_registers && lost.bytes >= kLeastBytes ? lost : Amount();
+}
+
 Amount LiveIn(const Inventory& inventory) {
   Amount live;
   for (const BlockGroup& group : inventory.groups) live += group.live;

@@ -20,6 +20,9 @@ std::string GroupName(const BlockGroup& group, int64_t count, bool with_size = t
 Amount LostIn(const BlockGroup& group);
 // The part of that which no probe saw being allocated.
 Amount UntracedLossIn(const BlockGroup& group);
+// Groups that are each too small to be certain may together be more than the registers could hold.
+// This is what they have lost even if those hold the largest blocks, or nothing if that is little.
+Amount ScatteredLoss(const Inventory& inventory);
 Amount LiveIn(const Inventory& inventory);
 // Whether a walk has judged the blocks of all its allocators.
 bool WasWalked(const Process& process);

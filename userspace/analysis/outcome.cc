@@ -14,6 +14,9 @@ namespace {
 constexpr char kSomeAreUncertain[] = "some findings are uncertain";
 
 void AddLostGroups(const Inventory& inventory, Outcome& outcome) {
+  const Amount scattered = ScatteredLoss(inventory);
+  outcome.lost += scattered;
+  outcome.uncertain_lost += {-scattered.blocks, -scattered.bytes};
   for (const BlockGroup& group : inventory.groups) {
     const Amount lost = UntracedLossIn(group);
     if (lost.blocks <= 0) continue;
@@ -97,6 +100,9 @@ bool Has(const Process& process, const Outcome& outcome, FailOn what) {
              return site.growing && site.suppressed_by.empty();
            });
   }
+  if (what == FailOn::kDefinitelyLost && process.is_inspected() &&
+      ScatteredLoss(*process.inventory).blocks > 0)
+    return true;
   const auto have = [&](const auto& blocks) { return BlocksHave(blocks, what); };
   return process.is_inspected() ? std::ranges::any_of(process.inventory->groups, have)
                                 : std::ranges::any_of(process.sites, have);

@@ -27,7 +27,8 @@ UntracedMemory EstimateUntraced(const Process& process) {
 
 std::string GuessAtHeap(const Process& process) {
   if (WasWalked(process))
-    return "a corrupt part of the heap, or the memory of an allocator of its own on sbrk";
+    return "a part of the heap that could not be walked, or the memory of an allocator of its own "
+           "on sbrk";
   return process.coverage == Coverage::kExact
              ? "free memory, or that of an allocator of its own on sbrk"
              : "blocks from before the tracing began, or free memory";

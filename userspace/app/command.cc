@@ -101,7 +101,10 @@ class Cli11Flags final : public Flags {
 }  // namespace
 
 void Flags::Text(Name names, Name value, Name help, std::string* target) {
-  Option(names, value, help, [target](Name text) {
+  Option(names, value, help, [target, value](Name text) {
+    // Otherwise the value of that option would be taken for an argument, such as a pid.
+    if (value == "FILE" && text.starts_with("--"))
+      return absl::InvalidArgumentError("it needs a file, but an option follows");
     *target = text;
     return text.empty() ? absl::InvalidArgumentError("the value is empty") : absl::OkStatus();
   });

@@ -233,6 +233,7 @@ void Fields(Is<Inventory> auto& m, auto& field) {
   field(10, m.thread_arena_free_bytes);
   field(11, m.groups);
   field(12, m.holders);
+  field(13, m.unread_registers);
 }
 
 // An entry of a map.

@@ -23,6 +23,19 @@ bool StartsWithText(absl::Span<const uint8_t> bytes, const Platform& platform) {
   return std::min(bytes.size(), kSearched) - start >= kShortestText;
 }
 
+// The objects in a vector's buffer start with the same word, at equal distances.
+bool Repeats(absl::Span<const uint8_t> bytes, size_t word_size) {
+  constexpr size_t kLargestElement = 512;
+  const auto is_first = [&](size_t at) {
+    return LoadWord(&bytes[at], word_size) == LoadWord(bytes.data(), word_size);
+  };
+  for (size_t step = word_size; step <= kLargestElement && 4 * step <= bytes.size();
+       step += word_size) {
+    if (is_first(step) && is_first(2 * step) && is_first(3 * step)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 BlockContents ReadContents(absl::Span<const uint8_t> bytes, uint64_t size, const Platform& platform,
@@ -46,7 +59,7 @@ BlockContents ReadContents(absl::Span<const uint8_t> bytes, uint64_t size, const
   const uint64_t colour =
       platform.big_endian ? words[0] >> (8 * word_size - 32) : words[0] & UINT32_MAX;
   if (contents.type != 0 && (place == 0 || (place == 1 && contents.takes_second_word))) {
-    contents.shape = place == 0 ? Shape::kObject : Shape::kObjects;
+    contents.shape = place == 0 && !Repeats(bytes, word_size) ? Shape::kObject : Shape::kObjects;
     // A pointer to a second base leads into its middle.
     contents.takes_later_word = contents.takes_second_word = true;
   } else if (contents.type == 0 && !is_link(words[0]) && StartsWithText(bytes, platform)) {

@@ -18,7 +18,7 @@ namespace mlbpf {
 enum class Shape : uint8_t {
   kNone,
   kObject,   // It starts with the vtable pointer of its type.
-  kObjects,  // It is an array of those from new[].
+  kObjects,  // It is an array of those.
   kText,
   kPointers,
   kListNode,

@@ -123,6 +123,10 @@ void Describe(const HeapGraph& graph, const Groups& groups, Holding& holding, Ho
     }
     widest = std::max(widest, count);
   }
+  // A deque's elements lie behind two levels of arrays.
+  while (step + 1 < chain.size() && groups.shapes[chain[step]] == Shape::kPointers &&
+         holding.by_group[chain[step + 1]].blocks > holding.by_group[chain[step]].blocks)
+    ++step;
   const bool has_container = best_factor >= kFewestElements;
   uint32_t element = chain[step];
   holder.elements = holding.by_group[element].blocks;

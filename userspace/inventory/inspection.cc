@@ -16,6 +16,7 @@
 #include "inventory/confirmation.h"
 #include "inventory/graph_reader.h"
 #include "inventory/holders.h"
+#include "inventory/omitted_memory.h"
 #include "inventory/root_table.h"
 #include "inventory/shapes.h"
 #include "inventory/type_finder.h"
@@ -190,6 +191,11 @@ absl::StatusOr<std::vector<Block>> Inspection::Survey(BlockTable table) {
       ReadPass(view.roots, [&](const Region& region, uint64_t address,
                                absl::Span<const uint8_t> bytes, WalkedMemory::Spans spans) {
         tally.Add(region, FindArea(walked_->raw().areas(), address)->shared, address, bytes, spans);
+        if (options_.platform.is_core && !points_outside_core_) {
+          points_outside_core_ =
+              PointsToOmittedMemory(region, address, bytes, spans, walked_->raw().areas(),
+                                    options_.files, options_.platform.word_size);
+        }
         const uint64_t pointer_bytes =
             graph.pointers.listed() * sizeof(BlockNumber) + graph.seeds.size() * sizeof(Seed);
         fits = !graph.pointers.overflowed() &&
@@ -277,7 +283,13 @@ void Inspection::RecordTally(const MemoryTally& tally) {
 }
 
 void Inspection::NoteDoubts() {
-  const std::vector<std::string> doubts = scanned_.Doubts();
+  for (const auto& walker : walkers_.walkers) {
+    if (!walker->gap().empty()) AddNote(walker->gap());
+  }
+  std::vector<std::string> doubts = scanned_.Doubts();
+  if (points_outside_core_)
+    doubts.emplace_back("a pointer leads to memory that the core leaves out");
+  if (doubts.empty()) inventory_.unread_registers = scanned_.unread_registers();
   if (!doubts.empty() && (!lost_.empty() || scanned_.unread().missing_bytes != 0)) {
     for (BlockGroup& group : inventory_.groups) group.uncertain = LostIn(group).blocks > 0;
     AddNote(absl::StrJoin(doubts, ", and ") + ", so losses are uncertain");

@@ -107,6 +107,7 @@ class Inspection {
   Inventory inventory_;
   UntracedMemory unjudged_;
   int64_t torn_bytes_ = 0;
+  bool points_outside_core_ = false;
   std::vector<Block> lost_;
   std::vector<std::vector<AddressRange>> samples_;
 };

@@ -28,7 +28,10 @@ LoadedFiles DescribeFiles(const std::vector<LoadedCode>& code) {
   for (const LoadedCode& loaded : code) {
     if (loaded.file == nullptr || !seen.emplace(loaded.file->id(), loaded.bias).second) continue;
     ObjectFile& file = *loaded.file;
-    found.files.push_back({file.module(), loaded.bias, file.summary().segments});
+    found.files.push_back(
+        {file.module(), loaded.bias, file.summary().segments,
+         !file.summary().soname.empty() && (file.Symbol(kLibcStart) || file.Symbol(kLoaderHook) ||
+                                            file.summary().soname.starts_with("ld"))});
     if (found.runtime_memory.empty()) found.runtime_memory = RuntimeMemoryOf(file);
     found.uses_offsets |= file.IsCalled("fontconfig");
     found.uses_timers |= file.Imports("timer_create");

@@ -16,6 +16,7 @@ struct LoadedFile {
   OpenModule module;
   uint64_t bias = 0;
   std::vector<LoadSegment> segments;
+  bool is_c_library = false;  // Or the loader.
 };
 
 // It holds no pointer into a FileCatalog, so another thread may use it.

@@ -78,6 +78,10 @@ struct Inventory {
   double judged_share = 0;
   std::string note;
 
+  // How many blocks the registers could hold that were not read. Absent if more could hide a
+  // pointer.
+  std::optional<int64_t> unread_registers;
+
   MemoryUse memory;
   int64_t thread_arenas = 0;
   int64_t thread_arena_free_bytes = 0;

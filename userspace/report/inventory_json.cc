@@ -62,6 +62,7 @@ ApiJson InventoryJson(const Inventory& inventory, absl::FunctionRef<ApiJson(Site
   json["note"] = TextOrNull(inventory.note);
   for (const auto& [name, member] : kMemoryUseFields)
     json["memory"][name] = inventory.memory.*member;
+  json["scattered_loss"] = AmountJson(ScatteredLoss(inventory));
   json["fragmented"] = IsFragmented(inventory);
   json["thread_arenas"] = inventory.thread_arenas;
   json["thread_arena_free_bytes"] = inventory.thread_arena_free_bytes;

@@ -79,6 +79,12 @@ class InventoryText {
 
   std::string Build() && {
     AddLeaks(/*uncertain=*/false);
+    if (const Amount lost = ScatteredLoss(inventory_); lost.blocks > 0) {
+      absl::StrAppend(&text_, "\nLEAK  at least ", DescribeAmount(kMallocHeap, lost),
+                      " of many sizes, nothing points to them\n",
+                      "  They are among those that are perhaps lost, which are more than the "
+                      "registers could hold.\n");
+    }
     if (is_inspected_ || options_.all) AddLeaks(/*uncertain=*/true);
     AddHolders();
     if (is_inspected_ || options_.all) AddLargestGroups();
@@ -189,7 +195,8 @@ std::string DescribeGroup(const BlockGroup& group, Amount amount, bool sign) {
 
 std::string RenderInspectedVerdict(const Process& process, const Outcome& outcome) {
   const Inventory& inventory = *process.inventory;
-  const int64_t problems = std::ssize(Leaks(inventory, /*uncertain=*/false, SortOrder::kSize));
+  const int64_t problems = std::ssize(Leaks(inventory, /*uncertain=*/false, SortOrder::kSize)) +
+                           (ScatteredLoss(inventory).blocks > 0);
   std::string verdict = problems > 0           ? FormatCount(problems, "problem")
                         : outcome.has_doubts() ? "no proven leak"
                                                : "no leaks";
@@ -207,14 +214,18 @@ std::string RenderInspectedVerdict(const Process& process, const Outcome& outcom
 }
 
 std::string RenderMemoryUse(const Inventory& inventory) {
-  const std::string note =
+  std::string note =
       inventory.note.empty() ? "" : "  Note on the walk: " + Printable(inventory.note) + "\n";
   if (!inventory.scanned) return note;
   const MemoryUse& memory = inventory.memory;
-  int64_t lost = 0;
+  int64_t lost = ScatteredLoss(inventory).bytes;
   for (const BlockGroup& group : inventory.groups)
     lost += group.uncertain ? 0 : LostIn(group).bytes;
-  // Lost blocks need not be resident.
+  if (const int64_t absent = LiveIn(inventory).bytes - memory.in_use_bytes;
+      absent > std::max(kLeastHeld, memory.in_use_bytes / 8)) {
+    note.insert(0, "  Its blocks have " + FormatSize(absent) +
+                       " more that is not resident. The sizes below include that.\n");
+  }
   lost = std::min(lost, memory.in_use_bytes);
   return absl::StrCat("  ", FormatSize(memory.in_use_bytes - lost), " in use    ", FormatSize(lost),
                       " lost    ", FormatSize(memory.free_bytes), " free in the allocator    ",

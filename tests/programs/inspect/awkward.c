@@ -1,5 +1,5 @@
 // usage: awkward MODE
-// Healthy programs, but for the mode `lose`, that are hard to inspect.
+// Healthy programs, but for the modes `lose`, `sizes` and `large`, that are hard to inspect.
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -50,6 +50,11 @@ static void corrupt(unsigned seed) {
 }
 
 int main(int argc, char** argv) {
+  if (MODE("sizes") || MODE("large")) {
+    for (int i = 0; i < 1000; ++i) drop(calloc(1, MODE("large") ? 50000 : 1000 + 32 * i));
+    step();
+    _exit(0);
+  }
   fill(0, kBlocks / 2);
   if (MODE("sbrk")) {
     // Only this memory leads to the first blocks, and it looks like a row of chunks.
@@ -59,6 +64,9 @@ int main(int argc, char** argv) {
       own[4 * i + 2] = (uintptr_t)g_blocks[i];
       g_blocks[i] = NULL;
     }
+  } else if (MODE("blocked")) {
+    // The program break cannot pass this mapping.
+    keep(mmap(sbrk(0), 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
   } else if (MODE("header")) {
     // Each page looks like the start of a chunk with a mapping of its own.
     uintptr_t* own =
@@ -69,11 +77,13 @@ int main(int argc, char** argv) {
       own[512 * i + 9] = (uintptr_t)g_blocks[i];
       g_blocks[i] = NULL;
     }
-  } else if (MODE("shared") || MODE("packed")) {
+  } else if (MODE("shared") || MODE("packed") || MODE("secret")) {
     char* own = mmap(NULL, sizeof g_blocks, PROT_READ | PROT_WRITE,
                      (MODE("shared") ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
     memcpy(own + (MODE("packed") ? 3 : 0), g_blocks, sizeof g_blocks / 2);
     memset(g_blocks, 0, sizeof g_blocks);
+    keep(own);
+    if (MODE("secret")) madvise(own, sizeof g_blocks, MADV_DONTDUMP);
   } else if (MODE("registers")) {
     pthread_t thread;
     pthread_create(&thread, NULL, spin, NULL);

@@ -1,4 +1,5 @@
 // Containers of several kinds that variables hold, each of a size of its own.
+#include <deque>
 #include <list>
 #include <map>
 #include <memory>
@@ -28,6 +29,8 @@ std::vector<std::shared_ptr<Thing<4000>>> g_vector;
 std::list<Thing<3000>> g_list;
 Thing<2000>* g_array[1000];
 std::vector<std::string> g_texts;
+std::deque<std::unique_ptr<Thing<500>>> g_deque;
+std::vector<Thing<200>> g_values(1000);
 std::vector<Thing<9000>*> g_left;
 char g_between[256] = {1};
 std::vector<Thing<9000>*> g_right;
@@ -44,6 +47,7 @@ int main() {
     app::registry->by_id[i] = std::make_unique<Thing<5000>>();
     g_vector.push_back(std::make_shared<Thing<4000>>());
     g_list.emplace_back();
+    g_deque.push_back(std::make_unique<Thing<500>>());
     g_array[i] = new Thing<2000>;
     g_texts.emplace_back(990, '\t');
     g_texts.back().replace(0, 20, "<b>plain text</b>");

@@ -44,6 +44,7 @@ TEST(Schema, DescribesEveryFieldThatIsWrittenAndNoOther) {
   snapshot.processes[0].inventory = {
       .allocators = {"glibc"},
       .unwalked = {"tbb"},
+      .unread_registers = 16,
       .groups = {{.verdicts = Verdicts(), .owned = {{}}, .sites = {{}}}},
       .holders = {{.path = {"Registry"}}}};
   const std::string body = EncodeSnapshot(store, snapshot, {}).value().body;
