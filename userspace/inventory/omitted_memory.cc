@@ -20,8 +20,8 @@ const LoadedFile* FileAt(const LoadedFiles& files, uint64_t address) {
   return nullptr;
 }
 
-// A block has stale words that are partly overwritten, so there only the very start of a gap
-// counts.
+// A block has stale words that are partly overwritten, so there only the very start of a listed
+// mapping counts.
 bool IsOmitted(const std::vector<MemoryArea>& areas, uint64_t address, bool is_in_block) {
   // A plain number is unlikely to lie this close below a mapping, unless addresses have only 32
   // bits.
@@ -33,8 +33,8 @@ bool IsOmitted(const std::vector<MemoryArea>& areas, uint64_t address, bool is_i
     return area->writable && area->inode == 0 && !area->may_hold_pointers &&
            (!is_in_block || address == area->range.start);
   }
-  return !is_in_block && address > kLargestOmitted &&
-         area->range.start - address <= kLargestOmitted;
+  return !is_in_block && static_cast<uint32_t>(address) != 0 && area->path != "[stack]" &&
+         address > kLargestOmitted && area->range.start - address <= kLargestOmitted;
 }
 
 }  // namespace
@@ -54,9 +54,12 @@ bool PointsToOmittedMemory(const Region& region, uint64_t address, absl::Span<co
   };
   // The C library and the loader remember mappings that are gone.
   const LoadedFile* file = region.kind == RootKind::kGlobal ? FileAt(files, address) : nullptr;
-  if (file != nullptr && !file->is_c_library &&
-      search({address, UINT64_MAX}, /*is_in_block=*/false))
-    return true;
+  for (size_t i = 0; file != nullptr && !file->is_c_library && i < file->segments.size(); ++i) {
+    const auto& [range, file_offset, file_size, writable, executable] = file->segments[i];
+    if (writable &&
+        search({file->bias + range.start, file->bias + range.end}, /*is_in_block=*/false))
+      return true;
+  }
   return std::ranges::any_of(spans, [&](const HeapSpan& span) {
     return span.kind == SpanKind::kBlock && search(span.range, /*is_in_block=*/true);
   });
