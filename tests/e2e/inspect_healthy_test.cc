@@ -92,12 +92,12 @@ TEST(InspectHealthy, Jvm) {
 }
 
 TEST(InspectHealthy, Sqlite) {
-  Child sqlite({"sqlite3", ":memory:",
-                "CREATE TABLE t(key INTEGER PRIMARY KEY, text); CREATE INDEX i ON t(text)",
-                ".shell echo ready",
-                "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) "
-                "INSERT OR REPLACE INTO t SELECT x % 20000, hex(randomblob(x % 200)) FROM n WHERE "
-                "x % 10 = 1"});
+  const std::string schema =
+      "CREATE TABLE t(key INTEGER PRIMARY KEY, text); CREATE INDEX i ON t(text)";
+  const std::string endless =
+      "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) "
+      "INSERT OR REPLACE INTO t SELECT x % 20000, hex(randomblob(x % 200)) FROM n WHERE x % 10 = 1";
+  Child sqlite({"sqlite3", ":memory:", schema, ".shell echo ready", endless});
   sqlite.AwaitOutput("ready");
   ExpectNeverAccused({sqlite.pid()}, 150);
 }

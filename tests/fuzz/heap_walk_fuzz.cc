@@ -14,6 +14,8 @@
 namespace mlbpf {
 namespace {
 
+using test::operator+;
+
 constexpr uint64_t kPage = 4096;
 
 struct Image {
