@@ -24,7 +24,7 @@ static FRAME void work(void** kept) {
   for (int i = 0; i < kKept; i += step_of_kept) {
     const size_t size = i % 100 == 99 ? 300000 + i : i % 10 == 9 ? 40 * i : i;
     if (i % 7 != 1 || posix_memalign(&kept[i], 32 << i % 9, size) != 0) kept[i] = malloc(size);
-    if (step_of_kept == 1) memset(kept[i], 0, size);
+    if (step_of_kept == 1 || size < 100000) memset(kept[i], 0, size);
   }
   for (int i = 0; i < lost / (kThreads + 1); ++i) {
     void** holder = malloc(48 + 16 * (i % 30));
