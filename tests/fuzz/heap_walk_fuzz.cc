@@ -14,13 +14,12 @@
 namespace mlbpf {
 namespace {
 
-using test::operator+;
-
 constexpr uint64_t kPage = 4096;
 
 struct Image {
-  explicit Image(const test::Command& command) {
-    test::Child child(command + test::Command{"100", "small"});
+  explicit Image(test::Command command) {
+    command.insert(command.end(), {"100", "small"});
+    test::Child child(command);
     child.AwaitStep();
     ProcRegisterReader registers;
     LiveTarget target(child.pid(), registers, {});
