@@ -121,7 +121,7 @@ __noinline int check_pairing(struct Thread* thread, struct Process* process) {
 // Takes call.address out of the live blocks, into thread->found. This happens at entry, because
 // another thread may be given the address before the call returns, and glibc may abort.
 __noinline int retire_block(struct Thread* thread, struct Process* process, bool may_be_unknown) {
-  if (!thread || !process || !thread->armed) return false;
+  if (!thread || !process || !thread->armed || process->aim_count) return false;
   const struct Call* call = &thread->call;
   if (checks_overflows && call->probe.heap == kMallocHeapId) check_guard(thread, process);
   struct FreedBlock* found = look_for(thread, call->address);
@@ -150,7 +150,7 @@ static __always_inline void record_block(struct Thread* thread, struct Process* 
     } else {
       thread->first_claim = record->block;
     }
-  } else if (is_taken) {
+  } else if (is_taken && !process->aim_count) {
     // Either a function that this one called made the same handle, or a release went unseen.
     const bool nested = call->entered_ns && record->block.born_ns >= call->entered_ns;
     count_release(process, record, nested);

@@ -17,7 +17,6 @@ struct kmem_cache {
 } __attribute__((preserve_access_index));
 
 enum {
-  kPageBytes = 4096,
   kLargestKmalloc = 2 * kPageBytes,  // Larger requests get pages, and are seen as such.
   kZeroSizePointer = 16,
   kMovable = 8,  // The flag of processes' own pages, and of the page cache.

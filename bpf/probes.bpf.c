@@ -1,5 +1,6 @@
 // The programs behind every uprobe. They use no kernel type, so they load without kernel BTF.
 #include "bpf/calls.h"
+#include "bpf/faults.h"
 #include "bpf/loader.h"
 #include "bpf/nesting.h"
 #include "bpf/signals.h"
@@ -242,6 +243,18 @@ static __always_inline bool takes_over(struct Hit hit, struct Call* outer) {
   return true;
 }
 
+// Tells whether thread->call allocates a block that the process's aims ask for.
+__noinline int is_aimed_at(struct Thread* thread, struct Process* process) {
+  if (!thread || !process || thread->call.probe.heap != kMallocHeapId) return false;
+  const __u32 size = thread->call.size >> 32 ? ~0U : thread->call.size;
+#pragma unroll
+  for (__u32 i = 0; i < kMaxAims; ++i) {
+    const struct SizeRange* aim = &process->aims[i];
+    if (i < process->aim_count && size >= aim->least && size <= aim->most) return true;
+  }
+  return false;
+}
+
 SEC("uprobe")
 int on_probe(__u64* context) {
   const __u64 cookie = bpf_get_attach_cookie(context);
@@ -308,6 +321,7 @@ int on_probe(__u64* context) {
     if (!call->inside_allocator) thread->allocating.sp = 0;
     if (call->inside_allocator && probe->heap == kMallocHeapId) return 0;
   }
+  if (hit.process->aim_count && !is_aimed_at(thread, hit.process)) return 0;
   if (probe->role == kRelease || probe->role == kWrapRelease) {
     enter_release(context, hit);
   } else {

@@ -28,7 +28,7 @@ mlbpf_level(6 userspace/collector base model elf arch proc target analysis budge
 mlbpf_level(7 userspace/app base model elf proc http codec probes collector)
 mlbpf_level(8 userspace/outputs base model names http analysis codec store report probes heaps
   collector app)
-mlbpf_level(9 userspace/service base model http tls analysis codec store report collector app
+mlbpf_level(9 userspace/service base model proc http tls analysis codec store report collector app
   outputs)
 mlbpf_level(10 userspace/cli base model names proc http analysis codec store report heaps
   inventory collector app outputs service)

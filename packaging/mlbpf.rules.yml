@@ -2,25 +2,27 @@
 groups:
   - name: mlbpf
     rules:
-      # A loss is proven by a scan, so there is nothing to wait for.
+      # mlbpf_process_warnings leaves out small losses and warm-ups, as the log's warnings do.
       - alert: MlbpfLeak
-        expr: mlbpf_process_lost_bytes > 64 * 1024
+        expr: mlbpf_process_lost_bytes and ignoring (kind) mlbpf_process_warnings{kind="leak"}
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.command }} on {{ $labels.instance }} has lost {{ $value | humanize1024 }}B"
-          description: "mlbpf_site_lost_bytes names the line, and mlbpf report gives the stack."
+          description: "mlbpf_type_lost_bytes or mlbpf_site_lost_bytes names the line, and mlbpf report gives the stack."
 
       - alert: MlbpfGrowth
-        expr: mlbpf_process_growing > 0
-        for: 1h
+        expr: mlbpf_process_warnings{kind="growth"}
+        for: 10m
         labels:
           severity: info
         annotations:
           summary: "{{ $labels.command }} on {{ $labels.instance }} keeps growing"
 
       - alert: MlbpfMemoryRunsOut
-        expr: mlbpf_process_time_left_seconds < 6 * 3600
+        expr: >-
+          mlbpf_process_time_left_seconds < 6 * 3600
+          and ignoring (kind) mlbpf_process_warnings{kind="growth"}
         for: 10m
         labels:
           severity: critical

@@ -5,10 +5,10 @@
 # is left to run alone at the end.
 set(busy_tests ${e2e_tests_TESTS} ${leak_tests_test_TESTS})
 list(FILTER busy_tests INCLUDE REGEX
-  "^(GeneratedPrograms|HealthyServer|Install|LeakTestExample|LiveScan|Nginx|NoOverflow|Progress|Redis|StockPrograms)\\.|^(Inspect\\.Explains|KeepFreed\\.Keeps|Storage\\.Grows)")
+  "^(GeneratedPrograms|HealthyServer|Install|LeakTestExample|LiveScan|Nginx|NoOverflow|Progress|Redis|StockPrograms)\\.|^(Explain\\.Healthy|Inspect\\.Explains|KeepFreed\\.Keeps|Storage\\.Grows)")
 # These only wait, but for long.
 set(long_tests ${e2e_tests_TESTS})
-list(FILTER long_tests INCLUDE REGEX "^(Descriptors\\.ThatRunOut|MovedCode\\.IsGivenThirty)")
+list(FILTER long_tests INCLUDE REGEX "^(Explain|Descriptors\\.ThatRunOut|MovedCode\\.IsGivenThirty)")
 foreach(test ${long_tests})
   set_tests_properties(${test} PROPERTIES COST 50)
 endforeach()

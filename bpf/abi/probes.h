@@ -117,6 +117,12 @@ struct Group {
 };
 ABI_SIZE(Group, 16);
 
+// Requested sizes, both included.
+struct SizeRange {
+  __u32 least, most;
+};
+enum { kMaxAims = 4 };
+
 struct Process {
   __u32 id;     // Never reused, so that no two programs share records.
   __u32 epoch;  // Advances at every exec.
@@ -136,7 +142,16 @@ struct Process {
   __s64 open_calls;
   __u64 traps, stepped_traps;
   __u64 trap_limit;  // If set, the trap that passes it advances the epoch and leaves kLimitPassed.
+
+  // With any aims, only allocations of these sizes are recorded, and no release is seen.
+  struct SizeRange aims[kMaxAims];
+  __u32 aim_count;
+
+  // See bpf/faults.h.
+  __u32 missed_faults;  // There was no room for these.
+  __u64 faults, walked_faults;
+  __u64 fault_limit;  // If it is set and that many have been walked, only sampled pages are.
 };
-ABI_SIZE(Process, 128);
+ABI_SIZE(Process, 192);
 
 ABI_END

@@ -60,6 +60,17 @@ struct FreedSet {
   struct FreedBlock ways[kFreedWays];
 };
 
+// The latest fault on a page. Its key is a BlockKey.
+struct Touch {
+  __u64 stack;
+  __u64 time_ns;
+  __u64 pages;  // How many it stands for.
+};
+ABI_SIZE(Touch, 24);
+
+// A page is sampled if its number is a multiple of kPagesPerSample.
+enum { kPageBytes = 4096, kPagesPerSample = 64 };
+
 struct CallKey {
   __u32 process;
   __u32 heap;

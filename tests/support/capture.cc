@@ -61,7 +61,7 @@ Attachment::Attachment(AllPids, const Command& options)
 }
 
 Outcome Attachment::Ask(const Command& arguments) const {
-  return Execute(Command{Mlbpf()} + arguments + Command{"--connect", scratch_ / "mlbpf.sock"});
+  return Execute(Command{Mlbpf()} + arguments + Command{"--connect", socket()});
 }
 
 void Attachment::CatchUp() {

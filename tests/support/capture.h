@@ -47,6 +47,7 @@ class Attachment {
   Outcome Ask(const Command& arguments) const;
 
   Child& mlbpf() { return mlbpf_; }
+  std::string socket() const { return scratch_ / "mlbpf.sock"; }
   // Takes a snapshot, and so returns when every fork, exec and dlopen so far has been dealt with.
   void CatchUp();
   // Ends the capture as Ctrl-C does.

@@ -148,8 +148,8 @@ int64_t Nginx::Requests() const {
 
 Redis::Redis(const Command& options, const Command& launcher)
     : process_(launcher + kEndWithParent + RedisTool("redis-server") +
-               Command{"--port", "0", "--unixsocket", dir_ / "socket", "--dir", dir_.path(),
-                       "--pidfile", dir_ / "pid", "--save", ""} +
+               Command{"--port", "0", "--unixsocket", socket(), "--dir", dir_.path(), "--pidfile",
+                       dir_ / "pid", "--save", ""} +
                options) {
   process_.AwaitOutput("ready to accept connections");
   pid_ = std::stoi(ReadFile(dir_ / "pid").value());
@@ -161,11 +161,11 @@ std::string Redis::Call(const Command& words) const {
 }
 
 Command Redis::Client(const Command& words) const {
-  return RedisTool("redis-cli") + Command{"-s", dir_ / "socket"} + words;
+  return RedisTool("redis-cli") + Command{"-s", socket()} + words;
 }
 
 Command Redis::Load(const Command& options) const {
-  return RedisTool("redis-benchmark") + Command{"-q", "-s", dir_ / "socket"} + options;
+  return RedisTool("redis-benchmark") + Command{"-q", "-s", socket()} + options;
 }
 
 Outcome Redis::Stop() {

@@ -50,6 +50,7 @@ class Redis {
 
   Child& process() { return process_; }
   pid_t pid() const { return pid_; }
+  std::string socket() const { return dir_ / "socket"; }
   // Call({"SET", "key", "value"}) gives "OK".
   std::string Call(const Command& words) const;
   Command Client(const Command& words) const;

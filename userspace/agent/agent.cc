@@ -61,6 +61,7 @@ void AddAgentFlags(Flags& flags, AgentFlags* agent) {
                [agent](const std::string& text) { return SetMemory(text, agent); });
   AddScheduleFlags(flags, &agent->schedule, &agent->no_scan);
   AddReadSwapFlag(flags, &agent->collector);
+  AddNoInspectFlag(flags, &agent->collector);
   ProbeOptions& probes = agent->collector.probes;
   AddAllocatorFlags(flags, &probes);
   AddDepthFlag(flags, &probes);

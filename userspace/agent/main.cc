@@ -57,6 +57,7 @@ class AgentAttach : public Command {
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
+    flags_.collector.inspects = true;
     flags_.collector.keep_blocks_of_ended = false;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
     ASSIGN_OR_RETURN(const std::unique_ptr<Attacher> attacher,
@@ -80,7 +81,7 @@ class AgentAllPids : public Command {
 
   absl::StatusOr<int> Run() override {
     if (syslog_) SetLogTarget(LogTarget::kSyslog);
-    flags_.collector.is_service = true;
+    SystemMonitor::Prepare(flags_.collector);
     flags_.collector.keep_blocks_of_ended = false;
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
     ASSIGN_OR_RETURN(const std::unique_ptr<SystemMonitor> monitor,
@@ -108,7 +109,7 @@ const std::vector<CommandEntry> kAgentCommands = {
      [] { return std::make_unique<AgentRun>(); }},
     {"attach", "Trace running processes and their children",
      [] { return std::make_unique<AgentAttach>(); }},
-    {"--all-pids", "SystemMonitor every process, in the foreground",
+    {"--all-pids", "Monitor every process, in the foreground",
      [] { return std::make_unique<AgentAllPids>(); }},
     {"doctor", "Say whether this kernel can run the agent, and what to change", MakeAgentDoctor},
 };

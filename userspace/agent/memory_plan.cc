@@ -25,6 +25,8 @@ size_t PlanMemory(int64_t bytes, CollectorOptions& options) {
                   .cache = std::bit_floor(room / 8192),
                   .queued_bytes = room / 64,
                   .stacks = probes.max_sites};
+  // A walk takes the room of those copies. Blocks that are not traced need nothing else.
+  options.walk_bytes = room / 6;
   options.max_ended = 32;
   return room / 24;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/earlier_findings.h"
+#include "analysis/explanation.h"
 #include "analysis/inventories.h"
 #include "analysis/matcher.h"
 #include "analysis/stack_keys.h"
@@ -40,10 +41,6 @@ std::vector<Match<T>> MatchByStacks(const std::vector<T>& before, const std::vec
   return matches;
 }
 
-void Add(Amount& sum, const Amount& amount, int sign) {
-  sum += {sign * amount.blocks, sign * amount.bytes};
-}
-
 template <typename Stats, size_t kCount>
 void Add(Stats& sum, const Stats& stats, int sign, const Field<Stats> (&fields)[kCount]) {
   for (const Field<Stats>& field : fields) sum.*field.member += sign * stats.*field.member;
@@ -55,7 +52,7 @@ void AddCounts(T& sum, const T& counts, int sign) {
   sum.allocs += sign * counts.allocs;
   sum.frees += sign * counts.frees;
   sum.allocated_bytes += sign * counts.allocated_bytes;
-  Add(sum.live, counts.live, sign);
+  AddTimes(sum.live, counts.live, sign);
 }
 
 // The change of things that a name identifies. `add(sum, item, sign)` adds their counts.
@@ -88,12 +85,12 @@ Site DiffSite(const Match<Site>& match, bool both_scanned) {
       if (sum == change.caches.end() || sum->name != cache.name) {
         sum = change.caches.insert(sum, {cache.name});
       }
-      Add(sum->live, cache.live, sign);
+      AddTimes(sum->live, cache.live, sign);
     }
     if (!both_scanned || !site.verdicts) return;
     if (!change.verdicts) change.verdicts.emplace();
     for (const Verdict verdict : kJudgedVerdicts) {
-      Add((*change.verdicts)[verdict], (*site.verdicts)[verdict], sign);
+      AddTimes((*change.verdicts)[verdict], (*site.verdicts)[verdict], sign);
     }
   });
   return change;
@@ -109,6 +106,9 @@ void DiffSitesAndErrors(const Process& before, const Process& after, Process& ch
     return site.heap + "\n" + key(site.stack);
   };
   for (const Match<Site>& match : MatchByStacks(before.sites, after.sites, rebuild, site_key)) {
+    // A budget lists only the largest of these, so their coming and going is no change.
+    if (IsPageSite(match.newest()) && before.overhead.since_ns + after.overhead.since_ns != 0)
+      continue;
     change.sites.push_back(DiffSite(match, change.scanned));
   }
   const auto error_key = [](const MemoryError& error, auto key) {
@@ -166,7 +166,7 @@ Process SubtractProcesses(const Match<Process>& match) {
   DiffSitesAndErrors(before, after, change);
   change.suppressions = DiffByName(before.suppressions, after.suppressions, &SuppressionUse::rule,
                                    [](SuppressionUse& sum, const SuppressionUse& use, int sign) {
-                                     Add(sum.amount, use.amount, sign);
+                                     AddTimes(sum.amount, use.amount, sign);
                                    });
   return change;
 }
@@ -195,7 +195,7 @@ void AssumeLiveBlocksWereLost(Process& earlier, const Process& later) {
     Amount left = site.live;
     for (Amount& amount : site.verdicts.emplace(later_verdicts[ExactKey(site.stack)]).amounts) {
       amount = {std::min(amount.blocks, left.blocks), std::min(amount.bytes, left.bytes)};
-      Add(left, amount, -1);
+      AddTimes(left, amount, -1);
     }
   }
   earlier.scanned = true;
@@ -228,8 +228,12 @@ Process BaselineFor(ListedProcess earlier, ListedProcess later) {
 
 // An inventory counts all that is there, whichever trace it belongs to.
 void AddInventoryChange(const Process& before, const Process& after, Process& change) {
-  if (before.inventory && after.inventory)
+  if (after.has_budgeted_walk()) {
+    AddExplanation(ChangeOfExplanation(before.inventory ? &*before.inventory : nullptr, after),
+                   change);
+  } else if (before.inventory && after.inventory) {
     change.inventory = DiffInventories(*before.inventory, *after.inventory);
+  }
 }
 
 Process DiffSameProgram(ListedProcess before, ListedProcess after) {
@@ -253,7 +257,7 @@ Process DiffMatch(const Snapshot& before, const Snapshot& after, const Match<Pro
     if (IsSameProgram(first, second)) return DiffSameProgram(first, second);
   }
   Process change = DiffProcess(match);
-  const Process empty = {.inventory = Inventory{.scanned = true}};
+  const Process empty = {.inventory = Inventory{.scanned = !match.newest().has_budgeted_walk()}};
   if (!match.after.empty())
     AddInventoryChange(match.paired() ? *match.before.front() : empty, match.newest(), change);
   return change;
@@ -263,7 +267,10 @@ Process DiffMatch(const Snapshot& before, const Snapshot& after, const Match<Pro
 
 Process DiffProgram(const Snapshot& before, ListedProcess after) {
   const Process* earlier = FindProgram(before, after);
-  return earlier ? DiffSameProgram({before, *earlier}, after) : DiffProcess({{}, {&after.process}});
+  if (earlier != nullptr) return DiffSameProgram({before, *earlier}, after);
+  Process change = DiffProcess({{}, {&after.process}});
+  AddInventoryChange(Process(), after.process, change);
+  return change;
 }
 
 Diff DiffSnapshots(const Snapshot& before, const Snapshot& after, Histories histories) {

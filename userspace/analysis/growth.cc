@@ -262,7 +262,7 @@ class GrowthTracker::MachineTrack {
     double records = 0;
     for (const Process& process : snapshot.processes) {
       if (process.ended || process.is_kernel()) continue;
-      for (const Site& site : process.sites) records += site.live.blocks;
+      for (const Site& site : process.sites) records += IsPageSite(site) ? 0 : site.live.blocks;
     }
     // The kernel keeps a freed record for the next block, so only a new peak costs memory.
     most_records_ = std::max(most_records_, records);

@@ -1,6 +1,10 @@
 #include "analysis/growth_places.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <map>
+
+#include "model/inventory.h"
 
 namespace mlbpf {
 namespace {
@@ -33,6 +37,7 @@ class Locator {
           Rate(kMappingSize), Count(kMappingCount));
     }
     if (parts_.empty() && Grows(kMemory)) Add(GrowthPlace::kAnonymous, Rate(kMemory));
+    SplitByWalks();
     std::ranges::stable_sort(parts_, std::greater(), &GrowthPart::bytes_per_second);
     return std::move(parts_);
   }
@@ -81,6 +86,26 @@ class Locator {
     if (blocks_grow && scattered > kLeastShare * Rate(kLiveBytes)) {
       Add(PlaceOfScatteredBlocks(), scattered);
     }
+  }
+
+  // The walks tell where the growth went that the probes could not place.
+  void SplitByWalks() {
+    const auto unplaced = std::ranges::find(parts_, GrowthPlace::kAnonymous, &GrowthPart::place);
+    if (unplaced == parts_.end() || BlocksAreKnown() || !process_.has_budgeted_walk()) return;
+    const Breakdown sum = process_.inventory->breakdown.value_or(Breakdown());
+    std::map<GrowthPlace, int64_t> shares = {{GrowthPlace::kLostBlocks, sum.lost_bytes},
+                                             {GrowthPlace::kReachableBlocks, sum.held_bytes},
+                                             {GrowthPlace::kAllocator, sum.free_bytes},
+                                             {GrowthPlace::kAnonymous, sum.unexplained_bytes()}};
+    std::erase_if(shares,
+                  [&](const auto& share) { return share.second < kLeastShare * sum.grown_bytes; });
+    double whole = 0;
+    for (const auto& [place, bytes] : shares) whole += static_cast<double>(bytes);
+    const double rate = unplaced->bytes_per_second;
+    // Walks that saw little of this growth say nothing about it.
+    if (sum.grown_bytes <= 0 || sum.grown_bytes < kLeastShare * rate * sum.seconds) return;
+    parts_.erase(unplaced);
+    for (const auto& [place, bytes] : shares) Add(place, rate * static_cast<double>(bytes) / whole);
   }
 
   // Memory that the kernel counts and that new blocks do not explain.

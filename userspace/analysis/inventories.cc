@@ -13,8 +13,8 @@
 namespace mlbpf {
 namespace {
 
-void AddTimes(Amount& sum, const Amount& amount, int sign) {
-  sum += {sign * amount.blocks, sign * amount.bytes};
+int64_t TracedBlocksIn(const BlockGroup& group) {
+  return LostIn(group).blocks - UntracedLossIn(group).blocks;
 }
 
 BlockGroup DiffGroup(const Match<BlockGroup>& match) {
@@ -36,10 +36,6 @@ BlockGroup DiffGroup(const Match<BlockGroup>& match) {
   return change;
 }
 
-std::string HolderKey(const Holder& holder) {
-  return absl::StrCat(holder.root, "\n", holder.module, "\n", holder.shared_with);
-}
-
 Holder DiffHolder(const Match<Holder>& match) {
   Holder change = match.newest();
   change.retained = {};
@@ -59,8 +55,13 @@ std::string GroupKey(const BlockGroup& group) {
              : "\n" + group.type;
 }
 
+std::string HolderKey(const Holder& holder) {
+  return absl::StrCat(holder.root, "\n", holder.module, "\n", holder.shared_with);
+}
+
 std::string GroupName(const BlockGroup& group, int64_t count, bool with_size) {
   if (!group.type.empty()) return group.type;
+  if (group.shape == kOtherShape) return count == 1 ? "other block" : "other blocks";
   std::string name = group.shape.empty()     ? "block"
                      : group.shape == "text" ? "text block"
                                              : group.shape;
@@ -74,9 +75,7 @@ std::string GroupName(const BlockGroup& group, int64_t count, bool with_size) {
 }
 
 Amount LostIn(const BlockGroup& group) {
-  if (!group.verdicts || !group.suppressed_by.empty()) return {};
-  Amount lost = (*group.verdicts)[Verdict::kDefinitelyLost];
-  return lost += (*group.verdicts)[Verdict::kIndirectlyLost];
+  return group.suppressed_by.empty() ? LossesIn(group) : Amount();
 }
 
 Amount UntracedLossIn(const BlockGroup& group) {
@@ -105,6 +104,24 @@ Amount ScatteredLoss(const Inventory& inventory) {
     lost += {loss.blocks - held, loss.bytes / loss.blocks * (loss.blocks - held)};
   }
   return lost.blocks > *inventory.unread_registers && lost.bytes >= kLeastBytes ? lost : Amount();
+}
+
+Amount UntracedLossIn(const Inventory& inventory) {
+  Amount sum;
+  for (const BlockGroup& group : inventory.groups) {
+    if (const Amount lost = UntracedLossIn(group); lost.blocks > 0 && !group.uncertain) sum += lost;
+  }
+  return sum;
+}
+
+bool HasOnlyMinorLoss(const Inventory& inventory) {
+  const auto goes_on = [](const BlockGroup& group) {
+    return !group.uncertain && UntracedLossIn(group).blocks > 0 &&
+           (group.newly_lost.blocks > TracedBlocksIn(group) ||
+            std::ranges::count(group.sites, Evidence::kLikely, &GroupSite::evidence) != 0);
+  };
+  return inventory.by_budget && UntracedLossIn(inventory).bytes < kNotableLoss &&
+         std::ranges::none_of(inventory.groups, goes_on);
 }
 
 Amount LiveIn(const Inventory& inventory) {

@@ -11,8 +11,9 @@
 
 namespace mlbpf {
 
-// It is equal for the groups of two inventories that stand for the same blocks.
+// These are equal for the groups or holders of two inventories that stand for the same blocks.
 std::string GroupKey(const BlockGroup& group);
+std::string HolderKey(const Holder& holder);
 // "billing::Basket", or for that many blocks without a type, "list nodes of 56 bytes".
 std::string GroupName(const BlockGroup& group, int64_t count, bool with_size = true);
 
@@ -23,9 +24,21 @@ Amount UntracedLossIn(const BlockGroup& group);
 // Groups that are each too small to be certain may together be more than the registers could hold.
 // This is what they have lost even if those hold the largest blocks, or nothing if that is little.
 Amount ScatteredLoss(const Inventory& inventory);
+
+// What the groups have lost for certain, and no site counts.
+Amount UntracedLossIn(const Inventory& inventory);
+// Many programs lose a few blocks as they start. Under a budget a loss is minor if it is small, has
+// not grown, and no window has seen it being made.
+bool HasOnlyMinorLoss(const Inventory& inventory);
+inline constexpr int64_t kNotableLoss = 64 << 10;
 Amount LiveIn(const Inventory& inventory);
 // Whether a walk has judged the blocks of all its allocators.
 bool WasWalked(const Process& process);
+// It is not traced now, and a budget's walk says more of its blocks than any sample.
+inline bool IsExplainedByWalk(const Process& process) {
+  return process.coverage >= Coverage::kSampled && process.has_budgeted_walk() &&
+         WasWalked(process);
+}
 
 inline constexpr int64_t kLeastFragmentedBytes = 4 << 20;
 // Whether so much is free but resident that it is worth a reader's time.

@@ -14,6 +14,10 @@ namespace {
 constexpr char kSomeAreUncertain[] = "some findings are uncertain";
 
 void AddLostGroups(const Inventory& inventory, Outcome& outcome) {
+  if (inventory.by_budget) {
+    (HasOnlyMinorLoss(inventory) ? outcome.minor_lost : outcome.lost) += UntracedLossIn(inventory);
+    return;
+  }
   const Amount scattered = ScatteredLoss(inventory);
   outcome.lost += scattered;
   outcome.uncertain_lost += {-scattered.blocks, -scattered.bytes};
@@ -94,7 +98,7 @@ bool Has(const Process& process, const Outcome& outcome, FailOn what) {
   if (what == FailOn::kErrors) return outcome.errors > 0 || outcome.out_of_memory;
   if (what == FailOn::kDropped) return process.dropped_events > 0;
   if (what == FailOn::kUnchecked) return outcome.check == Completeness::kPartial;
-  if (what == FailOn::kOlder) return outcome.older_lost.blocks > 0;
+  if (what == FailOn::kOlder) return outcome.older_lost.blocks + outcome.minor_lost.blocks > 0;
   if (what == FailOn::kGrowing) {
     return outcome.growing || std::ranges::any_of(process.sites, [](const Site& site) {
              return site.growing && site.suppressed_by.empty();
@@ -104,8 +108,17 @@ bool Has(const Process& process, const Outcome& outcome, FailOn what) {
       ScatteredLoss(*process.inventory).blocks > 0)
     return true;
   const auto have = [&](const auto& blocks) { return BlocksHave(blocks, what); };
+  const auto group_has = [&](const BlockGroup& group) {
+    return UntracedLossIn(group).blocks > 0 && have(group);
+  };
+  if (what <= FailOn::kIndirectlyLost && process.has_budgeted_walk() &&
+      !HasOnlyMinorLoss(*process.inventory) &&
+      std::ranges::any_of(process.inventory->groups, group_has)) {
+    return true;
+  }
+  const auto site_has = [&](const Site& site) { return !IsPageSite(site) && have(site); };
   return process.is_inspected() ? std::ranges::any_of(process.inventory->groups, have)
-                                : std::ranges::any_of(process.sites, have);
+                                : std::ranges::any_of(process.sites, site_has);
 }
 
 }  // namespace

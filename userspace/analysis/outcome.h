@@ -36,6 +36,8 @@ struct Outcome {
 
   // These are no findings.
   Amount older_lost;  // For certain, but allocated before the probes went on.
+  Amount
+      minor_lost;  // For certain, but little and no longer growing. Only a budget's walk finds it.
   Amount uncertain_lost;
   int64_t uncertain_errors = 0;
   bool growing = false;

@@ -22,6 +22,11 @@ SnapshotSummary Summarize(const Snapshot& snapshot) {
       for (const BlockGroup& group : process.inventory->groups)
         *summary.lost_bytes += LostIn(group).bytes;
     }
+    if (process.has_budgeted_walk()) {
+      const Inventory& inventory = *process.inventory;
+      summary.lost_bytes = summary.lost_bytes.value_or(0) +
+                           (HasOnlyMinorLoss(inventory) ? 0 : UntracedLossIn(inventory).bytes);
+    }
     if (!process.scanned) continue;
     summary.lost_bytes = summary.lost_bytes.value_or(0);
     for (const Site& site : process.sites) *summary.lost_bytes += LostAt(site).bytes;
@@ -29,10 +34,6 @@ SnapshotSummary Summarize(const Snapshot& snapshot) {
   return summary;
 }
 
-Amount LostAt(const Site& site) {
-  if (!site.verdicts || !site.suppressed_by.empty()) return {};
-  Amount lost = (*site.verdicts)[Verdict::kDefinitelyLost];
-  return lost += (*site.verdicts)[Verdict::kIndirectlyLost];
-}
+Amount LostAt(const Site& site) { return site.suppressed_by.empty() ? LossesIn(site) : Amount(); }
 
 }  // namespace mlbpf

@@ -103,6 +103,15 @@ void SuppressOwnedSites(Process& process) {
   SuppressCovered(covered, process.sites, Losses);
 }
 
+// Under a budget, a group's sites are a sample of all that lose its blocks.
+bool MatchesAllSites(const std::string& pattern, const Process& process, const BlockGroup& group) {
+  return process.inventory->by_budget && !group.sites.empty() &&
+         std::ranges::all_of(group.sites, [&](const GroupSite& share) {
+           return share.site != kHiddenSite &&
+                  MatchesStack(pattern, *process.site(share.site).stack);
+         });
+}
+
 // A site whose lost blocks are all of a suppressed type is suppressed with it.
 void SuppressGroups(const std::vector<std::string>& patterns, Process& process) {
   std::vector<BlockGroup>& groups = process.inventory->groups;
@@ -110,7 +119,8 @@ void SuppressGroups(const std::vector<std::string>& patterns, Process& process) 
   Covered sites;
   for (BlockGroup& group : groups) {
     const auto match = std::ranges::find_if(patterns, [&](const std::string& pattern) {
-      return MatchesPattern(pattern, group.type) || MatchesPattern(pattern, group.element);
+      return MatchesPattern(pattern, group.type) || MatchesPattern(pattern, group.element) ||
+             MatchesAllSites(pattern, process, group);
     });
     group.suppressed_by =
         match == patterns.end() || LossesOf(group).blocks == 0 ? "" : kRulePrefix + *match;

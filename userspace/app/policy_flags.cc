@@ -1,5 +1,7 @@
 #include "app/policy_flags.h"
 
+#include <optional>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -31,6 +33,12 @@ absl::Status ParseRule(const std::string& text, Selection& selection) {
 }
 
 }  // namespace
+
+void AddBudgetFlag(Flags& flags, std::optional<MonitorPolicy>* policy) {
+  flags.Option("--budget", "PERCENT",
+               "Sample as the service does, within this slowdown, in place of tracing every call",
+               [policy](const std::string& text) { return ParseBudget(text, policy->emplace()); });
+}
 
 void AddPolicyFlags(Flags& flags, MonitorPolicy* policy) {
   flags.Option("--budget", "PERCENT", "The slowdown allowed for each process and the machine (2%)",

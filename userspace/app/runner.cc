@@ -141,7 +141,7 @@ absl::Status Runner::Change(absl::Status (SystemMonitor::*change)(pid_t), pid_t 
                             const char* result) {
   return Call([&]() -> absl::Status {
     auto* monitor = dynamic_cast<SystemMonitor*>(driver_);
-    if (monitor == nullptr) {
+    if (monitor == nullptr || !collector_->processes().covers_whole_machine()) {
       return absl::FailedPreconditionError(
           "this is run or attach; only the service and --all-pids add and remove processes");
     }

@@ -61,6 +61,10 @@ void AddReadSwapFlag(Flags& flags, CollectorOptions* collector) {
   flags.Switch("--read-swap", "Let scans read swapped pages back in", &collector->read_swap);
 }
 
+void AddNoInspectFlag(Flags& flags, CollectorOptions* collector) {
+  flags.Switch("--no-inspect", "Do not walk the heap", &collector->never_walks);
+}
+
 absl::Status CheckCommand(const std::vector<std::string>& command) {
   if (!command.empty()) return absl::OkStatus();
   return WithHint(absl::InvalidArgumentError("run needs a command"),

@@ -18,6 +18,7 @@ void AddDepthFlag(Flags& flags, ProbeOptions* probes);
 // --duration, --interval and --no-scan.
 void AddScheduleFlags(Flags& flags, Schedule* schedule, bool* no_scan);
 void AddReadSwapFlag(Flags& flags, CollectorOptions* collector);
+void AddNoInspectFlag(Flags& flags, CollectorOptions* collector);
 
 absl::Status CheckCommand(const std::vector<std::string>& command);
 // The command's own failure comes before the status that `report` gives.

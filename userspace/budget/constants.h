@@ -73,6 +73,60 @@ inline constexpr double kFirstScanCostPerByte = 1 / 1.5e9;
 inline constexpr double kRecordingPollSeconds = 0.002;
 inline constexpr double kScanPollSeconds = 0.02;
 
+// A busy process saves for at most this long for an aimed window. Two of those, and three walks of
+// a few GiB, then take about two minutes.
+inline constexpr double kLongestSaving = 45;
+// Probes trap until they are off, so an aimed window plans for this part of what it may spend.
+inline constexpr double kPlannedShare = 0.8;
+// A proving window is cheap if it takes no longer to save for. Others come only if they are needed.
+inline constexpr double kCheapWindowSaving = 15;
+// This many cheap ones may come before each aimed one.
+inline constexpr int kProofsPerAim = 2;
+// One that is to prove a likely site saves this many times its estimate, and may not overdraw.
+inline constexpr double kSavingForProof = 2;
+
+// ---- Page faults
+
+// Their stacks get half of what the traps leave of a process's budget, and can save it for this
+// long.
+inline constexpr double kFaultShare = (1 - kSpentShare) / 2;
+inline constexpr double kFaultBurstSeconds = 30;
+// What these cost, in traps: a fault whose stack is walked, and any other fault or context switch.
+inline constexpr double kTrapsPerWalkedFault = 1;
+inline constexpr double kTrapsPerIdleEvent = 0.15;
+
+// ---- Walks
+
+// Those of growing processes get this part of the machine's budget. The rest is left for scans.
+inline constexpr double kGrowingWalkShare = 0.5;
+// It can be saved up to this many seconds, and starts full. That is the allowance for the first
+// walks of processes that begin to grow.
+inline constexpr double kWalkAllowance = 180;
+// The first finds the loss, and each of the next two judges a window.
+inline constexpr int kFirstWalks = 3;
+// One walk takes no more of the allowance, so that a huge heap leaves some to the others.
+inline constexpr double kMostOfAllowance = 45;
+// Compilers and the like grow too. Until this age a process gets only the allowance's upper half.
+inline constexpr double kYoungSeconds = 60;
+// Most processes have ended by this age, and the others have started up.
+inline constexpr double kLeastAgeForWalk = 5;
+// The bounds of the pause before one of the first walks, and the least one before any later walk.
+inline constexpr double kPauseBeforeFirstWalks = 5;
+inline constexpr double kLongestPauseBeforeFirstWalks = 45;
+inline constexpr double kPauseBeforeLaterWalks = 30;
+// A heap that gains a twentieth in a second is being loaded, and a walk would miss much of it. The
+// walk waits until that has stopped for the first time below, but no longer than the second.
+inline constexpr double kLoadingShare = 0.05;
+inline constexpr double kCalmSeconds = 2;
+inline constexpr double kLongestLoading = 20;
+// The other processes share this part of one processor's budget, and these seconds at the start.
+inline constexpr double kRoutineWalkShare = 0.05;
+inline constexpr double kRoutineAllowance = 10;
+inline constexpr double kRoutinePause = 3600;
+// A smaller process cannot have lost much, so it gets only this many seconds of that allowance.
+inline constexpr int64_t kSmallProcessBytes = 1 << 20;
+inline constexpr double kAllowanceOfSmall = 0.5;
+
 // ---- Forks
 
 // A child's traps cannot be counted. One that execs at once takes about this many.

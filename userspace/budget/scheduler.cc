@@ -73,6 +73,13 @@ void BudgetScheduler::Charge(pid_t pid, double seconds) {
   spent_ += seconds;
 }
 
+void BudgetScheduler::ChargeForFaults(pid_t pid, double seconds) {
+  Account& process = processes_.at(pid);
+  process.state.cost += seconds;
+  process.fault_credit.Spend(seconds);
+  if (!process.is_pinned()) spent_ += seconds;
+}
+
 void BudgetScheduler::NoteChildWork(pid_t pid, double seconds) {
   Account& parent = processes_.at(pid);
   Charge(pid, seconds);
@@ -115,6 +122,7 @@ void BudgetScheduler::NoteAttach(pid_t pid, AttachResult result, double now) {
   if (period.is_window) {
     process.peak_at_window = process.peak;
     process.last_window = now_;
+    process.aimed_seconds = 0;
   } else if (result.kind == AttachResult::Kind::kOutOfResources) {
     affordable_ = std::min(max_probed(), affordable_) - std::max(FreeSlots(), 0);
     next_raise_ = process.next_try = now_ + kShortagePause;
@@ -168,21 +176,21 @@ void BudgetScheduler::OnTick(double now, Resources resources) {
       StopCounting(process);
     }
     if (process.phase != Phase::kUnprobed || now_ < process.next_try) continue;
-    if (process.is_pinned() ||
-        (process.state.rule == ProbeRule::kBudgeted && process.credit.seconds() >= Rate())) {
+    if (process.is_pinned() || (process.state.rule == ProbeRule::kBudgeted &&
+                                process.credit.seconds() >= Rate() && process.aimed_seconds == 0)) {
       waiting.push_back(&process);
     }
   }
   if (machine_.is_overdrawn()) DetachMostExpensive();
   FillSlots(std::move(waiting));
-  if (window_ == nullptr && !machine_.is_overdrawn() && !scanning_.is_overdrawn()) OpenWindow();
+  if (window_ == nullptr && !machine_.is_overdrawn()) OpenWindow();
 }
 
 bool BudgetScheduler::Advance(double now) {
   // Every moment of a window costs its target, so no attach may delay its end.
   if (window_ != nullptr) {
     const Period& period = window_->period;
-    if (period.cost >= period.recording_plan || now - period.began >= kLongestRecording) {
+    if (period.cost >= period.recording_plan || now - period.began >= period.longest) {
       CloseWindow(now);
     }
     return false;
@@ -233,10 +241,13 @@ std::optional<double> BudgetScheduler::Limit(const Account& process) const {
 
 void BudgetScheduler::Earn(Account& process, double elapsed) {
   process.recent_growth *= std::max(1 - elapsed / kGrowthFadeSeconds, 0.0);
-  const double saving_for = process.state.is_busy ? WindowCost(process) : 0;
+  const double for_aim = process.window_use == WindowUse::kEverything ? 0 : Rate() * kLongestSaving;
+  const double saving_for = process.state.is_busy ? std::max(SavingForProof(process), for_aim) : 0;
   // It has lived for a second without probes before it is first met.
   if (!std::exchange(process.has_earned, true)) elapsed = 1;
   process.credit.Earn(elapsed * Rate(), std::max(Rate() * kBurstSeconds, saving_for));
+  const double fault_rate = settings_.share * kFaultShare;
+  process.fault_credit.Earn(elapsed * fault_rate, kFaultBurstSeconds * fault_rate);
 }
 
 void BudgetScheduler::Attach(Account& process) {

@@ -3,7 +3,8 @@
 //
 // Each process earns time for traps. One that stays within that is traced all the time, if a slot
 // is free. One that overdraws it is busy. It loses its probes at that moment, and while it grows it
-// gets a window whenever it has saved enough for one.
+// gets a window whenever it has saved enough for one. An aimed window only records allocations, for
+// a walk to judge. A proving window sees releases too, and lasts for a scan.
 //
 //   scheduler.NoteTraps(pid, 0.001);
 //   scheduler.OnTick(now, {});
@@ -78,6 +79,15 @@ class BudgetScheduler {
   // A process that carries probes has turned out to be one that must not.
   void NoteUntraceable(pid_t pid);
 
+  // ---- Windows and faults
+
+  void SetWindowUse(pid_t pid, WindowUse use) { processes_.at(pid).window_use = use; }
+  // Asks for an aimed window of that length, or with 0 for none. It is false if none can come.
+  bool AskForAimedWindow(pid_t pid, double seconds);
+  // How long the stacks of its page faults may take from now on. It is negative after an overdraft.
+  double FaultAllowance(pid_t pid) const { return processes_.at(pid).fault_credit.seconds(); }
+  void ChargeForFaults(pid_t pid, double seconds);
+
   // ---- Time
 
   struct Resources {
@@ -89,8 +99,8 @@ class BudgetScheduler {
   // Call it as often as PollTimeout asks. It starts one attach, and is true if more are waiting.
   bool Advance(double now);
   double PollTimeout() const;
-  // Ends the recording of the open window, if there is one.
-  void CloseWindow(double now);
+  // The caller will be busy for a while. An aimed window may stay open, since its limit ends it.
+  void CloseProvingWindow(double now);
 
   // ---- Decisions
 
@@ -116,6 +126,8 @@ class BudgetScheduler {
   // One unbroken time under probes.
   struct Period {
     bool is_window = false;
+    bool is_aimed = false;
+    double longest = kLongestRecording;
     double began = 0;
     double ended = 0;
     double cost = 0;
@@ -145,6 +157,11 @@ class BudgetScheduler {
     Footprint peak_at_window;
     double last_window = 0;
     double scan_cost_per_byte = kFirstScanCostPerByte;
+    WindowUse window_use = WindowUse::kEverything;
+    double aimed_seconds = 0;  // An aimed window of this length has been asked for.
+    double aimed_load = 1;     // The last one cost this much for each of its seconds.
+    int proofs_since_aim = 0;
+    TokenBucket fault_credit;
   };
 
   double Rate() const { return settings_.share * kSpentShare; }
@@ -170,7 +187,11 @@ class BudgetScheduler {
   static double WindowCost(const Account& process) {
     return RecordingCost(process) + ScanCost(process);
   }
+  static double SavingForProof(const Account& process);
+  bool CanAffordAim(const Account& process) const;
+  bool IsProofDue(const Account& process) const;
   void OpenWindow();
+  void CloseWindow(double now);
 
   BudgetSettings settings_;
   double now_;  // Of the last tick.

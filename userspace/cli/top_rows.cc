@@ -82,7 +82,7 @@ std::string GrowthCell(const Growth& growth) {
 }
 
 std::string SiteText(const Site& site, const std::string& headline) {
-  const bool bytes = CountsBytes(site.heap);
+  const bool bytes = CountsBytes(site);
   return absl::StrFormat(
       "%8s %9s %8s %12s %s%s", bytes ? SizeCell(site.live.bytes, site.estimated) : kUnknownCell,
       FormatCount(site.live.blocks), site.verdicts ? SizeCell(LostAt(site).bytes) : kUnknownCell,
@@ -91,13 +91,13 @@ std::string SiteText(const Site& site, const std::string& headline) {
 }
 
 std::string DetailsOf(const Process& process, const Site& site) {
-  std::string text = absl::StrCat(
-      "Live: ", About(process, site), DescribeAmount(site.heap, site.live), GrowthSuffix(site),
-      "\n", FormatCount(site.allocs, "allocation"), ", ", FormatCount(site.frees, "free"), "\n");
+  std::string text = absl::StrCat("Live: ", About(process, site), DescribeAmount(site, site.live),
+                                  GrowthSuffix(site), "\n", FormatCount(site.allocs, "allocation"),
+                                  ", ", FormatCount(site.frees, "free"), "\n");
   for (const Verdict verdict : kJudgedVerdicts) {
     if (!site.verdicts || (*site.verdicts)[verdict].blocks == 0) continue;
     absl::StrAppend(&text, absl::StrReplaceAll(NameOf(verdict), {{"_", " "}}), ": ",
-                    DescribeAmount(site.heap, (*site.verdicts)[verdict]), "\n");
+                    DescribeAmount(site, (*site.verdicts)[verdict]), "\n");
   }
   if (site.uncertain) text += "Uncertain: a dropped event or unread memory could explain this.\n";
   if (!site.suppressed_by.empty()) text += "Suppressed by " + Printable(site.suppressed_by) + "\n";
@@ -132,7 +132,9 @@ std::vector<TopRow> ProcessRows(const Snapshot& snapshot, TopOrder order,
     const char* end = process.out_of_memory ? "killed" : "ended";
     const std::string text = absl::StrFormat(
         "%7d %8s %8s %8s %12s %3d %-12s %s", process.key.pid, process.ended ? end : SizeCell(rss),
-        summary.live ? SizeCell(live, process.coverage == Coverage::kSampled) : kUnknownCell,
+        summary.live
+            ? SizeCell(live, process.coverage == Coverage::kSampled && !process.has_budgeted_walk())
+            : kUnknownCell,
         summary.lost_bytes ? SizeCell(lost) : kUnknownCell, GrowthCell(process.growth),
         summary.outcome.errors, NameOf(process.coverage), name);
     ranked.push_back({{ViewId({snapshot, process}), text, &process},

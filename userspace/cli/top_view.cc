@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "model/enum_names.h"
 #include "report/stack_text.h"
+#include "report/story_text.h"
 
 namespace mlbpf {
 
@@ -147,6 +148,11 @@ std::vector<ScreenLine> TopView::Draw(int height, const std::string& problem) {
     lines.push_back({"WARNING: events were dropped, so findings may be missing", Style::kInverse});
   }
   lines.push_back({Subtitle()});
+  if (level_ == kSites) {
+    const Table& processes = tables_[kProcesses];
+    for (const std::string& line : StoryOf(*processes.rows[processes.Position()].process))
+      lines.push_back({line});
+  }
   const char* headings[] = {kProcessHeading, kSiteHeading, ""};
   lines.push_back({headings[level_], Style::kBold});
 

@@ -166,6 +166,9 @@ bool IsConsistent(const Process& process) {
     for (const GroupSite& share : groups[i].sites) check(share.site, true);
     for (const OwnedGroup& owned : groups[i].owned) good &= owned.group < groups.size();
   }
+  for (size_t i = 0; process.inventory && i < process.inventory->holders.size(); ++i) {
+    for (const GroupSite& share : process.inventory->holders[i].sites) check(share.site, false);
+  }
   if (process.blocks) {
     for (const Block& block : *process.blocks) check(block.site, true);
   }

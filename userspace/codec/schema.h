@@ -11,6 +11,7 @@ namespace mlbpf::schema {
 using Words = std::span<const char* const>;
 inline Words WordsOf(ChosenBy) { return kChosenByNames; }
 inline Words WordsOf(Coverage) { return kCoverageNames; }
+inline Words WordsOf(Evidence) { return kEvidenceNames; }
 inline Words WordsOf(MemoryErrorKind) { return kMemoryErrorKindNames; }
 inline Words WordsOf(Trend) { return kTrendNames; }
 inline Words WordsOf(GrowthPlace) { return kGrowthPlaceNames; }
@@ -194,6 +195,7 @@ void Fields(Is<OwnedGroup> auto& m, auto& field) {
 void Fields(Is<GroupSite> auto& m, auto& field) {
   field(1, m.site);
   field(2, m.lost);
+  field(3, m.evidence);
 }
 
 void Fields(Is<BlockGroup> auto& m, auto& field) {
@@ -207,6 +209,7 @@ void Fields(Is<BlockGroup> auto& m, auto& field) {
   field(8, m.owned);
   field(9, m.sites);
   field(10, m.suppressed_by);
+  field(11, m.newly_lost);
 }
 
 void Fields(Is<Holder> auto& m, auto& field) {
@@ -218,6 +221,17 @@ void Fields(Is<Holder> auto& m, auto& field) {
   field(6, m.container);
   field(7, m.element);
   field(8, m.elements);
+  field(9, m.grown_bytes);
+  field(10, m.sites);
+}
+
+void Fields(Is<Breakdown> auto& m, auto& field) {
+  field(1, m.seconds);
+  field(2, m.grown_bytes);
+  field(3, m.lost_bytes);
+  field(4, m.held_bytes);
+  field(5, m.free_bytes);
+  field(6, m.untouched_bytes);
 }
 
 void Fields(Is<Inventory> auto& m, auto& field) {
@@ -234,6 +248,10 @@ void Fields(Is<Inventory> auto& m, auto& field) {
   field(11, m.groups);
   field(12, m.holders);
   field(13, m.unread_registers);
+  field(14, m.by_budget);
+  field(15, m.unlisted_bytes);
+  field(16, m.breakdown);
+  field(17, m.untouched_lost_bytes);
 }
 
 // An entry of a map.

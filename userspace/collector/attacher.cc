@@ -33,10 +33,7 @@ absl::StatusOr<std::unique_ptr<Attacher>> Attacher::Start(Collector& collector,
   attacher->AdoptMatches();
   attacher->AdoptDescendants();
   attacher->AwaitOwnCode();
-  if (!attacher->has_matched_ && !selection.wait && !selection.all) {
-    return WithHint(absl::NotFoundError("no process has " + selection.Describe()),
-                    "To wait for one, add --wait");
-  }
+  if (!attacher->has_matched_) RETURN_IF_ERROR(selection.CheckMayBeEmpty());
   return attacher;
 }
 
@@ -191,11 +188,8 @@ void Attacher::OnTick() {
 }
 
 bool Attacher::Done() const {
-  // A unit that was waited for may well restart, or run one command after another.
-  const bool endless =
-      selection_.all ||
-      (selection_.wait && (!selection_.units.empty() || !selection_.cgroups.empty()));
-  return !endless && has_matched_ && serials_.empty() && !collector_.events().HasChanges();
+  return !selection_.IsEndless() && has_matched_ && serials_.empty() &&
+         !collector_.events().HasChanges();
 }
 
 bool Attacher::SeesNothing() const {

@@ -19,6 +19,8 @@
 #include "bpf/abi.h"
 #include "budget/action.h"
 #include "budget/scheduler.h"
+#include "collector/budgeted_walks.h"
+#include "collector/chosen_processes.h"
 #include "collector/collector.h"
 #include "collector/context.h"
 #include "collector/ended_processes.h"
@@ -44,6 +46,8 @@
 #include "proc/identity.h"
 #include "proc/low_memory.h"
 #include "proc/process_dir.h"
+#include "proc/selection.h"
+#include "proc/stat_file.h"
 
 namespace mlbpf {
 namespace {
@@ -53,8 +57,6 @@ constexpr EndedProcesses::Limits kEndedKept = {.with_findings = 200, .without_fi
 constexpr int kTicksBetweenIdleLooks = 8;
 constexpr double kIdleSeconds = 10;
 constexpr double kSecondsAfterUnseenExec = 2;
-// The kernel swaps and shares the pages of a sleeping process, so its stats do change slowly.
-constexpr int kSnapshotsBetweenIdleStats = 30;
 
 BudgetSettings SettingsOf(const MonitorPolicy& policy, const ProbeEngine& engine,
                           const TrapCost& cost) {
@@ -69,7 +71,8 @@ BudgetSettings SettingsOf(const MonitorPolicy& policy, const ProbeEngine& engine
 class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
  public:
   BudgetedMonitor(Collector& collector, MonitorPolicy policy, RemovedProcesses removed,
-                  std::unique_ptr<ProcessEvents> process_events, TrapCost cost)
+                  std::unique_ptr<ProcessEvents> process_events, TrapCost cost,
+                  std::optional<Selection> selection)
       : collector_(collector),
         context_(collector.context()),
         process_events_(std::move(process_events)),
@@ -80,9 +83,16 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
     collector.ReadFilesInBackground();
     collector.SetDescriber(*this);
     context_.trackers_read_stats = false;
-    process_events_->AnnounceAll(policy_.pin.IsOpen());
+    if (selection) chosen_.emplace(*std::move(selection));
+    process_events_->AnnounceAll(policy_.pin.IsOpen() ||
+                                 (chosen_ && chosen_->selection().IsOpen()));
     Discover(/*min_age=*/0);
     Schedule();
+  }
+
+  absl::Status CheckHasMatched() const {
+    return !chosen_ || chosen_->has_matched() ? absl::OkStatus()
+                                              : chosen_->selection().CheckMayBeEmpty();
   }
 
   bool Advance() override {
@@ -91,6 +101,7 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
     periods_.ReportProgress();
     const bool has_more = scheduler_.Advance(MonotonicSeconds());
     periods_.RunActions();
+    walks_.Advance();
     return has_more;
   }
 
@@ -98,10 +109,16 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
     Advance();
     Discover(absl::ToDoubleSeconds(policy_.min_age));
     ReadActivity();
+    walks_.OnTick();
     Schedule();
+    if (chosen_) chosen_->ForgetEnded();
   }
 
-  bool WantsSnapshot() override { return std::exchange(urgent_, false) || periods_.TakeNewLoss(); }
+  bool Done() const override { return chosen_ && chosen_->AreDone() && processes_.empty(); }
+
+  bool WantsSnapshot() override {
+    return std::exchange(urgent_, false) || periods_.TakeNewLoss() || walks_.TakeNews();
+  }
 
   absl::Duration PollTimeout() const override {
     return std::min(absl::Seconds(scheduler_.PollTimeout()), forks_.PollTimeout());
@@ -110,6 +127,7 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
   void SetPolicy(MonitorPolicy policy) override {
     policy_ = std::move(policy);
     scheduler_.SetShares(policy_.budget, policy_.max_probed);
+    walks_.SetShare(policy_.budget);
     process_events_->AnnounceAll(policy_.pin.IsOpen());
     for (const auto& [pid, monitored] : processes_) ApplyRules(pid);
   }
@@ -124,6 +142,8 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
                             .stepped_trap_seconds = cost.seconds * (1 + cost.stepped_weight),
                             .share_used = scheduler_.spent() / (MonotonicSeconds() - started_) /
                                           scheduler_.settings().processors,
+                            .walk_seconds = walks_.schedule().seconds(),
+                            .first_walk_seconds = walks_.schedule().first_seconds(),
                             .max_probed = scheduler_.max_probed(),
                             .shortages = context_.engine.shortages().Current()};
     for (const auto& [pid, monitored] : processes_) {
@@ -135,17 +155,44 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
     return status;
   }
 
+  void Recall(Snapshot& earlier) override {
+    std::erase_if(earlier.processes, [&](const Process& process) {
+      const auto now = processes_.find(process.key.pid);
+      return process.ended || now == processes_.end() ||
+             now->second.known.start_ns != process.start_ns || now->second.known.exe != process.exe;
+    });
+    for (Process& process : earlier.processes) {
+      process.key = processes_.at(process.key.pid).known.key;
+      walks_.Recall(process);
+    }
+  }
+
+  // Whoever chose the processes is waiting for an answer about them.
+  std::vector<Process> ListFinal(bool with_blocks) override {
+    is_ending_ = chosen_.has_value();
+    if (is_ending_) {
+      scheduler_.CloseProvingWindow(MonotonicSeconds());
+      periods_.RunActions();
+      walks_.WalkAll();
+    }
+    return List(with_blocks);
+  }
+
   std::vector<Process> List(bool with_blocks) override {
     ++snapshots_;
     // Every moment of a window costs its target.
     periods_.ReportCosts();
-    scheduler_.CloseWindow(MonotonicSeconds());
+    scheduler_.CloseProvingWindow(MonotonicSeconds());
     periods_.RunActions();
-    for (auto& [pid, monitored] : processes_) StartRefreshing(pid, monitored);
+    for (auto& [pid, monitored] : processes_) {
+      if (StartRefreshing(monitored, context_.workers, snapshots_)) ApplyRules(pid);
+    }
     periods_.StartScans(with_blocks);
     context_.stacks.StartNaming();
     periods_.AwaitScans();
-    periods_.TakeNewLoss();  // This snapshot shows it.
+    // This snapshot shows these.
+    periods_.TakeNewLoss();
+    walks_.TakeNews();
 
     std::vector<Process> list;
     for (auto& [order, ended] : ended_.List()) list.push_back(std::move(ended));
@@ -156,7 +203,8 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
       const BudgetState budget = scheduler_.StateOf(pid);
       list.push_back(periods_.IsTraced(pid) ? periods_.Describe(pid, with_blocks)
                                             : DescribeUnprobed(monitored, budget, scheduler_));
-      AddKnown(monitored, budget, list.back());
+      Complete(monitored, budget, list.back());
+      walks_.AddTo(list.back(), is_ending_);
       if (!IsSampled(monitored, budget)) monitored.past.reset();
     }
     return list;
@@ -180,8 +228,11 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
   bool Adopt(pid_t pid) {
     const ProcessDir thread(OldestLiveThread(pid));
     if (thread.id() == 0 || IsOwnProcess(pid)) return false;
+    const ChosenBy chosen_by = chosen_ ? chosen_->Choose(pid) : ChosenBy::kNobody;
+    if (chosen_ && chosen_by == ChosenBy::kNobody) return false;
     const absl::StatusOr<uint64_t> serial = process_events_->Follow(pid, abi::kNoSlot, 0, false);
-    MonitoredProcess monitored = {.known = {.key = {pid}}, .serial = serial.value_or(0)};
+    MonitoredProcess monitored = {
+        .known = {.key = {pid}}, .serial = serial.value_or(0), .chosen_by = chosen_by};
     monitored.cpu_ns = monitored.stats_cpu_ns = ReadCpuTime(pid).value_or(0);
     if (!serial.ok() || !ReadIdentity(thread, monitored.known)) {
       process_events_->Unfollow(pid, monitored.serial);
@@ -205,6 +256,10 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
     scheduler_.AddProcess(
         pid, monitored.has_manual_rule ? ProbeRule::kExcluded : policy_.RuleFor(thread), size,
         monitored.last_ran);
+    walks_.Add(pid, size,
+               tick_ > 1
+                   ? monitored.program_start
+                   : MonotonicSeconds() - ReadStatFile(thread).value_or(StatFile()).AgeSeconds());
     processes_[pid] = std::move(monitored);
     return true;
   }
@@ -220,12 +275,11 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
       const std::optional<uint64_t> cpu_ns = ReadCpuTime(pid);
       // Its exit event may have been dropped.
       if (!cpu_ns || *cpu_ns < monitored.cpu_ns) gone.push_back(pid);
-      if (!cpu_ns || *cpu_ns == std::exchange(monitored.cpu_ns, *cpu_ns)) continue;
-      monitored.last_ran = now;
-      Footprint size = ReadFootprint(ProcessDir(pid)).value_or(Footprint());
-      if (size.data_bytes == 0)
-        size = ReadFootprint(ProcessDir(OldestLiveThread(pid))).value_or(size);
-      if (scheduler_.NoteActivity(pid, size, now)) growing.push_back(pid);
+      const std::optional<Footprint> size =
+          cpu_ns ? ReadSizeIfItRan(monitored, *cpu_ns, now) : std::nullopt;
+      if (!size) continue;
+      walks_.NoteActivity(pid, *size, now);
+      if (scheduler_.NoteActivity(pid, *size, now)) growing.push_back(pid);
     }
     if (!gone.empty()) {
       collector_.events().Dispatch();
@@ -250,12 +304,12 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
     if (change.kind == Kind::kAnchorExit) return;
     const bool is_monitored =
         processes_.contains(pid) && processes_.at(pid).serial == change.serial;
-    urgent_ |= change.out_of_memory;
+    urgent_ |= change.out_of_memory && (is_monitored || !chosen_);
     if (change.kind != Kind::kExit) return HandleExec(pid, is_monitored);
     pending_.Remove(pid);
     if (is_monitored) {
       Retire(pid, {.kind = ProcessState::Kind::kGone, .out_of_memory = change.out_of_memory});
-    } else if (change.out_of_memory) {
+    } else if (change.out_of_memory && !chosen_) {
       ended_.Keep(retired_++,
                   {.key = collector_.processes().NewKey(pid),
                    .command = change.name,
@@ -293,24 +347,24 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
     // Its last period ran to its end, so what that left is no estimate.
     for (Site& site : process.sites) site.estimated &= !was_traced;
     monitored.stats.Update(monitored.known.os);
-    AddKnown(monitored, budget, process);
+    Complete(monitored, budget, process);
+    const bool had_sites = !process.sites.empty();
+    walks_.AddTo(process, /*is_last=*/state.out_of_memory || chosen_);
     if (state.kind == ProcessState::Kind::kReplaced) process.chosen_by = ChosenBy::kNobody;
     process.ended = true;
     process.out_of_memory = state.out_of_memory;
-    if (OutcomeOf(process).needs_attention() || !process.sites.empty())
+    if (OutcomeOf(process).needs_attention() || had_sites || chosen_)
       ended_.Keep(retired_++, std::move(process));
     process_events_->Unfollow(pid, monitored.serial);
+    walks_.Remove(pid);
     scheduler_.RemoveProcess(pid);
     processes_.erase(entry);
   }
 
-  static void AddKnown(const MonitoredProcess& monitored, const BudgetState& budget,
+  static void Complete(const MonitoredProcess& monitored, const BudgetState& budget,
                        Process& process) {
-    process.os = monitored.known.os;
-    process.overhead = monitored.known.overhead;
-    process.overhead.cost_ns = static_cast<int64_t>(budget.cost * 1e9);
-    process.start_ns = monitored.known.start_ns;
-    process.chosen_by = budget.rule == ProbeRule::kPinned ? ChosenBy::kUser : ChosenBy::kNobody;
+    AddKnown(monitored, budget.cost, process);
+    if (budget.rule == ProbeRule::kPinned) process.chosen_by = ChosenBy::kUser;
   }
 
   // A process that is pinned gets its probes at once.
@@ -339,18 +393,6 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
         absl::StrCat("pid ", pid, ": ", monitored.untraceable.message()));
   }
 
-  void StartRefreshing(pid_t pid, MonitoredProcess& monitored) {
-    const uint64_t cpu_ns = ReadCpuTime(pid).value_or(0);
-    if (cpu_ns == std::exchange(monitored.stats_cpu_ns, cpu_ns) &&
-        (snapshots_ + pid) % kSnapshotsBetweenIdleStats != 0)
-      return;
-    const pid_t thread = OldestLiveThread(pid);
-    ReadIdentity(ProcessDir(thread), monitored.known);
-    monitored.stats.Update(monitored.known.os);
-    monitored.stats.Start(context_.workers, thread);
-    ApplyRules(pid);
-  }
-
   Collector& collector_;
   CollectorContext& context_;
   const std::unique_ptr<ProcessEvents> process_events_;
@@ -359,6 +401,8 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
   MonitoredProcesses processes_;
   BudgetScheduler scheduler_;
   ProbePeriods periods_;
+  BudgetedWalks walks_{collector_, scheduler_, periods_, processes_};
+  std::optional<ChosenProcesses> chosen_;  // Without it, all processes are covered.
   ForkCleaner forks_{scheduler_, periods_};
   PendingProcesses pending_;
   EndedProcesses ended_{context_, kEndedKept};
@@ -368,19 +412,23 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
   int tick_ = 0;
   int snapshots_ = 0;
   bool urgent_ = false;
+  bool is_ending_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<SystemMonitor>> StartBudgetedMonitor(Collector& collector,
-                                                                    MonitorPolicy policy,
-                                                                    RemovedProcesses removed) {
+absl::StatusOr<std::unique_ptr<SystemMonitor>> StartBudgetedMonitor(
+    Collector& collector, MonitorPolicy policy, RemovedProcesses removed,
+    std::optional<Selection> selection) {
   ProbeEngine& engine = collector.context().engine;
   ASSIGN_OR_RETURN(const TrapCost cost, MeasureTrapCost(engine));
   ASSIGN_OR_RETURN(std::unique_ptr<ProcessEvents> process_events,
                    ProcessEvents::Start(engine.maps(), ProcessEvents::Scope::kMachine));
-  return std::make_unique<BudgetedMonitor>(collector, std::move(policy), std::move(removed),
-                                           std::move(process_events), cost);
+  auto monitor =
+      std::make_unique<BudgetedMonitor>(collector, std::move(policy), std::move(removed),
+                                        std::move(process_events), cost, std::move(selection));
+  RETURN_IF_ERROR(monitor->CheckHasMatched());
+  return monitor;
 }
 
 }  // namespace mlbpf

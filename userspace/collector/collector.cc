@@ -70,6 +70,7 @@ void Collector::ReadFilesInBackground() {
 
 void Collector::OnTick() {
   events_.Dispatch();
+  engine_->touches().Drain();
   processes_.OnTick();
   context_.background_symbolizer.Collect(absl::ZeroDuration());
   const bool is_short = engine_->shortages().Note(CheckSpareDescriptors());

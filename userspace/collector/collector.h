@@ -52,6 +52,8 @@ class Collector {
   void ReadFilesInBackground();
   // They apply from the next snapshot on.
   void SetSuppressions(Suppressions rules) { options_.suppressions = std::move(rules); }
+  // As SnapshotBuilder::Recall.
+  void Recall(Snapshot earlier) { snapshots_.Recall(std::move(earlier)); }
 
   // Call it about once a second.
   void OnTick();

@@ -58,7 +58,8 @@ void EventDispatcher::Handle(const Event& event) {
   }
   if (entry == nullptr) return;
   ProbedProcess& process = *entry->process;
-  ProcessTracker& tracker = *entry->tracker;
+  // A source of stacks has none, and sends nothing but stacks.
+  ProcessTracker* const tracker = entry->tracker.get();
   if (const auto* copy = std::get_if<CopiedStack>(&event.what)) {
     stacks.Add(copy->id, process.Unwind(*copy));
     entry->own_stacks.push_back(copy->id);
@@ -68,15 +69,15 @@ void EventDispatcher::Handle(const Event& event) {
   } else if (const auto* libraries = std::get_if<LoadedLibraries>(&event.what)) {
     process.NoteLibraries(*libraries);
   } else if (const auto* release = std::get_if<BadRelease>(&event.what)) {
-    tracker.Note(*release);
+    tracker->Note(*release);
   } else if (const auto* overflow = std::get_if<Overflow>(&event.what)) {
-    tracker.Note(*overflow);
+    tracker->Note(*overflow);
   } else if (const auto* request = std::get_if<WatchRequest>(&event.what)) {
-    tracker.Note(*request);
+    tracker->Note(*request);
   } else if (const auto* write = std::get_if<RawWrite>(&event.what)) {
     on_write_(*write);
   } else {
-    tracker.Note(std::get<FinishedCall>(event.what));
+    tracker->Note(std::get<FinishedCall>(event.what));
   }
 }
 

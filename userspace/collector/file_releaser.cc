@@ -22,7 +22,7 @@ void FileReleaser::CloseUnused(const std::set<ModuleId>& in_use, const std::set<
     // What its plan says of a caller is still asked for, and planning needs the file.
     if (file->has_contents()) engine_.planner().Plan(*file);
     unused_since_.erase(file->id());
-    symbolizer_.Release(*file);
+    symbolizer_.Release(file->identity());
     engine_.maps().UnloadRows(*file);
     engine_.files().Close(*file);
   }

@@ -48,7 +48,7 @@ HeapWalk::HeapWalk(HeapReadJob& job) : job_(job) {
   if (!memory.ok()) return;
   InspectionOptions options = job.walk;
   options.platform = PlatformOf(**memory);
-  if (!options.only_measures) options.spare_bytes = SpareMemory();
+  if (!options.only_measures) options.spare_bytes = std::min(options.spare_bytes, SpareMemory());
   const absl::Status status =
       inspection_.emplace(*target_, *job.symbolizer, std::move(options)).Run();
   if (absl::IsAborted(status) || (!status.ok() && job.walk.only_measures)) {

@@ -13,6 +13,7 @@
 #include "base/address_range.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/file_identity.h"
 #include "base/random_id.h"
 #include "base/units.h"
 #include "collector/heap_walk.h"
@@ -29,6 +30,7 @@
 #include "target/core_modules.h"
 #include "target/core_target.h"
 #include "target/live_target.h"
+#include "target/object_file.h"
 #include "target/platform.h"
 #include "target/proc_register_reader.h"
 #include "target/raw_reader.h"
@@ -70,7 +72,13 @@ Inspector::Inspector(ElfReader& reader, Symbolizer& symbolizer, Options options)
   files_.SkipUnwindTables();
 }
 
-InspectedProcess Inspector::Inspect(pid_t pid) {
+std::vector<FileIdentity> Inspector::ListFiles() const {
+  std::vector<FileIdentity> identities;
+  for (const ObjectFile* file : files_.All()) identities.push_back(file->identity());
+  return identities;
+}
+
+InspectedProcess Inspector::Inspect(pid_t pid, InspectionQuestions questions) {
   InspectedProcess result = {Unprobed(pid)};
   Process& process = result.process;
   const ProcessDir thread(OldestLiveThread(pid));
@@ -80,7 +88,8 @@ InspectedProcess Inspector::Inspect(pid_t pid) {
   }
   process.os = ReadProcessStats(thread).value_or(ProcessStats());
   ProcRegisterReader registers;
-  LiveTarget target(pid, registers, {.read_swap = options_.read_swap});
+  LiveTarget target(pid, options_.registers != nullptr ? *options_.registers : registers,
+                    {.read_swap = options_.read_swap, .may_go_on = options_.may_go_on});
   const absl::StatusOr<std::unique_ptr<TargetMemory>> memory = target.OpenMemory();
   const absl::Status access =
       memory.ok() ? absl::OkStatus() : OpenFile(ProcessDir(pid).Path("mem"), O_RDONLY).status();
@@ -89,7 +98,10 @@ InspectedProcess Inspector::Inspect(pid_t pid) {
     return result;
   }
   if (memory.ok()) {
-    Run(target, {PlatformOf(**memory), DescribeFiles(CodeMap(files_, thread).ReadFromProc(thread))},
+    Run(target,
+        {.platform = PlatformOf(**memory),
+         .files = DescribeFiles(CodeMap(files_, thread).ReadFromProc(thread)),
+         .questions = std::move(questions)},
         result);
   }
   // The files and the name must be those of the program that was inspected.
@@ -138,7 +150,8 @@ void Inspector::Run(Target& target, InspectionOptions options, InspectedProcess&
   const Platform platform = options.platform;
   Process& process = result.process;
   process.runtime_memory = options.files.runtime_memory;
-  options.spare_bytes = SpareMemory();
+  options.spare_bytes = std::min(SpareMemory(), options_.most_bytes);
+  options.needs_walker = options_.needs_walker;
   options.progress = options_.progress;
   Inspection inspection(target, symbolizer_, std::move(options));
   const bool is_done = inspection.Run().ok();
@@ -147,6 +160,9 @@ void Inspector::Run(Target& target, InspectionOptions options, InspectedProcess&
   process.allocators.insert(process.allocators.end(), inventory.unwalked.begin(),
                             inventory.unwalked.end());
   process.untraced = inspection.unjudged();
+  result.lost = inspection.lost();
+  result.sightings = inspection.sightings();
+  result.surveyed_ns = inspection.surveyed_ns();
   if (!is_done || !options_.reads_contents) return;
   const absl::StatusOr<std::unique_ptr<TargetMemory>> memory = target.OpenMemory();
   for (size_t group = 0; memory.ok() && group < inspection.samples().size(); ++group) {

@@ -15,10 +15,13 @@ struct CollectorOptions {
   ProbeOptions probes;
 
   bool scan = true;
-  bool inspects = false;     // Each scan of a running process comes with an inventory.
-  bool never_walks = false;  // Otherwise any heap that may be fragmented is walked to measure that.
-  bool explain = false;      // Find a chain of pointers to each reachable site.
-  bool read_swap = false;    // Scans may bring swapped pages back into memory.
+  bool inspects = false;  // Each scan of a running process comes with an inventory.
+  bool never_walks =
+      false;  // Otherwise a budget walks heaps, and so does a scan of a fragmented one.
+  int64_t walk_bytes =
+      INT64_MAX;           // The memory that a walk may take. With a limit, one runs at a time.
+  bool explain = false;    // Find a chain of pointers to each reachable site.
+  bool read_swap = false;  // Scans may bring swapped pages back into memory.
   Suppressions suppressions;
   bool keep_blocks = false;          // For programs that end, and in the final snapshot.
   bool keep_blocks_of_ended = true;  // False limits that to the final snapshot.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/earlier_findings.h"
@@ -36,6 +37,15 @@ bool PastVerdicts::Keep(const Process& scanned, const std::vector<Block>& blocks
   return std::ranges::any_of(sites_, [&](const Site& site) {
     return HasLostBlocks(site) && !losing.contains(site.stack);
   });
+}
+
+std::vector<std::pair<uint64_t, StackRef>> PastVerdicts::LostBlocks() const {
+  std::vector<std::pair<uint64_t, StackRef>> blocks;
+  for (const Block& block : lost_) {
+    if (block.site != kHiddenSite)
+      blocks.emplace_back(block.address, sites_[static_cast<size_t>(block.site)].stack);
+  }
+  return blocks;
 }
 
 void PastVerdicts::RecallByBlock(std::vector<Block>& blocks, Process& process) const {

@@ -2,11 +2,14 @@
 // Nothing can come to point to a lost block, so that proof holds while the block stays allocated.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "model/snapshot.h"
+#include "model/stack.h"
 
 namespace mlbpf {
 
@@ -18,6 +21,7 @@ class PastVerdicts {
             bool is_late);
 
   bool has_losses() const { return !lost_.empty(); }
+  std::vector<std::pair<uint64_t, StackRef>> LostBlocks() const;
 
   // Marks the lost ones among `blocks`, and sums them up in the process's sites.
   void RecallByBlock(std::vector<Block>& blocks, Process& process) const;

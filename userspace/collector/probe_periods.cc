@@ -1,13 +1,18 @@
 #include "collector/probe_periods.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "analysis/earlier_findings.h"
 #include "base/clock.h"
 #include "bpf/abi.h"
+#include "collector/aimed_window.h"
 #include "collector/background_scan.h"
+#include "collector/context.h"
 #include "model/block.h"
 #include "model/site.h"
+#include "probes/events.h"
+#include "probes/record_store.h"
 #include "probes/shortages.h"
 #include "proc/activity.h"
 #include "proc/process_dir.h"
@@ -35,6 +40,7 @@ void ProbePeriods::RunActions(const ProcessState& state) {
     switch (action->kind) {
       case Kind::kAttach:
       case Kind::kOpenWindow:
+      case Kind::kOpenAimedWindow:
         Attach(*action);
         break;
       case Kind::kSetLimit:
@@ -103,6 +109,8 @@ void ProbePeriods::Attach(const BudgetAction& action) {
   const absl::Status status = processes_.at(action.pid).untraceable = PutProbesOn(action);
   if (periods_.contains(action.pid) && status.ok()) CountTraps(action.pid);
   if (periods_.contains(action.pid) && !status.ok()) Detach(action, {});
+  if (action.kind == BudgetAction::Kind::kOpenAimedWindow && !status.ok())
+    aimed_windows_[action.pid] = {};
   const Result result = status.ok()                         ? Result::kAttached
                         : absl::IsResourceExhausted(status) ? Result::kOutOfResources
                                                             : Result::kUntraceable;
@@ -120,10 +128,15 @@ absl::Status ProbePeriods::PutProbesOn(const BudgetAction& action) {
   RETURN_IF_ERROR(added.status());
   ProbedProcess& process = **added;
   ProcessTracker& tracker = collector_.processes().BeginProgram(pid, false, monitored.known.key);
-  const ProbePeriod& period =
-      periods_[pid] = {&process, &tracker, action.kind == BudgetAction::Kind::kOpenWindow};
+  ProbePeriod& period =
+      periods_[pid] = {&process, &tracker, action.kind != BudgetAction::Kind::kAttach,
+                       action.kind == BudgetAction::Kind::kOpenAimedWindow};
   process.SetProgramStart(monitored.program_start);
-  if (period.is_window) process.ExpectWindow();
+  if (period.is_aimed) {
+    process.ExpectAimedWindow(monitored.aims);
+  } else if (period.is_window) {
+    process.ExpectProvingWindow();
+  }
   if (action.limit) tracker.WantCertainty();
   SetLimit(period, action.limit);
   // An exec before this point is an event that is still to be handled, and ends the period.
@@ -133,6 +146,7 @@ absl::Status ProbePeriods::PutProbesOn(const BudgetAction& action) {
     process.Discover(/*held=*/false);
   }
 
+  period.began_ns = MonotonicNanos();
   if (absl::Status spare = CheckSpareDescriptors(); shortages.Note(spare)) return spare;
   const TraceCoverage& coverage = process.coverage();
   if (coverage.lacked_resources)
@@ -167,16 +181,52 @@ void ProbePeriods::ScanWindow(pid_t pid) {
   if (!period.process->ProgramIsOver()) period.tracker->StartScan(false, ScanMode::kThenDetach);
 }
 
-void ProbePeriods::Detach(const BudgetAction& action, const ProcessState& state) {
-  const pid_t pid = action.pid;
-  MonitoredProcess& monitored = processes_.at(pid);
-  ProbePeriod& period = periods_.at(pid);
+AimedWindow ProbePeriods::ReadAimedWindow(const ProbePeriod& period, uint64_t ended_ns) {
+  CollectorContext& context = collector_.context();
+  const ProgramId program = period.process->program();
+  AimedWindow window = {period.began_ns, ended_ns,
+                        cost_.Weigh(period.process->traps()) * scheduler_.SecondsPerTrap()};
+  const absl::Status read =
+      context.engine.records().ForEachBlock(program, [&](const RawBlock& block) {
+        window.blocks.push_back(block);
+        window.ended_ns = std::max(window.ended_ns, block.born_ns);
+      });
+  const absl::StatusOr<std::vector<RawSite>> sites = context.engine.records().ReadSites(program);
+  if (!read.ok() || !sites.ok() || window.ended_ns <= window.began_ns) return {};
+  std::ranges::sort(window.blocks, {}, &RawBlock::address);
+  context.dispatch_events();
+  for (const RawSite& site : *sites)
+    window.sites[site.stack] = {context.stacks.Get(site.stack), site.allocs};
+  return window;
+}
+
+Process ProbePeriods::TakeSample(ProbePeriod& period, const ProcessState& state,
+                                 MonitoredProcess& monitored) {
+  constexpr size_t kMostProvenBlocks = 20'000;
   ProcessTracker& tracker = *period.tracker;
-  period.process->Detach();
   const bool was_scanned =
       period.is_window && tracker.scan().is_pending() && !tracker.scan().IsRunning();
   Process sample = was_scanned ? tracker.TakeScan(/*with_blocks=*/false)
                                : tracker.Describe(state, /*with_blocks=*/false, ScanMode::kNotNow);
+  for (const auto& block : tracker.LostBlocks()) {
+    if (monitored.proven_blocks.size() < kMostProvenBlocks) monitored.proven_blocks.insert(block);
+  }
+  return sample;
+}
+
+void ProbePeriods::Detach(const BudgetAction& action, const ProcessState& state) {
+  const pid_t pid = action.pid;
+  MonitoredProcess& monitored = processes_.at(pid);
+  ProbePeriod& period = periods_.at(pid);
+  // Probes that fell silent by themselves did so with their last block.
+  const uint64_t ended_ns = period.process->ProgramIsOver() ? 0 : MonotonicNanos();
+  period.process->Detach();
+  Process sample;
+  if (period.is_aimed) {
+    (aimed_windows_[pid] = ReadAimedWindow(period, ended_ns)).aims = monitored.aims;
+  } else {
+    sample = TakeSample(period, state, monitored);
+  }
   collector_.processes().AbandonProgram(pid);
   period.tracker = nullptr;
   period.description.reset();
@@ -187,6 +237,7 @@ void ProbePeriods::Detach(const BudgetAction& action, const ProcessState& state)
 
   for (Site& site : sample.sites) site.estimated = true;
   monitored.known.overhead.windows += period.is_window;
+  if (period.is_aimed) return;
   if (action.recorded_seconds > 0) EstimateRates(action, sample);
   has_new_loss_ |= CarryFindings(monitored.past.value_or(Process()), sample) && period.is_window;
   monitored.past = std::move(sample);

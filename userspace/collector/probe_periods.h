@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "budget/action.h"
 #include "budget/scheduler.h"
+#include "collector/aimed_window.h"
 #include "collector/collector.h"
 #include "collector/monitored_process.h"
 #include "collector/process_state.h"
@@ -47,6 +48,8 @@ class ProbePeriods {
   bool IsTraced(pid_t pid) const;
   // Tells whether a window has proved a loss at a new site since the last call.
   bool TakeNewLoss() { return std::exchange(has_new_loss_, false); }
+  // Gives the aimed windows that have ended since the last call. One that failed is empty.
+  std::map<pid_t, AimedWindow> TakeAimedWindows() { return std::exchange(aimed_windows_, {}); }
 
   // These are the steps of a snapshot. The first starts the scans for which time can be spared.
   void StartScans(bool with_blocks);
@@ -59,6 +62,8 @@ class ProbePeriods {
     ProbedProcess* process = nullptr;
     ProcessTracker* tracker = nullptr;  // It is null while only the last traps are being counted.
     bool is_window = false;
+    bool is_aimed = false;
+    uint64_t began_ns = 0;
     bool is_being_scanned = false;  // This is only for a window.
     Traps counted;
     double scan_began = 0;
@@ -76,6 +81,8 @@ class ProbePeriods {
   void CountTraps(pid_t pid);
   void ScanWindow(pid_t pid);
   void Detach(const BudgetAction& action, const ProcessState& state);
+  AimedWindow ReadAimedWindow(const ProbePeriod& period, uint64_t ended_ns);
+  Process TakeSample(ProbePeriod& period, const ProcessState& state, MonitoredProcess& monitored);
   void StopCounting(pid_t pid);
 
   Collector& collector_;
@@ -85,6 +92,7 @@ class ProbePeriods {
   const TrapCost cost_;
   std::map<pid_t, ProbePeriod> periods_;
   bool has_new_loss_ = false;
+  std::map<pid_t, AimedWindow> aimed_windows_;
 };
 
 }  // namespace mlbpf

@@ -97,7 +97,9 @@ std::shared_ptr<HeapReadJob> ProcessTracker::Prepare(const ProcessState& state, 
   if ((inspects || (scan && !is_window)) && !options.never_walks && context_.registers.ok()) {
     reading->walk_registers = context_.registers->get();
     reading->symbolizer = &context_.symbolizer;
-    reading->walk = {.only_measures = !inspects, .progress = options.on_scan_progress};
+    reading->walk = {.only_measures = !inspects,
+                     .spare_bytes = options.walk_bytes,
+                     .progress = options.on_scan_progress};
     if (inspects) reading->walk.files = DescribeFiles(process_.code().code());
   }
   if (scan) {

@@ -44,12 +44,28 @@ void ProcessTable::AddUntraced(pid_t pid, const absl::Status& why, const std::st
   ended_.Keep(programs_begun_++, std::move(process));
 }
 
+absl::StatusOr<ProbedProcess*> ProcessTable::AddStackSource(pid_t pid) {
+  ASSIGN_OR_RETURN(std::unique_ptr<ProbedProcess> process,
+                   ProbedProcess::Create(context_.engine, pid));
+  process->ExpectNoProbes();
+  process->BeginProgram(/*from_first_instruction=*/false);
+  Entry& entry = stack_sources_[process->program()];
+  return (entry.process = std::move(process)).get();
+}
+
+void ProcessTable::RemoveStackSource(ProgramId id) {
+  const auto entry = stack_sources_.extract(id);
+  for (const StackId stack : entry.mapped().own_stacks) context_.stacks.Forget(stack);
+}
+
 ProbedProcess* ProcessTable::Find(pid_t pid) {
   const auto entry = entries_.find(pid);
   return entry == entries_.end() ? nullptr : entry->second.process.get();
 }
 
 ProcessTable::Entry* ProcessTable::FindProgram(ProgramId id) {
+  if (const auto source = stack_sources_.find(id); source != stack_sources_.end())
+    return &source->second;
   const auto entry = by_program_.find(id);
   return entry == by_program_.end() ? nullptr : entry->second;
 }
@@ -124,12 +140,14 @@ void ProcessTable::OnTick() {
     entry->process->RecoverCode();
     entry->tracker->ReportDueErrors(MonotonicNanos());
     entry->tracker->CollectLateScan();
+    entry->tracker->OnTick();
   }
   context_.engine.records().Forget(std::exchange(to_forget_, {}));
 }
 
 void ProcessTable::AddFilesTo(std::set<ModuleId>& in_use, std::set<ModuleId>& known) const {
   for (const auto& [pid, entry] : entries_) entry.process->AddFilesTo(in_use, known);
+  for (const auto& [id, entry] : stack_sources_) entry.process->AddFilesTo(in_use, known);
 }
 
 std::vector<Process> ProcessTable::List(bool with_blocks) {

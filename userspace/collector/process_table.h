@@ -50,6 +50,9 @@ class ProcessTable final : public ProcessDescriber {
   void AddFromSharedProbes(SharedProbes& probes, const ProcessChange& start);
   // Lists a process that cannot be traced, so that its absence is not taken for health.
   void AddUntraced(pid_t pid, const absl::Status& why, const std::string& name = "");
+  // Follows a program's code without probes or a tracker, for the stacks of its page faults.
+  absl::StatusOr<ProbedProcess*> AddStackSource(pid_t pid);
+  void RemoveStackSource(ProgramId id);
   ProbedProcess* Find(pid_t pid);
   Entry* FindProgram(ProgramId id);
   ProcessKey NewKey(pid_t pid) { return keys_.Next(pid); }
@@ -89,6 +92,7 @@ class ProcessTable final : public ProcessDescriber {
   CollectorContext& context_;
   std::map<pid_t, Entry> entries_;
   std::map<ProgramId, Entry*> by_program_;
+  std::map<ProgramId, Entry> stack_sources_;
   ProcessKeys keys_;
   uint64_t programs_begun_ = 0;
   EndedProcesses ended_;

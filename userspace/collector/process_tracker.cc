@@ -60,6 +60,10 @@ void ProcessTracker::ReportDueErrors(uint64_t now_ns) {
   for (const auto& heap : heaps_) heap->ReportDueErrors(now_ns);
 }
 
+void ProcessTracker::OnTick() {
+  for (const auto& heap : heaps_) heap->OnTick();
+}
+
 void ProcessTracker::Announce(const MemoryError* finding) {
   if (finding == nullptr || !context_.options.on_error) return;
   context_.stacks.Name(context_.timeouts.finding);

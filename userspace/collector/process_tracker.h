@@ -20,6 +20,7 @@
 #include "heaps/heap.h"
 #include "model/memory_error.h"
 #include "model/snapshot.h"
+#include "model/stack.h"
 #include "probes/events.h"
 #include "probes/overflow_watchpoints.h"
 #include "probes/probed_process.h"
@@ -53,6 +54,7 @@ class ProcessTracker {
   void Note(const WatchRequest& request);
   // Reports the errors that were held back until `now_ns`.
   void ReportDueErrors(uint64_t now_ns);
+  void OnTick();
 
   // The rest is in process_description.cc.
 
@@ -68,6 +70,8 @@ class ProcessTracker {
   Process TakeScan(bool with_blocks);
   // Keeps the verdicts of a scan that has ended since TakeScan gave it up.
   void CollectLateScan();
+  // The address and the stack of each block that its last scan found lost.
+  std::vector<std::pair<uint64_t, StackRef>> LostBlocks() const { return past_.LostBlocks(); }
 
  private:
   void Refresh(const ProcessDir& thread);

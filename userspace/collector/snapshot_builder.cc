@@ -19,6 +19,15 @@ absl::Status SnapshotBuilder::StartMachineHeaps() {
   return absl::OkStatus();
 }
 
+// The counts of the probes start from zero again, so only the kernel's figures go on.
+void SnapshotBuilder::Recall(Snapshot earlier) {
+  for (Process& process : earlier.processes) {
+    process.sites.clear();
+    process.totals = {};
+  }
+  growth_.Observe(earlier);
+}
+
 void SnapshotBuilder::Complete(Snapshot& snapshot) {
   snapshot.number = ++snapshots_;
   snapshot.time = absl::Now();

@@ -25,6 +25,9 @@ class SnapshotBuilder {
   absl::Status StartMachineHeaps();
   // `snapshot` has its processes. Snapshots must come in their order.
   void Complete(Snapshot& snapshot);
+  // Lets the trends go on from a snapshot of an earlier trace, whose processes have today's keys.
+  // They come oldest first, and before any new one.
+  void Recall(Snapshot earlier);
 
  private:
   CollectorContext& context_;

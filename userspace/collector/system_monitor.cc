@@ -1,7 +1,13 @@
 #include "collector/system_monitor.h"
 
+#include <optional>
+
+#include "arch/processor.h"
 #include "collector/budgeted_monitor.h"
 #include "collector/exact_monitor.h"
+#include "collector/options.h"
+#include "probes/options.h"
+#include "proc/selection.h"
 
 namespace mlbpf {
 
@@ -15,12 +21,24 @@ absl::StatusOr<std::unique_ptr<SystemMonitor>> SystemMonitor::Start(Collector& c
   const std::string path = output.empty() ? "" : output + ".removed";
   ASSIGN_OR_RETURN(RemovedProcesses removed, RemovedProcesses::Load(path));
   if (!collector.context().options.probes.for_everyone) {
-    return StartBudgetedMonitor(collector, std::move(policy), std::move(removed));
+    return StartBudgetedMonitor(collector, std::move(policy), std::move(removed), std::nullopt);
   }
   if (removed.empty()) return StartExactMonitor(collector);
   return absl::FailedPreconditionError(
       "--exact would probe processes that were removed with mlbpf ctl. To allow that, delete " +
       path);
+}
+
+absl::StatusOr<std::unique_ptr<SystemMonitor>> SystemMonitor::StartOn(Collector& collector,
+                                                                      MonitorPolicy policy,
+                                                                      Selection selection) {
+  ASSIGN_OR_RETURN(RemovedProcesses none, RemovedProcesses::Load(""));
+  return StartBudgetedMonitor(collector, std::move(policy), std::move(none), std::move(selection));
+}
+
+void SystemMonitor::Prepare(CollectorOptions& options) {
+  options.is_service = true;
+  if (kOnX86 && !options.probes.for_everyone) options.probes.faults = Faults::kPicked;
 }
 
 }  // namespace mlbpf

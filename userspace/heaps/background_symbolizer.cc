@@ -40,8 +40,6 @@ void BackgroundSymbolizer::Submit(Job& job) {
   });
 }
 
-void BackgroundSymbolizer::Release(const ObjectFile& file) { to_release_.insert(file.identity()); }
-
 void BackgroundSymbolizer::Collect(absl::Duration timeout) {
   for (auto job = jobs_.begin(); job != jobs_.end();) {
     if (!job->names.valid() && !IsBusyWith(job->identity)) Submit(*job);

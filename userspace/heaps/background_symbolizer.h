@@ -32,7 +32,7 @@ class BackgroundSymbolizer {
   // The file may be closed as soon as this returns.
   void Start(const ObjectFile& file, std::vector<std::shared_ptr<Frame>> frames);
   // Has the symbolizer let go of the file, once its frames are named.
-  void Release(const ObjectFile& file);
+  void Release(const FileIdentity& file) { to_release_.insert(file); }
   // Takes the names that have come. It waits for each file until `timeout` after its Start.
   void Collect(absl::Duration timeout);
 

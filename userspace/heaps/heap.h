@@ -1,5 +1,5 @@
-// The interface of every heap: malloc, mappings, descriptors, resources, threads' stacks and the
-// kernel's. A heap turns the probes' events into sites and errors.
+// The interface of every heap: malloc, mappings, descriptors, resources, threads' stacks, pages and
+// the kernel's. A heap turns the probes' events into sites and errors.
 #pragma once
 
 #include <cstdint>
@@ -43,6 +43,8 @@ class Heap {
   virtual void OnCall(const FinishedCall&) {}
   // Reports the errors that it has held back until `now_ns`.
   virtual void ReportDueErrors(uint64_t /*now_ns*/) {}
+  // It is called about once a second.
+  virtual void OnTick() {}
   // Tells whether a release that looks wrong may well be right. It is asked about every heap's.
   virtual bool Explains(const BadRelease&) const { return false; }
 
@@ -69,6 +71,8 @@ struct HeapKind {
   std::unique_ptr<Heap> (*make)(const HeapContext& context) = nullptr;
   // Makes a heap that belongs to no program, and is listed as a process of its own.
   absl::StatusOr<std::unique_ptr<Heap>> (*make_for_machine)(const ProbeOptions& options) = nullptr;
+  // Turns on what it needs of the probes besides functions.
+  void (*enable)(ProbeOptions& options) = nullptr;
 };
 
 const std::vector<HeapKind>& HeapKinds();

@@ -1,8 +1,17 @@
 #include "heaps/stack_table.h"
 
 #include <algorithm>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
 
 namespace mlbpf {
+namespace {
+
+// The ids that the probes give are odd.
+StackId ShortenedId(StackId id) { return StackId{static_cast<uint64_t>(id) & ~uint64_t{1}}; }
+
+}  // namespace
 
 void StackTable::Add(StackId id, const RawStack& stack) {
   // A probe that was preempted may send a stack after its process and its files have gone.
@@ -24,7 +33,9 @@ void StackTable::Add(StackId id, const RawStack& stack) {
 }
 
 void StackTable::Forget(StackId id) {
-  if (const auto entry = by_id_.extract(id)) has_unused_stacks_ |= --entry.mapped()->ids == 0;
+  for (const StackId each : {id, ShortenedId(id)}) {
+    if (const auto entry = by_id_.extract(each)) has_unused_stacks_ |= --entry.mapped()->ids == 0;
+  }
 }
 
 StackTable::KnownFrame& StackTable::Intern(const RawFrame& frame) {
@@ -46,6 +57,20 @@ StackRef StackTable::Get(StackId id) {
   if (std::exchange(known.given_out, true)) return known.stack;
   for (const RawFrame& raw : known.frames) WantName(raw, frames_.at(raw));
   return known.stack;
+}
+
+StackRef StackTable::GetAbove(StackId id, absl::FunctionRef<bool(ObjectFile&)> is_skipped) {
+  const auto entry = by_id_.find(id);
+  if (entry != by_id_.end() && !by_id_.contains(ShortenedId(id))) {
+    const KnownStack& whole = *entry->second;
+    const auto first = std::ranges::find_if(whole.frames, [&](const RawFrame& frame) {
+      return frame.module == kNoModule || !is_skipped(files_.Get(frame.module));
+    });
+    Add(ShortenedId(id),
+        {{first == whole.frames.end() ? whole.frames.begin() : first, whole.frames.end()},
+         whole.stack->truncated});
+  }
+  return Get(ShortenedId(id));
 }
 
 void StackTable::WantName(const RawFrame& raw, KnownFrame& frame) {

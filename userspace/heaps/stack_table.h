@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "heaps/background_symbolizer.h"
 #include "probes/events.h"
 #include "target/file_catalog.h"
+#include "target/object_file.h"
 
 namespace mlbpf {
 
@@ -26,6 +28,8 @@ class StackTable {
   void Forget(StackId id);
   // Empty and marked as cut if its frames never arrived. Its frames have no names before Name().
   StackRef Get(StackId id);
+  // The same, from the first frame in a file of which `is_skipped` does not hold, if there is one.
+  StackRef GetAbove(StackId id, absl::FunctionRef<bool(ObjectFile&)> is_skipped);
   // Where the traced function was called from.
   RawFrame Caller(StackId id) const;
   std::vector<RawFrame> Frames(StackId id) const;

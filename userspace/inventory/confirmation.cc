@@ -48,6 +48,12 @@ bool Confirmation::ClearGone() {
   return unseen_.empty();
 }
 
+bool Confirmation::AreAllKnown() const {
+  return std::ranges::all_of(suspects(), [&](const Block& block) {
+    return !IsLost(block) || std::ranges::binary_search(known_lost_, block.address);
+  });
+}
+
 absl::Status Confirmation::Run(ScanTarget& target, PassOptions options,
                                absl::FunctionRef<void()> finish_walk) {
   options.digest = true;
@@ -66,6 +72,7 @@ absl::Status Confirmation::Run(ScanTarget& target, PassOptions options,
     const bool saw_all = ClearGone();
     quiet = lost - suspects_.lost() <= lost / kNoiseDivisor ? quiet + 1 : 0;
     if (!saw_all) continue;
+    if (AreAllKnown()) break;
     ASSIGN_OR_RETURN(const bool still, target.StoodStill());
     if ((still && options.finds_hidden) || quiet >= Suspects::kQuietRounds ||
         (is_slow && quiet >= kFewestQuietRounds && round + 1 >= Suspects::kSlowQuietRounds)) {

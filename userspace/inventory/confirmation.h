@@ -20,7 +20,9 @@ namespace mlbpf {
 
 class Confirmation {
  public:
-  explicit Confirmation(std::vector<Block> suspects) : suspects_(std::move(suspects)) {}
+  // It ends early if no block is left but those at `known_lost`, which is ascending.
+  Confirmation(std::vector<Block> suspects, absl::Span<const uint64_t> known_lost)
+      : suspects_(std::move(suspects)), known_lost_(known_lost) {}
 
   // Each round's WalkedMemory tells this of its spans.
   void NoteSpans(absl::Span<const HeapSpan> spans);
@@ -36,8 +38,10 @@ class Confirmation {
 
   // The result is false if a block has gone unseen for the first time.
   bool ClearGone();
+  bool AreAllKnown() const;
 
   Suspects suspects_;
+  const absl::Span<const uint64_t> known_lost_;
   ScanVerdicts verdicts_;
   std::vector<Sight> sights_;     // Of the suspects that this round has passed.
   std::vector<uint64_t> unseen_;  // Those of which the last round saw nothing.

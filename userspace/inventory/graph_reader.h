@@ -39,6 +39,8 @@ class GraphReader {
   // This comes last.
   void Finish(const std::vector<HeldWords>& held);
 
+  size_t deferred_bytes() const { return deferred_.size() * sizeof(Deferred); }
+
  private:
   using Index = BasicBlockIndex<BlockTable::View>;
 

@@ -175,8 +175,8 @@ std::string NameOfRoot(const Root& root) {
 
 }  // namespace
 
-std::vector<Holder> FindHolders(HeapGraph& graph, const RootTable& roots, const Groups& groups,
-                                Symbolizer& symbolizer) {
+FoundHolders FindHolders(HeapGraph& graph, const RootTable& roots, const Groups& groups,
+                         Symbolizer& symbolizer) {
   HolderFinder finder(graph, roots);
   const std::vector<Amount> totals = finder.Run();
   std::vector<RootNumber> ranked(totals.size());
@@ -200,7 +200,7 @@ std::vector<Holder> FindHolders(HeapGraph& graph, const RootTable& roots, const 
     holders[i].shared_with = absl::StrReplaceAll(names[2 * i + 1], {{"[abi:cxx11]", ""}});
   }
   DescribeContainers(graph, groups, ranked, holders);
-  return holders;
+  return {std::move(holders), std::move(ranked)};
 }
 
 }  // namespace mlbpf

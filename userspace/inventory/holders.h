@@ -18,8 +18,14 @@
 
 namespace mlbpf {
 
-// Largest first. It changes the roots of the graph's arrivals.
-std::vector<Holder> FindHolders(HeapGraph& graph, const RootTable& roots, const Groups& groups,
-                                Symbolizer& symbolizer);
+struct FoundHolders {
+  std::vector<Holder> holders;  // Largest first.
+  std::vector<RootNumber>
+      numbers;  // Beside them: what the arrivals of their blocks have for a root.
+};
+
+// It changes the roots of the graph's arrivals.
+FoundHolders FindHolders(HeapGraph& graph, const RootTable& roots, const Groups& groups,
+                         Symbolizer& symbolizer);
 
 }  // namespace mlbpf

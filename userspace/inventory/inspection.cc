@@ -19,6 +19,7 @@
 #include "inventory/omitted_memory.h"
 #include "inventory/root_table.h"
 #include "inventory/shapes.h"
+#include "inventory/sightings.h"
 #include "inventory/type_finder.h"
 #include "scan/block_index.h"
 #include "scan/memory_pass.h"
@@ -78,6 +79,7 @@ absl::Status Inspection::Run() {
   inventory_.holders.clear();
   inventory_.note = std::string(status.message());
   lost_.clear();
+  sightings_.clear();
   return status;
 }
 
@@ -93,12 +95,13 @@ absl::Status Inspection::Inspect() {
   if (!inventory_.unwalked.empty())
     AddNote(absl::StrJoin(inventory_.unwalked, " and ") + " was not walked");
 
-  ASSIGN_OR_RETURN(BlockTable table, ListBlocks());
   if (walkers_.walkers.empty()) {
+    if (!options_.needs_walker) RETURN_IF_ERROR(ListBlocks().status());
     if (inventory_.note.empty()) AddNote("no heap of glibc, jemalloc 5 or musl was found");
     for (const std::string& doubt : scanned_.Doubts()) AddNote(doubt);
     return absl::UnimplementedError(inventory_.note);
   }
+  ASSIGN_OR_RETURN(BlockTable table, ListBlocks());
   if (options_.only_measures) return first_memory->CheckAlive();
   for (int tries = 1;; ++tries) {
     ASSIGN_OR_RETURN(std::vector<Block> suspects, Survey(std::move(table)));
@@ -196,13 +199,14 @@ absl::StatusOr<std::vector<Block>> Inspection::Survey(BlockTable table) {
               PointsToOmittedMemory(region, address, bytes, spans, walked_->raw().areas(),
                                     options_.files, options_.platform.word_size);
         }
-        const uint64_t pointer_bytes =
-            graph.pointers.listed() * sizeof(BlockNumber) + graph.seeds.size() * sizeof(Seed);
+        const uint64_t pointer_bytes = graph.pointers.listed() * sizeof(BlockNumber) +
+                                       graph.seeds.size() * sizeof(Seed) + reader->deferred_bytes();
         fits = !graph.pointers.overflowed() &&
                pointer_bytes < static_cast<uint64_t>(options_.spare_bytes) / 2;
         if (fits) reader->Read(region, address, walked_->Clean(address, bytes, spans));
       }));
   if (!fits) return TooLarge();
+  surveyed_ns_ = MonotonicNanos();
   reader->Finish(view.roots.held);
   reader.reset();
   RecordTally(tally);
@@ -212,7 +216,10 @@ absl::StatusOr<std::vector<Block>> Inspection::Survey(BlockTable table) {
   std::vector<std::string> type_names = DemangleAll(symbolizer_, types.symbols());
   for (std::string& name : type_names) name = ClassName(name);
   Groups groups = GroupBlocks(graph, type_names);
-  if (with_holders) inventory_.holders = FindHolders(graph, roots, groups, symbolizer_);
+  FoundHolders found =
+      with_holders ? FindHolders(graph, roots, groups, symbolizer_) : FoundHolders();
+  inventory_.holders = std::move(found.holders);
+  sightings_ = SightBlocks(graph, groups, found.numbers, options_.questions.addresses);
   graph.ForgetPointers();
   std::vector<Block> suspects = TakeSuspects(graph, groups);
   inventory_.groups = std::move(groups.groups);
@@ -249,7 +256,7 @@ std::vector<Block> Inspection::TakeSuspects(const HeapGraph& graph, const Groups
 }
 
 absl::Status Inspection::Confirm(std::vector<Block> suspects) {
-  Confirmation confirmation(std::move(suspects));
+  Confirmation confirmation(std::move(suspects), options_.questions.known_lost);
   on_spans_ = [&](WalkedMemory::Spans spans) { confirmation.NoteSpans(spans); };
   const PassOptions options = {.word_size = options_.platform.word_size,
                                .skips_chunk_links = has_glibc(),
@@ -259,6 +266,10 @@ absl::Status Inspection::Confirm(std::vector<Block> suspects) {
   RecordLosses(confirmation.suspects(), confirmation.verdicts(), scanned_.unread_registers(),
                inventory_.groups);
   lost_ = std::move(confirmation).TakeLost();
+  for (size_t i = 0; i < sightings_.size(); ++i) {
+    sightings_[i].is_lost =
+        std::ranges::binary_search(lost_, options_.questions.addresses[i], {}, &Block::address);
+  }
   std::vector<size_t> lost_samples(samples_.size());
   for (const Block& block : lost_) {
     const auto group = static_cast<size_t>(block.site);

@@ -24,6 +24,7 @@
 #include "inventory/heap_graph.h"
 #include "inventory/loaded_files.h"
 #include "inventory/memory_tally.h"
+#include "inventory/sightings.h"
 #include "inventory/walked_memory.h"
 #include "model/block.h"
 #include "model/inventory.h"
@@ -38,12 +39,20 @@
 
 namespace mlbpf {
 
+struct InspectionQuestions {
+  std::vector<uint64_t> addresses;  // What lies at these is wanted. They are ascending.
+  // An earlier inspection has proved these blocks lost, so they need no confirming. Ascending.
+  std::vector<uint64_t> known_lost;
+};
+
 struct InspectionOptions {
   Platform platform;
   LoadedFiles files;
   bool only_measures = false;       // One pass says where the memory is, and no block is judged.
   int64_t spare_bytes = INT64_MAX;  // The memory that mlbpf may take for this.
   std::function<void(uint64_t done, uint64_t total)> progress;  // Of each pass. May be null.
+  bool needs_walker = false;  // Without one, its memory is not even measured.
+  InspectionQuestions questions;
 };
 
 inline constexpr char kEndedDuringInspection[] =
@@ -67,6 +76,10 @@ class Inspection {
   const UntracedMemory& unjudged() const { return unjudged_; }
   // Ascending. Their sites are positions among the inventory's groups.
   const std::vector<Block>& lost() const { return lost_; }
+  // Beside the addresses that were asked about.
+  const std::vector<Sighting>& sightings() const { return sightings_; }
+  // When the pass ended that chose the suspects. No block was lost later.
+  uint64_t surveyed_ns() const { return surveyed_ns_; }
   // By group: a few of its blocks, lost ones first.
   const std::vector<std::vector<AddressRange>>& samples() const { return samples_; }
   // The blocks that the second pass saw too, in order. It is for comparing with other tools.
@@ -109,6 +122,8 @@ class Inspection {
   int64_t torn_bytes_ = 0;
   bool points_outside_core_ = false;
   std::vector<Block> lost_;
+  std::vector<Sighting> sightings_;
+  uint64_t surveyed_ns_ = 0;
   std::vector<std::vector<AddressRange>> samples_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "model/stack.h"
 
@@ -35,6 +36,10 @@ struct Amount {
   bool operator==(const Amount&) const = default;
 };
 
+inline void AddTimes(Amount& sum, const Amount& amount, int sign) {
+  sum += {sign * amount.blocks, sign * amount.bytes};
+}
+
 struct Verdicts {
   std::array<Amount, 4> amounts;  // By Verdict; kUnjudged has none.
 
@@ -65,5 +70,12 @@ struct FreedBlock {
   uint64_t freed_ns = 0;
   StackRef free_stack;
 };
+
+// Definitely and indirectly, whatever a rule says. T is a Site or a BlockGroup.
+template <typename T>
+Amount LossesIn(const T& blocks) {
+  Amount lost = blocks.verdicts.value_or(Verdicts())[Verdict::kDefinitelyLost];
+  return lost += blocks.verdicts.value_or(Verdicts())[Verdict::kIndirectlyLost];
+}
 
 }  // namespace mlbpf

@@ -1,6 +1,7 @@
 // The words for the model's kinds. Scripts and history files depend on them: only append.
 #pragma once
 
+#include "model/inventory.h"
 #include "model/snapshot.h"
 
 namespace mlbpf {
@@ -11,8 +12,10 @@ inline constexpr const char* kMemoryErrorKindNames[] = {"double-free", "invalid-
 inline constexpr const char* kVerdictNames[] = {"definitely_lost", "indirectly_lost",
                                                 "possibly_lost", "reachable", "unjudged"};
 inline constexpr const char* kChosenByNames[] = {"nobody", "parent", "user"};
+inline constexpr const char* kEvidenceNames[] = {"proven", "likely"};
 
 inline const char* NameOf(ChosenBy who) { return kChosenByNames[static_cast<int>(who)]; }
+inline const char* NameOf(Evidence evidence) { return kEvidenceNames[static_cast<int>(evidence)]; }
 inline const char* NameOf(Coverage coverage) { return kCoverageNames[static_cast<int>(coverage)]; }
 inline const char* NameOf(MemoryErrorKind kind) {
   return kMemoryErrorKindNames[static_cast<int>(kind)];

@@ -35,11 +35,19 @@ struct OwnedGroup {
   Amount amount;
 };
 
-// The blocks of a group that the probes followed from a site.
+// A site is proven if the probes followed a block from it. It is likely if a walk found its blocks
+// lost, or held, more often than the reuse of their addresses explains.
+enum class Evidence : uint8_t { kProven, kLikely };
+
+// A site that allocates the lost blocks of a group, or the blocks of a holder.
 struct GroupSite {
   SiteId site{};
-  Amount lost;
+  Amount lost;  // The part of a group's loss that the site's own verdicts count too.
+  Evidence evidence = Evidence::kProven;
 };
+
+// The shape of the group that sums up all those that are not listed.
+inline constexpr char kOtherShape[] = "other";
 
 // The blocks of one C++ type, or else of one size and shape.
 struct BlockGroup {
@@ -53,6 +61,7 @@ struct BlockGroup {
   std::vector<OwnedGroup> owned;
   std::vector<GroupSite> sites;
   std::string suppressed_by;
+  Amount newly_lost;  // In the time that the inventory's breakdown covers.
 };
 
 // A root, and the blocks that would be lost without it.
@@ -67,6 +76,21 @@ struct Holder {
   std::string container;  // Such as "std::map" or "array". Empty if there is none.
   std::string element;
   int64_t elements = 0;
+  int64_t grown_bytes = 0;  // In the time that the inventory's breakdown covers.
+  std::vector<GroupSite> sites;
+};
+
+// What a process has gained between an earlier walk and the latest, in resident bytes. Any of them
+// may be negative.
+struct Breakdown {
+  double seconds = 0;
+  int64_t grown_bytes = 0;
+  int64_t lost_bytes = 0;
+  int64_t held_bytes = 0;
+  int64_t free_bytes = 0;
+  int64_t untouched_bytes = 0;  // This was lost besides, but is not resident.
+
+  int64_t unexplained_bytes() const { return grown_bytes - lost_bytes - held_bytes - free_bytes; }
 };
 
 struct Inventory {
@@ -87,6 +111,12 @@ struct Inventory {
   int64_t thread_arena_free_bytes = 0;
   std::vector<BlockGroup> groups;  // Largest first, as are the holders.
   std::vector<Holder> holders;
+
+  // Under a budget, one inventory stands in many snapshots, and lists only what is large or lost.
+  bool by_budget = false;
+  int64_t unlisted_bytes = 0;        // No group or holder that was left out is larger.
+  int64_t untouched_lost_bytes = 0;  // The part of its losses that is not resident.
+  std::optional<Breakdown> breakdown;
 };
 
 }  // namespace mlbpf

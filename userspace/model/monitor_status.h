@@ -12,6 +12,8 @@ struct MonitorStatus {
   double trap_seconds = 0;
   double stepped_trap_seconds = 0;
   double share_used = 0;  // Of all processors' time, by the budgeted processes' traps.
+  double walk_seconds = 0;
+  double first_walk_seconds = 0;  // Of those, what the first walks of growing processes took.
   int max_probed = 0;
   int traced = 0;
   int sampled = 0;

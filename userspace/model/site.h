@@ -18,6 +18,8 @@ inline constexpr char kFdHeap[] = "fd";
 inline constexpr char kKernelHeap[] = "kernel";
 // Its blocks are the stacks of threads that have ended and were not joined.
 inline constexpr char kThreadStackHeap[] = "thread-stack";
+// Its blocks are resident pages, and its sites the stacks that touched them first.
+inline constexpr char kPagesHeap[] = "pages";
 
 inline bool IsBuiltInHeap(std::string_view name) {
   return name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap ||
@@ -71,5 +73,8 @@ struct Site {
   std::vector<CacheShare> caches;  // By name.
   std::string made_by;  // The process that was running when most of its blocks were made.
 };
+
+// A user's resource may have the same name, so the heap alone does not tell.
+inline bool IsPageSite(const Site& site) { return site.estimated && site.heap == kPagesHeap; }
 
 }  // namespace mlbpf

@@ -112,6 +112,8 @@ struct Process {
   bool is_kernel() const { return key.pid == 0; }
   // Its inventory is all that is known of its blocks.
   bool is_inspected() const { return inventory && !inventory->beside_probes; }
+  // A walk under a budget has judged its blocks.
+  bool has_budgeted_walk() const { return inventory && inventory->by_budget && inventory->scanned; }
   // Outside its arenas, glibc maps only large blocks, and unmaps each when it is freed.
   bool uses_only_glibc() const {
     return allocators.size() == 1 && allocators[0] == kGlibcAllocator;

@@ -110,6 +110,9 @@ absl::StatusOr<CollectorOptions> CollectorOptionsOf(const TraceFlags& flags) {
   if (options.probes.min_size > options.probes.max_size) {
     return absl::InvalidArgumentError("--min-size is above --max-size, which leaves no block");
   }
+  if (options.probes.faults == Faults::kAll && HasHeap(options.probes, kPagesHeap)) {
+    return absl::InvalidArgumentError("--heap pages does not go with a resource of that name");
+  }
   options.scan = !flags.no_scan;
   if (!options.scan && (options.explain || flags.generate_suppressions)) {
     return absl::InvalidArgumentError(
@@ -123,7 +126,7 @@ absl::StatusOr<CollectorOptions> CollectorOptionsOf(const TraceFlags& flags) {
 
 void AddTraceFlags(Flags& flags, TraceFlags* probes) {
   AddScheduleFlags(flags, &probes->schedule, &probes->no_scan);
-  flags.Switch("--no-inspect", "Do not walk the heap", &probes->collector.never_walks);
+  AddNoInspectFlag(flags, &probes->collector);
   flags.Switch("--exact", "Trace every call, whatever it costs", &probes->exact);
   AddLeakFlags(flags, &probes->collector, &probes->generate_suppressions);
   AddOutputFlags(flags, &probes->outputs);

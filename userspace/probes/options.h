@@ -19,6 +19,9 @@ inline constexpr uint32_t kMaxBlocks = 32'000'000;
 inline constexpr uint32_t kMaxSites = 1 << 24;
 inline constexpr int kMaxResources = 32;
 
+// Whose page faults are recorded: nobody's, those of the processes that a budget picks, or all.
+enum class Faults { kNone, kPicked, kAll };
+
 // The most that each table holds. Past that, events are dropped and counted.
 struct TableSizes {
   uint32_t processes = abi::kMaxProcesses;
@@ -55,6 +58,7 @@ struct ProbeOptions {
   bool checks_overflows = false;
   std::string watched_site;  // A function. It needs `checks_overflows`.
   bool watches_word = false;
+  Faults faults = Faults::kNone;
   std::set<std::string> machine_heaps;  // Those that belong to no process, by name.
 
   bool holds_execs = false;  // Every traced process stops at each exec, as under `run`.

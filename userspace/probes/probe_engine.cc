@@ -1,5 +1,6 @@
 #include "probes/probe_engine.h"
 
+#include "probes/fault_recorder.h"
 #include "probes/self_test.h"
 #include "skeletons/probes.skel.h"
 
@@ -15,6 +16,7 @@ absl::StatusOr<std::unique_ptr<ProbeEngine>> ProbeEngine::Create(ProbeOptions op
   ASSIGN_OR_RETURN(engine->maps_, ProbeMaps::Load(engine->options_));
   ASSIGN_OR_RETURN(engine->records_,
                    RecordStore::Create(*engine->maps_, engine->options_.max_blocks));
+  engine->touches_ = std::make_unique<TouchQueue>(*engine->maps_);
   engine->links_ = std::make_unique<LinkTable>(*engine->maps_, engine->closer_);
   ASSIGN_OR_RETURN(engine->events_,
                    EventQueue::Create(bpf_map__fd(engine->maps_->skeleton().maps.events),

@@ -5,6 +5,7 @@
 
 #include "probes/event_queue.h"
 #include "probes/executable_guard.h"
+#include "probes/fault_recorder.h"
 #include "probes/link_table.h"
 #include "probes/mips_probe_slots.h"
 #include "probes/options.h"
@@ -31,6 +32,7 @@ class ProbeEngine {
   ProbeMaps& maps() { return *maps_; }
   RecordStore& records() { return *records_; }
   EventQueue& events() { return *events_; }
+  TouchQueue& touches() { return *touches_; }
   bool IsRingExhausted() const { return events_->bytes_read() > options_.ring_lifetime; }
   LinkCloser& closer() { return closer_; }
   LinkTable& links() { return *links_; }
@@ -51,6 +53,7 @@ class ProbeEngine {
   std::unique_ptr<LinkTable> links_;
   std::unique_ptr<RecordStore> records_;
   std::unique_ptr<EventQueue> events_;
+  std::unique_ptr<TouchQueue> touches_;
   uint32_t last_program_ = 0;
 };
 

@@ -11,6 +11,9 @@ namespace {
 
 constexpr uint32_t kTraceDepth = 127;  // The default of kernel.perf_event_max_stack.
 constexpr uint32_t kTraceSlots = 32768;
+// By Faults. These hold the faults of one second, with a budget's limit and without.
+constexpr uint32_t kTouchSlots[] = {1, 1 << 14, 1 << 19};
+constexpr uint32_t kFaultCookies = 2048;
 
 abi::Rule ToRule(CfaRule rule) {
   switch (rule) {
@@ -50,22 +53,26 @@ abi::Row Pack(const UnwindRow& row) {
 void SetSizes(const ProbeOptions& options, probes_bpf& skeleton) {
   const TableSizes& sizes = options.sizes;
   const auto& maps = skeleton.maps;
-  for (const auto& [map, size] : {std::pair(maps.processes, sizes.processes),
-                                  {maps.followed, 2 * sizes.processes},
-                                  {maps.groups, 4 * sizes.processes},
-                                  {maps.code_ranges, 8 * sizes.processes},
-                                  {maps.probes, sizes.probes},
-                                  {maps.threads, sizes.threads},
-                                  {maps.stack_buffers, sizes.threads},
-                                  {maps.open_calls, sizes.threads},
-                                  {maps.row_pages, sizes.row_pages},
-                                  {maps.events, sizes.ring_bytes},
-                                  {maps.rule_cache, sizes.cache},
-                                  {maps.known_walks, kOnX86 ? sizes.cache / 4 : 1},
-                                  {maps.sent_stacks, sizes.cache / 4},
-                                  {maps.freed_blocks, sizes.cache / 2},
-                                  {maps.stores, options.watches_word ? 4096 : 1},
-                                  {maps.sites, options.max_sites}}) {
+  for (const auto& [map, size] :
+       {std::pair(maps.processes, sizes.processes),
+        {maps.followed, 2 * sizes.processes},
+        {maps.groups, 4 * sizes.processes},
+        {maps.code_ranges, 8 * sizes.processes},
+        {maps.probes, sizes.probes},
+        {maps.threads, sizes.threads},
+        {maps.stack_buffers, sizes.threads},
+        {maps.open_calls, sizes.threads},
+        {maps.row_pages, sizes.row_pages},
+        {maps.events, sizes.ring_bytes},
+        {maps.rule_cache, sizes.cache},
+        {maps.known_walks, kOnX86 ? sizes.cache / 4 : 1},
+        {maps.sent_stacks, sizes.cache / 4},
+        {maps.freed_blocks, sizes.cache / 2},
+        {maps.stores, options.watches_word ? 4096 : 1},
+        {maps.touches, kTouchSlots[static_cast<int>(options.faults)]},
+        {maps.fault_cookies,
+         options.faults == Faults::kNone ? 1 : std::min(sizes.processes, kFaultCookies)},
+        {maps.sites, options.max_sites}}) {
     bpf_map__set_max_entries(map, size);
   }
   skeleton.rodata->cache_size = sizes.cache;
@@ -112,6 +119,9 @@ absl::StatusOr<std::unique_ptr<ProbeMaps>> ProbeMaps::Load(const ProbeOptions& o
   if (!kOnX86 && (options.watches_word || !options.watched_site.empty())) {
     return absl::UnimplementedError("hardware watchpoints are used only on x86-64");
   }
+  if (!kOnX86 && options.faults != Faults::kNone) {
+    return absl::UnimplementedError("page faults are recorded only on x86-64");
+  }
   std::unique_ptr<ProbeMaps> maps(new ProbeMaps(options));
   ASSIGN_OR_RETURN(maps->skeleton_, maps->LoadPrograms(*options.link_method));
   if (const int error = probes_bpf__attach(maps->skeleton_.get())) {
@@ -154,6 +164,8 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
   }
   bpf_program__set_autoload(skeleton->progs.on_overrun, settings.watches_site && !skeleton_);
   bpf_program__set_autoload(skeleton->progs.on_write, options_.watches_word && !skeleton_);
+  bpf_program__set_autoload(skeleton->progs.on_fault,
+                            options_.faults != Faults::kNone && !skeleton_);
   if (options_.unwind == Unwind::kFramePointers) {
     bpf_map__set_max_entries(skeleton->maps.stack_traces, kTraceSlots);
   }
@@ -190,7 +202,7 @@ absl::StatusOr<ProbeMaps::Links> ProbeMaps::Link(const ObjectFile& file,
                          bpf_program__fd(programs.on_return)};
   uint64_t cookie = uint64_t{group} << 32 | *first;
   for (const PlannedProbe& planned : plan.probes) {
-    if (part == PlanPart::kWhole || planned.SeesReleases() == (part == PlanPart::kReleases)) {
+    if (planned.IsIn(part)) {
       request.points.push_back({planned.file_offset, cookie, !planned.probe.has_value()});
     }
     ++cookie;

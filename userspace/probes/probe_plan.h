@@ -19,17 +19,24 @@
 
 namespace mlbpf {
 
+// A proving window takes the other probes off first, so it links those on releases apart. An aimed
+// window has only those that see allocations.
+enum class PlanPart { kWhole, kReleases, kOthers, kAllocations };
+
 struct PlannedProbe {
   uint64_t file_offset = 0;
   std::optional<abi::Probe> probe;  // None: a return trampoline.
 
-  bool SeesReleases() const {
-    return probe && (probe->role == abi::kRelease || probe->role == abi::kResize);
+  bool IsIn(PlanPart part) const {
+    const auto has = [&](abi::Role role) { return probe && probe->role == role; };
+    if (part == PlanPart::kAllocations) {
+      return !has(abi::kRelease) && !has(abi::kWrapRelease) && !has(abi::kReenter) &&
+             !has(abi::kAskSize);
+    }
+    return part == PlanPart::kWhole ||
+           (has(abi::kRelease) || has(abi::kResize)) == (part == PlanPart::kReleases);
   }
 };
-
-// A sampling window takes the other probes off first, so it links those on releases apart.
-enum class PlanPart { kWhole, kReleases, kOthers };
 
 struct ProbePlan {
   std::vector<PlannedProbe> probes;  // In the order in which they must be attached.

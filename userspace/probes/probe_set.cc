@@ -19,9 +19,8 @@ absl::Status ProbeSet::Add(const ObjectFile& file, const MipsProbeSlot& mips_slo
     Shared(maps.group(kept->index).epoch) = epoch;
     return absl::OkStatus();
   }
-  if (!split_) return Link(file, mips_slot, PlanPart::kWhole, epoch);
-  RETURN_IF_ERROR(Link(file, mips_slot, PlanPart::kOthers, epoch));
-  return Link(file, mips_slot, PlanPart::kReleases, epoch);
+  for (const PlanPart part : parts_) RETURN_IF_ERROR(Link(file, mips_slot, part, epoch));
+  return absl::OkStatus();
 }
 
 absl::Status ProbeSet::Link(const ObjectFile& file, const MipsProbeSlot& mips_slot, PlanPart part,

@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "probes/probe_engine.h"
@@ -32,8 +33,8 @@ class ProbeSet {
   // Adds all that `other` has in `epoch`.
   absl::Status AddAllOf(const ProbeSet& other, uint32_t epoch);
   void Arm();
-  // Links the probes on releases apart from the others, so that KeepOnlyReleases can work.
-  void Split() { split_ = true; }
+  // Links these parts of each plan, each apart from the others. KeepOnlyReleases needs that.
+  void SetParts(std::vector<PlanPart> parts) { parts_ = std::move(parts); }
   void KeepOnlyReleases();
   // Closes the links on all files but the C library and the loader, which the next program is
   // likely to have too.
@@ -64,7 +65,7 @@ class ProbeSet {
   const pid_t anchor_;
   const LinkMethod method_;
   const uint32_t rank_;
-  bool split_ = false;
+  std::vector<PlanPart> parts_ = {PlanPart::kWhole};
   std::vector<Group> groups_;
 };
 

@@ -30,7 +30,7 @@ bool ProbedProcess::IsProbed(const ObjectFile& file) const {
 }
 
 bool ProbedProcess::ProbeNewFiles(bool held) {
-  if (!coverage_.refusal.ok()) return false;
+  if (!wants_probes_ || !coverage_.refusal.ok()) return false;
   coverage_.waiting.clear();
   for (const std::string& path : code_->refused()) {
     MissCalls();

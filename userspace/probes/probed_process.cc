@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "arch/processor.h"
 #include "base/clock.h"
+#include "probes/probe_plan.h"
 #include "proc/stat_file.h"
 
 namespace mlbpf {
@@ -37,6 +39,8 @@ void PrepareSlot(ProbeEngine& engine, abi::Process& slot, bool from_first_instru
   slot.unloads = slot.code_unloads = slot.releases_only = 0;
   slot.live_bytes = slot.peak_bytes = slot.dropped = slot.open_calls = 0;
   slot.traps = slot.stepped_traps = slot.trap_limit = 0;
+  slot.aim_count = slot.missed_faults = 0;
+  slot.faults = slot.walked_faults = slot.fault_limit = 0;
   slot.complete_heaps = from_first_instruction ? UINT64_MAX : 0;
   slot.judge_pairing = true;
   slot.word_size = sizeof(void*);
@@ -124,6 +128,12 @@ void ProbedProcess::Silence() { ++Shared(shared_.epoch); }
 void ProbedProcess::LimitTraps(uint64_t limit) {
   __u64 old = Shared(shared_.trap_limit);
   if (old != abi::kLimitPassed) Shared(shared_.trap_limit).compare_exchange_strong(old, limit);
+}
+
+void ProbedProcess::ExpectAimedWindow(std::span<const abi::SizeRange> aims) {
+  probes_->SetParts({PlanPart::kAllocations});
+  shared_.aim_count = std::min<uint32_t>(aims.size(), abi::kMaxAims);
+  std::copy_n(aims.begin(), shared_.aim_count, shared_.aims);
 }
 
 void ProbedProcess::StopRecording() {

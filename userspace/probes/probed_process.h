@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -106,8 +107,13 @@ class ProbedProcess {
   Traps traps() const { return {Shared(shared_.traps), Shared(shared_.stepped_traps)}; }
   void LimitTraps(uint64_t limit);
   bool PassedLimit() const { return Shared(shared_.trap_limit) == abi::kLimitPassed; }
-  // A window first records, then sees only releases, and then nothing. Say so before Discover.
-  void ExpectWindow() { probes_->Split(); }
+  // These three come before Discover.
+  // A proving window first records, then sees only releases, and then nothing.
+  void ExpectProvingWindow() { probes_->SetParts({PlanPart::kOthers, PlanPart::kReleases}); }
+  // An aimed window records the latest allocation of those sizes at each address.
+  void ExpectAimedWindow(std::span<const abi::SizeRange> aims);
+  // It gets no probes. Its code is still followed, so that the stacks of its faults can be walked.
+  void ExpectNoProbes() { wants_probes_ = false; }
   void StopRecording();
   void Detach();
   // Whether every call that could change a block's guard is being seen.
@@ -187,6 +193,7 @@ class ProbedProcess {
   std::unique_ptr<ProbeSet> probes_;
   std::map<pid_t, std::unique_ptr<ProbeSet>> lent_;
   SharedProbes* shared_probes_ = nullptr;
+  bool wants_probes_ = true;
   uint64_t started_ns_ = 0;  // The program began no earlier. Only with shared probes.
 
   // Of the current program.

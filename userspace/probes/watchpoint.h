@@ -23,8 +23,6 @@ class Watchpoint {
  private:
   Watchpoint() = default;
 
-  absl::Status AddThread(pid_t thread, int program);
-
   perf_event_attr settings_{};
   std::vector<Fd> events_;
 };

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/status.h"
 
 namespace mlbpf {
 namespace {
@@ -58,6 +59,12 @@ std::string Selection::Describe() const {
   for (const std::string& unit : units) parts.push_back("the unit " + UnitName(unit));
   for (const std::string& cgroup : cgroups) parts.push_back("the cgroup " + cgroup);
   return absl::StrJoin(parts, " or ");
+}
+
+absl::Status Selection::CheckMayBeEmpty() const {
+  if (wait || all) return absl::OkStatus();
+  return WithHint(absl::NotFoundError("no process has " + Describe()),
+                  "To wait for one, add --wait");
 }
 
 }  // namespace mlbpf

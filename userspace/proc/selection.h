@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/status.h"
 #include "proc/process_dir.h"
 
 namespace mlbpf {
@@ -18,10 +19,14 @@ struct Selection {
 
   // Processes that start later may match too.
   bool IsOpen() const { return all || !names.empty() || !units.empty() || !cgroups.empty(); }
+  // A unit that was waited for may well restart, or run one command after another.
+  bool IsEndless() const { return all || (wait && (!units.empty() || !cgroups.empty())); }
   // By anything but `pids`.
   bool Matches(const ProcessDir& process) const;
   // Such as "the name nginx or the unit web.service".
   std::string Describe() const;
+  // It is for when no process matches.
+  absl::Status CheckMayBeEmpty() const;
 };
 
 }  // namespace mlbpf

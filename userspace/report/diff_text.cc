@@ -19,6 +19,7 @@
 #include "report/quiet_processes.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
+#include "report/story_text.h"
 
 namespace mlbpf {
 namespace {
@@ -71,13 +72,12 @@ std::string SiteChange(const Process& change, const Site& site) {
   const int64_t direction = site.live.bytes != 0 ? site.live.bytes : site.live.blocks;
   const char* label = lost.blocks > 0 ? "LEAKED" : direction < 0 ? "SHRANK" : "GREW";
   if (lost.blocks < 0 && direction == 0) label = "FIXED";
-  std::string text =
-      StrCat(label, "  ", About(change, site), DescribeAmount(site.heap, site.live, /*sign=*/true),
-             HeapSuffix(site.heap));
+  std::string text = StrCat(label, "  ", About(change, site),
+                            DescribeAmount(site, site.live, /*sign=*/true), HeapSuffix(site.heap));
   if (lost == site.live && lost.blocks > 0) {
     text += ", all lost";
   } else if (lost != Amount{}) {
-    StrAppend(&text, ", lost ", DescribeAmount(site.heap, lost, /*sign=*/true));
+    StrAppend(&text, ", lost ", DescribeAmount(site, lost, /*sign=*/true));
   }
   return StrCat(text, GrowthSuffix(site), site.uncertain ? " (uncertain)" : "");
 }
@@ -104,7 +104,7 @@ std::string SiteChanges(const Process& change, const ReportOptions& options) {
     if (shown == sites.size()) continue;
     Amount rest;
     for (const Site* site : std::span(sites).subspan(shown)) rest += site->live;
-    StrAppend(&text, "\nAlso ", About(change), DescribeAmount(sites[0]->heap, rest, /*sign=*/true),
+    StrAppend(&text, "\nAlso ", About(change), DescribeAmount(*sites[0], rest, /*sign=*/true),
               HeapSuffix(sites[0]->heap), " at ", FormatCount(sites.size() - shown, "more site"),
               ". See them with: --all\n");
   }
@@ -123,12 +123,13 @@ struct ProcessChange {
   }
   bool sites_moved() const { return traced() && std::ranges::any_of(change.sites, Moved); }
   bool groups_moved() const { return change.is_inspected() && !change.inventory->groups.empty(); }
+  bool has_story() const { return !StoryOf(change).empty(); }
   bool moved() const {
-    return problems() || presence != Presence::kBoth || sites_moved() || groups_moved() ||
-           !FigureChanges(change.os).empty();
+    return problems() || has_story() || presence != Presence::kBoth || sites_moved() ||
+           groups_moved() || !FigureChanges(change.os).empty();
   }
   bool gained_much() const {
-    return (traced() && change.held().bytes >= kNotableLive) ||
+    return (traced() && change.held().bytes >= kNotableLive) || has_story() ||
            change.os.rss_bytes >= kNotableResident;
   }
   // The higher comes first.
@@ -161,6 +162,7 @@ std::string InFull(const ProcessChange& process, const ReportOptions& options) {
   const std::string stats = FigureChanges(change.os);
   if (!stats.empty()) StrAppend(&text, "  ", stats, "\n");
   if (change.inventory) text += RenderInventoryChange(*change.inventory, options);
+  if (const std::string story = RenderStory(change); !story.empty()) text += "\n" + story;
   if (change.growth.growing()) text += "\n" + RenderGrowth(change.growth);
   for (const MemoryError& error : change.errors) {
     if (error.count > 0) text += "\n" + RenderMemoryError(change, error);
@@ -195,7 +197,7 @@ std::string InBrief(const ProcessChange& process) {
   }
   lines.resize(std::min(lines.size(), kBriefLinesShown));
   for (const std::string& line : lines) StrAppend(&text, "\n  ", line);
-  return text + "\n";
+  return text + "\n" + RenderStory(change, "  ");
 }
 
 // "12 processes (9 not traced, 2 new)"

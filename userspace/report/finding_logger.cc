@@ -5,14 +5,21 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "analysis/inventories.h"
 #include "analysis/outcome.h"
 #include "analysis/stack_keys.h"
+#include "analysis/urgency.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/enum_names.h"
+#include "model/growth.h"
+#include "model/inventory.h"
 #include "report/growth_text.h"
+#include "report/inventory_text.h"
 #include "report/memory_error_text.h"
 #include "report/stack_text.h"
+#include "report/story_text.h"
 
 namespace mlbpf {
 namespace {
@@ -22,6 +29,7 @@ using absl::StrCat;
 
 constexpr size_t kLoggedFrames = 12;
 constexpr size_t kLoggedSites = 3;
+constexpr size_t kLoggedGroups = 5;
 constexpr size_t kLoggedProcesses = 3;
 
 // The few of `all` with the highest measure above zero.
@@ -39,7 +47,7 @@ std::vector<const T*> Largest(const std::vector<T>& all, size_t most, Measure me
 int64_t LiveBytesAt(const Site& site) { return CountsBytes(site.heap) ? site.live.bytes : 0; }
 
 std::string AmountAt(const Site& site, Amount amount, bool sign = false) {
-  return StrCat(site.estimated ? "about " : "", DescribeAmount(site.heap, amount, sign),
+  return StrCat(site.estimated ? "about " : "", DescribeAmount(site, amount, sign),
                 HeapSuffix(site.heap), " at ", Headline(*site.stack));
 }
 
@@ -58,16 +66,60 @@ std::string CoverageLine(const Process& process) {
                 "\n");
 }
 
-LogEntry LeakItem(const Process& process, const Site& site) {
-  std::string text = StrCat(ProcessTitle(process), ": LEAK  ", AmountAt(site, LostAt(site)),
-                            site.uncertain ? " (uncertain)" : "", "\n");
-  const std::vector<StackRow> rows = StackRows(*site.stack, /*every_frame=*/false);
+std::string StackLines(const Stack& stack) {
+  std::string text;
+  const std::vector<StackRow> rows = StackRows(stack, /*every_frame=*/false);
   for (const StackRow& row : std::span(rows).first(std::min(rows.size(), kLoggedFrames))) {
     StrAppend(&text, "  ", row.function, "   ", row.place, "\n");
   }
   if (rows.size() > kLoggedFrames)
     StrAppend(&text, "  and ", rows.size() - kLoggedFrames, " more\n");
-  return {Priority::kWarning, text};
+  return text;
+}
+
+struct Leak {
+  std::string identity;
+  std::string state;  // It is told again if its name or its proof comes later.
+  int64_t certain_bytes = 0;
+  std::string headline;
+  StackRef stack;  // It may be null.
+};
+
+// Largest first.
+std::vector<Leak> LeaksOf(const Process& process, bool matters) {
+  std::vector<Leak> leaks;
+  for (const Site& site : process.sites) {
+    const Amount lost = LostAt(site);
+    if (lost.blocks <= 0) continue;
+    leaks.push_back({ExactKey(site.stack), StrCat(site.uncertain, Headline(*site.stack)),
+                     site.uncertain ? 0 : lost.bytes,
+                     StrCat("LEAK  ", AmountAt(site, lost), site.uncertain ? " (uncertain)" : ""),
+                     site.stack});
+  }
+  std::vector<const BlockGroup*> groups;
+  if (process.has_budgeted_walk()) groups = LeakingGroups(*process.inventory);
+  groups.resize(std::min(groups.size(), kLoggedGroups));
+  for (const BlockGroup* group : groups) {
+    int64_t bytes = UntracedLossIn(*group).bytes;
+    for (const OwnedGroup& owned : group->owned) bytes += owned.amount.bytes;
+    const std::string sites = DescribeSites(process, group->sites);
+    const bool is_leak = bytes >= kLargeLoss ||
+                         (!sites.empty() && group->sites[0].evidence == Evidence::kLikely) ||
+                         (matters && group == groups.front());
+    if (!is_leak && bytes < kNotableLoss) continue;
+    leaks.push_back(
+        {GroupKey(*group), StrCat(is_leak, sites), bytes,
+         StrCat(is_leak ? "LEAK  " : "has lost ", DescribeGroup(*group, LostIn(*group)), sites),
+         sites.empty() ? nullptr : process.site(group->sites[0].site).stack});
+  }
+  std::ranges::stable_sort(leaks, std::greater(), &Leak::certain_bytes);
+  return leaks;
+}
+
+// Only what matters is told in capitals.
+std::string GrowthLines(const Growth& growth, bool in_capitals) {
+  const std::string text = RenderGrowth(growth);
+  return in_capitals ? text : absl::StrReplaceAll(text, {{"GROWING  ", "growing "}});
 }
 
 LogEntry OutOfMemoryItem(const Process& process) {
@@ -79,7 +131,8 @@ LogEntry OutOfMemoryItem(const Process& process) {
   text += "\n";
   for (const Site* site : largest)
     StrAppend(&text, "  largest  ", AmountAt(*site, site->live), "\n");
-  return {Priority::kCritical, text + FastestSites(process) + CoverageLine(process)};
+  return {Priority::kCritical,
+          text + FastestSites(process) + RenderStory(process, "  ") + CoverageLine(process)};
 }
 
 // True at the start of each stretch in which `now` holds.
@@ -98,25 +151,58 @@ std::optional<LogEntry> FindingLogger::Of(const Process& process, const MemoryEr
   return LogEntry{Priority::kError, text};
 }
 
-void FindingLogger::AddEntriesFor(const Process& process, std::vector<LogEntry>& items) {
+void FindingLogger::AddLeaks(const Snapshot& snapshot, const Process& process, Logged& logged,
+                             std::vector<LogEntry>& items) {
+  constexpr int64_t kMuchLarger = 16;
+  const bool matters = LossMatters(snapshot, process);
+  const bool is_named = process.chosen_by == ChosenBy::kUser;
+  const std::vector<Leak> leaks = LeaksOf(process, matters);
+  for (const Leak& leak : leaks) {
+    const bool is_new = logged.leaks.insert(leak.identity + leak.state).second;
+    const bool is_largest = &leak == leaks.data();
+    const bool warns = matters && is_largest && !is_named && leak.identity != logged.warned_leak &&
+                       leak.certain_bytes >= kMuchLarger * logged.warned_lost_bytes;
+    if (warns) {
+      logged.warned_leak = leak.identity;
+      logged.warned_lost_bytes = leak.certain_bytes;
+    }
+    if (!is_new && !warns) continue;
+    items.push_back({warns || is_named ? Priority::kWarning : Priority::kNotice,
+                     StrCat(ProcessTitle(process), ": ", leak.headline, "\n",
+                            leak.stack ? StackLines(*leak.stack) : "",
+                            is_largest ? RenderStory(process, "  ") : "")});
+  }
+}
+
+void FindingLogger::AddGrowth(const Process& process, Logged& logged,
+                              std::vector<LogEntry>& items) {
+  const Growth& growth = process.growth;
+  const bool begins = Begins(growth.growing(), logged.growing);
+  if (!growth.growing()) return;
+  const int64_t memory =
+      process.os.anon_bytes + process.os.swap_bytes + process.os.shared_bytes + 1;
+  // The warning of a leak stands for the growth that it causes.
+  const double grown = growth.bytes_per_second * growth.observed_seconds;
+  const bool is_told = !logged.warned_leak.empty() && grown > 0 &&
+                       2 * static_cast<double>(OutcomeOf(process).lost.bytes) >= grown;
+  const bool warns = GrowthMatters(growth) && !is_told && memory >= 2 * logged.warned_memory_bytes;
+  if (warns) logged.warned_memory_bytes = memory;
+  if (!begins && !warns) return;
+  items.push_back(
+      {warns ? Priority::kWarning : Priority::kNotice,
+       StrCat(ProcessTitle(process), ": ",
+              GrowthLines(growth, warns || process.chosen_by == ChosenBy::kUser),
+              FastestSites(process), RenderStory(process, "  "), CoverageLine(process))});
+}
+
+void FindingLogger::AddEntriesFor(const Snapshot& snapshot, const Process& process,
+                                  std::vector<LogEntry>& items) {
   Logged& logged = logged_[process.key];
   for (const MemoryError& error : process.errors) {
     if (std::optional<LogEntry> item = Of(process, error)) items.push_back(*std::move(item));
   }
-  for (const Site* site : Largest(process.sites, SIZE_MAX, [](const Site& one) {
-         return LostAt(one).blocks + LostAt(one).bytes;
-       })) {
-    // It is told again if its name or its proof comes later.
-    const std::string key = StrCat(site->uncertain, ExactKey(site->stack), Headline(*site->stack));
-    if (logged.leaks.insert(key).second) {
-      items.push_back(LeakItem(process, *site));
-    }
-  }
-  if (Begins(process.growth.growing(), logged.growing)) {
-    items.push_back(
-        {Priority::kWarning, StrCat(ProcessTitle(process), ": ", RenderGrowth(process.growth),
-                                    FastestSites(process), CoverageLine(process))});
-  }
+  AddLeaks(snapshot, process, logged, items);
+  AddGrowth(process, logged, items);
   if (Begins(process.dropped_events > 0, logged.dropping)) {
     items.push_back({Priority::kWarning, StrCat(ProcessTitle(process), ": ",
                                                 FormatCount(process.dropped_events, "event"),
@@ -141,13 +227,17 @@ std::vector<LogEntry> FindingLogger::In(const Snapshot& snapshot) {
   std::vector<LogEntry> items;
   std::map<ProcessKey, Logged> present;
   for (const Process& process : snapshot.processes) {
-    AddEntriesFor(process, items);
+    AddEntriesFor(snapshot, process, items);
     present.insert(logged_.extract(process.key));
   }
   logged_ = std::move(present);
-  if (Begins(snapshot.machine.growth.growing(), machine_growing_)) {
-    items.push_back({Priority::kWarning, "the machine: " + RenderGrowth(snapshot.machine.growth) +
-                                             SuggestKernelHeap(snapshot.machine)});
+  const Growth& growth = snapshot.machine.growth;
+  const bool warns =
+      Begins(growth.growing() && (machine_matters_ || GrowthMatters(growth)), machine_matters_);
+  if (Begins(growth.growing(), machine_growing_) || warns) {
+    items.push_back(
+        {warns ? Priority::kWarning : Priority::kNotice,
+         "the machine: " + GrowthLines(growth, warns) + SuggestKernelHeap(snapshot.machine)});
   }
   return items;
 }

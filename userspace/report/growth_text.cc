@@ -76,7 +76,7 @@ std::string FormatByteRate(double bytes_per_second) {
 }
 
 std::string FormatSiteRate(const Site& site) {
-  if (CountsBytes(site.heap)) {
+  if (CountsBytes(site)) {
     return FormatByteRate(site.growth_per_second);
   }
   return FormatCountRate(site.growth_per_second, site.heap == kFdHeap ? "descriptor" : "unit");
@@ -96,16 +96,18 @@ std::string SummarizeGrowth(const Growth& growth) {
                 growth.parts.empty() ? "" : " in " + PlaceName(growth.parts.front()));
 }
 
+std::string DescribeTimeLeft(const Growth& growth, const char* lead) {
+  if (!growth.seconds_left) return "";
+  const absl::Duration left = absl::Seconds(*growth.seconds_left);
+  return StrCat(lead, growth.limit == Limit::kCgroup ? "its cgroup" : "the machine", " is full in ",
+                left > absl::Hours(24 * 365) ? "over a year" : FormatTimeSpan(left));
+}
+
 std::string RenderGrowth(const Growth& growth) {
   if (!growth.growing()) return "";
   std::string text = StrCat("GROWING  ", WholeRate(growth), " over the last ",
                             FormatTimeSpan(absl::Seconds(growth.observed_seconds)));
-  if (growth.seconds_left) {
-    const absl::Duration left = absl::Seconds(*growth.seconds_left);
-    StrAppend(&text, growth.limit == Limit::kCgroup ? ", its cgroup" : ", the machine",
-              " is full in ", left > absl::Hours(24 * 365) ? "over a year" : FormatTimeSpan(left));
-  }
-  text += "\n";
+  StrAppend(&text, DescribeTimeLeft(growth, ", "), "\n");
   size_t name_width = 0;
   size_t rate_width = 0;
   for (const GrowthPart& part : growth.parts) {

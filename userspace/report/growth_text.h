@@ -15,6 +15,8 @@ std::string GrowthSuffix(const Site& site);
 
 // "growing +18 KiB/s in lost blocks", "sawtooth", or empty until there are enough snapshots.
 std::string SummarizeGrowth(const Growth& growth);
+// `lead` and "its cgroup is full in 3h", or empty if that is not known.
+std::string DescribeTimeLeft(const Growth& growth, const char* lead);
 
 // A paragraph with the rate, the time left and each place. Empty unless it is growing.
 std::string RenderGrowth(const Growth& growth);

@@ -72,7 +72,8 @@ std::string DescribeHolder(const Holder& holder, bool sign) {
 class InventoryText {
  public:
   InventoryText(const Process& process, const ReportOptions& options, const std::string& see_all)
-      : inventory_(*process.inventory),
+      : process_(process),
+        inventory_(*process.inventory),
         options_(options),
         see_all_(see_all),
         is_inspected_(process.is_inspected()) {}
@@ -99,7 +100,7 @@ class InventoryText {
     for (; shown < std::min(leaks.size(), options_.sites_shown()); ++shown) {
       int64_t bytes = SeparateLoss(*leaks[shown]).bytes;
       for (const OwnedGroup& owned : leaks[shown]->owned) bytes += owned.amount.bytes;
-      if (uncertain && !options_.all && bytes < kLeastHeld) break;
+      if (!options_.all && (uncertain ? bytes < kLeastHeld : HasOnlyMinorLoss(inventory_))) break;
       AddLeak(*leaks[shown]);
     }
     if (shown == leaks.size()) return;
@@ -113,17 +114,19 @@ class InventoryText {
 
   void AddLeak(const BlockGroup& group) {
     const Amount lost = SeparateLoss(group);
+    const bool is_older = !is_inspected_ && !inventory_.by_budget;
     absl::StrAppend(&text_, "\n",
                     group.uncertain ? "PERHAPS LOST  "
-                    : is_inspected_ ? "LEAK  "
-                                    : "OLDER LEAK  ",
-                    DescribeGroup(group, lost), is_inspected_ ? "" : " from before the attach",
+                    : is_older      ? "OLDER LEAK  "
+                                    : "LEAK  ",
+                    DescribeGroup(group, lost), is_older ? " from before the attach" : "",
                     lost.blocks == 1 ? ", nothing points to it" : ", nothing points to them");
     if (group.uncertain) {
       text_ += inventory_.note.empty() ? " (uncertain: the threads' registers could hold so few)"
                                        : " (uncertain: see the note)";
     }
     text_ += "\n";
+    if (inventory_.by_budget) AddSites(group.sites);
     std::vector<OwnedGroup> owned = group.owned;
     std::ranges::stable_sort(owned, std::greater(),
                              [](const OwnedGroup& one) { return one.amount.bytes; });
@@ -142,6 +145,17 @@ class InventoryText {
                       " of other groups\n");
   }
 
+  void AddSites(const std::vector<GroupSite>& shares) {
+    for (const GroupSite& share : shares) {
+      if (share.site == kHiddenSite) continue;
+      const Site& site = process_.site(share.site);
+      const char* label = IsPageSite(site)                      ? "  likely, by first touch   "
+                          : share.evidence == Evidence::kLikely ? "  likely allocated at   "
+                                                                : "  allocated at   ";
+      text_ += RenderStack(*site.stack, label, options_.all);
+    }
+  }
+
   void AddHolders() {
     const int64_t least =
         std::max(is_inspected_ ? 0 : kLeastHeld, inventory_.memory.in_use_bytes / 20);
@@ -149,6 +163,7 @@ class InventoryText {
       const Holder& holder = inventory_.holders[i];
       if (!options_.all && !options_.top && holder.retained.bytes < least) break;
       absl::StrAppend(&text_, i == 0 ? "\n" : "", "HELD  ", DescribeHolder(holder, /*sign=*/false));
+      AddSites(holder.sites);
     }
   }
 
@@ -177,6 +192,7 @@ class InventoryText {
                     DescribeAmount(kMallocHeap, possible), ", which are counted as in use.\n");
   }
 
+  const Process& process_;
   const Inventory& inventory_;
   const ReportOptions& options_;
   const std::string& see_all_;
@@ -191,6 +207,11 @@ std::string DescribeGroup(const BlockGroup& group, Amount amount, bool sign) {
                       SignedCount(amount.blocks, sign), " ",
                       Printable(GroupName(group, std::abs(amount.blocks),
                                           /*with_size=*/std::abs(amount.blocks) != 1)));
+}
+
+std::vector<const BlockGroup*> LeakingGroups(const Inventory& inventory) {
+  return HasOnlyMinorLoss(inventory) ? std::vector<const BlockGroup*>()
+                                     : Leaks(inventory, /*uncertain=*/false, SortOrder::kSize);
 }
 
 std::string RenderInspectedVerdict(const Process& process, const Outcome& outcome) {
@@ -239,7 +260,8 @@ std::string RenderInventory(const Process& process, const ReportOptions& options
 }
 
 std::string RenderInventoryChange(const Inventory& change, const ReportOptions& options) {
-  if (!change.scanned) return "";
+  if (!change.scanned || (change.by_budget && change.breakdown.value_or(Breakdown()).seconds == 0))
+    return "";
   std::string text =
       absl::StrCat("  in use ", FormatSizeChange(change.memory.in_use_bytes),
                    ", free in the allocator ", FormatSizeChange(change.memory.free_bytes), "\n");
@@ -256,8 +278,9 @@ std::string RenderInventoryChange(const Inventory& change, const ReportOptions& 
   std::vector<std::pair<int64_t, std::string>> leaks, groups, holders;
   for (const BlockGroup& group : change.groups) {
     if (const Amount lost = UntracedLossIn(group); lost.blocks > 0 && !group.uncertain) {
-      leaks.emplace_back(lost.bytes, (change.beside_probes ? "OLDER LEAK  " : "LEAKED  ") +
-                                         DescribeGroup(group, lost, /*sign=*/true) + "\n");
+      leaks.emplace_back(lost.bytes,
+                         (change.beside_probes && !change.by_budget ? "OLDER LEAK  " : "LEAKED  ") +
+                             DescribeGroup(group, lost, /*sign=*/true) + "\n");
       if (lost == group.live) continue;
     }
     groups.emplace_back(group.live.bytes, (group.live.bytes > 0 ? "GREW  " : "SHRANK  ") +

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "analysis/outcome.h"
 #include "model/block.h"
@@ -10,6 +11,9 @@
 #include "report/options.h"
 
 namespace mlbpf {
+
+// Those that are told as a leak, largest first.
+std::vector<const BlockGroup*> LeakingGroups(const Inventory& inventory);
 
 // The first line of the report on an inspected process.
 std::string RenderInspectedVerdict(const Process& process, const Outcome& outcome);

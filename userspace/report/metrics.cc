@@ -8,11 +8,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "analysis/explanation.h"
+#include "analysis/inventories.h"
 #include "analysis/outcome.h"
 #include "analysis/process_summary.h"
 #include "analysis/summary.h"
+#include "analysis/urgency.h"
 #include "base/printable.h"
+#include "model/block.h"
 #include "model/enum_names.h"
+#include "model/inventory.h"
+#include "report/inventory_text.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {
@@ -74,10 +80,41 @@ Samples LargestSites(const Samples& samples) {
   return {ranked.begin(), ranked.end()};
 }
 
+// What the walks of a budget say.
+struct WalkGauges {
+  void Add(const Process& process, const std::string& command) {
+    const auto site_of = [&](const std::vector<GroupSite>& sites) {
+      const bool is_known = !sites.empty() && sites[0].site != kHiddenSite;
+      return Label("site", is_known ? Headline(*process.site(sites[0].site).stack) : "");
+    };
+    const Inventory& inventory = *process.inventory;
+    for (const BlockGroup* group : LeakingGroups(inventory)) {
+      types[absl::StrCat(command, ",", Label("type", GroupName(*group, 1)), ",",
+                         site_of(group->sites))] += LostIn(*group).bytes;
+    }
+    if (!inventory.breakdown) return;
+    const Breakdown& sum = *inventory.breakdown;
+    for (const auto& [part, bytes] : {std::pair("lost", sum.lost_bytes),
+                                      {"held", sum.held_bytes},
+                                      {"free", sum.free_bytes},
+                                      {"unexplained", sum.unexplained_bytes()}}) {
+      grown[command + "," + Label("part", part)] += bytes;
+    }
+    for (const Holder& holder : inventory.holders) {
+      if (holder.grown_bytes < kLeastHolderGrowth) continue;
+      holders[absl::StrCat(command, ",", Label("holder", holder.root), ",",
+                           site_of(holder.sites))] += holder.grown_bytes;
+    }
+  }
+
+  Samples grown, types, holders;
+};
+
 // What is not known has no sample, since a zero would read as healthy.
 void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
   Samples coverage, rss, live, blocks, lost, growing, rate, left, errors, killed;
-  Samples findings, failed, unjudged, uncertain, site_lost, site_rate;
+  Samples findings, failed, unjudged, uncertain, site_lost, site_rate, warnings;
+  WalkGauges walks;
   for (const char* name : kCoverageNames) coverage[Label("coverage", name)] = 0;
   const std::vector<std::string> labels = CommandLabels(snapshot);
   for (size_t i = 0; i < labels.size(); ++i) {
@@ -96,6 +133,9 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
     if (process.ended) continue;
 
     ++coverage[Label("coverage", NameOf(process.coverage))];
+    if (LossMatters(snapshot, process)) ++warnings[command + "," + Label("kind", kLeakFinding)];
+    if (GrowthMatters(process.growth)) ++warnings[command + "," + Label("kind", "growth")];
+    if (process.has_budgeted_walk()) walks.Add(process, command);
     rss[command] += *summary.rss_bytes;
     if (summary.live) {
       live[command] += summary.live->bytes;
@@ -115,7 +155,7 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
     for (const Site& site : process.sites) {
       // An alert on these must not fire for a healthy process that has pages in swap.
       const int64_t bytes = site.uncertain ? 0 : LostAt(site).bytes;
-      const bool grows = site.growing && CountsBytes(site.heap);
+      const bool grows = site.growing && CountsBytes(site);
       if (bytes == 0 && !grows) continue;
       const std::string where = command + "," + Label("site", Headline(*site.stack));
       if (bytes != 0) site_lost[where] += bytes;
@@ -124,6 +164,7 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
   }
   AddGauge(text, "processes", "Running processes, by coverage.", coverage);
   AddGauge(text, "process_findings", "Processes with such a finding, also ended ones.", findings);
+  AddGauge(text, "process_warnings", "Running processes whose loss or growth matters.", warnings);
   AddGauge(text, "process_failed_checks", "Processes that could not be checked.", failed);
   AddGauge(text, "process_unjudged_bytes", "Memory outside the traced blocks.", unjudged);
   AddGauge(text, "process_resident_bytes", "Resident memory.", rss);
@@ -136,6 +177,10 @@ void AddProcessGauges(std::string& text, const Snapshot& snapshot) {
   AddGauge(text, "process_time_left_seconds", "Until the first of them reaches its limit.", left);
   AddGauge(text, "process_errors", "Bad frees and overflows, also of ended processes.", errors);
   AddGauge(text, "process_out_of_memory_kills", "Processes killed for lack of memory.", killed);
+  AddGauge(text, "process_grown_bytes", "Growth since the first walk, by where it went.",
+           walks.grown);
+  AddGauge(text, "type_lost_bytes", "Lost bytes of the worst types.", LargestSites(walks.types));
+  AddGauge(text, "holder_grown_bytes", "Growth of the worst holders.", LargestSites(walks.holders));
   AddGauge(text, "site_lost_bytes", "Lost bytes of the worst sites.", LargestSites(site_lost));
   AddGauge(text, "site_growth_bytes_per_second", "Growth of the fastest sites.",
            LargestSites(site_rate));

@@ -77,8 +77,10 @@ class Profile {
       const uint64_t space = String(absl::StrCat(name, "_space"));
       out_.add_message(kSampleType, Numbers({{1, String(absl::StrCat(name, "_objects"))},
                                              {2, String("count")}}));
-      out_.add_message(kSampleType,
-                       Numbers({{1, space}, {2, String(CountsBytes(heap_) ? "bytes" : "count")}}));
+      out_.add_message(
+          kSampleType,
+          Numbers({{1, space},
+                   {2, String(CountsBytes(heap_) || heap_ == kPagesHeap ? "bytes" : "count")}}));
       if (weight == options.weight) out_.add_uint64(kDefaultSampleType, space);
     }
     out_.add_int64(kTimeNanos, absl::ToUnixNanos(snapshot.time));

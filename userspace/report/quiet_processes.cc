@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "analysis/inventories.h"
 #include "analysis/outcome.h"
 #include "base/printable.h"
 #include "base/units.h"
@@ -53,15 +54,25 @@ std::string QuietLine(const char* lead, std::span<const Process* const> processe
 
 bool LacksScan(const Process& process) {
   return process.coverage != Coverage::kCounters && !process.scanned &&
+         !IsExplainedByWalk(process) &&
          (process.totals.live.blocks > 0 || !process.scan_note.empty());
 }
 
 std::string RenderQuietProcesses(std::span<const Process* const> processes) {
   std::map<Coverage, std::vector<const Process*>> by_coverage;
-  std::vector<const Process*> unscanned, partly_judged;
+  std::vector<const Process*> unscanned, partly_judged, walked;
   int64_t unfreed = 0;
   int64_t resident = 0;
   for (const Process* process : processes) {
+    constexpr double kNearlyAll = 0.9;
+    const bool was_judged = WasWalked(*process) && process->inventory->by_budget &&
+                            process->inventory->note.empty() &&
+                            process->inventory->judged_share >= kNearlyAll;
+    if ((was_judged && process->coverage >= Coverage::kSampled) ||
+        OutcomeOf(*process).minor_lost.blocks > 0) {
+      walked.push_back(process);
+      continue;
+    }
     const bool has_gap = process->coverage <= Coverage::kSinceAttach &&
                          (process->trace_failed || !process->blind_spot.empty() ||
                           !OutcomeOf(*process).unjudged.empty());
@@ -79,6 +90,7 @@ std::string RenderQuietProcesses(std::span<const Process* const> processes) {
                 " with " + FormatSize(unfreed) + " unfreed", &Process::scan_note),
       QuietLine("Nothing found, but not all was judged, in ", partly_judged, "",
                 [](const Process& process) { return OutcomeOf(process).reason; }),
+      QuietLine("At most a minor loss was found by the last walk of ", walked),
       QuietLine("Nothing found in short samples of ", by_coverage[Coverage::kSampled]),
       QuietLine("No leaks and no errors among the blocks seen in ",
                 by_coverage[Coverage::kSinceAttach]),

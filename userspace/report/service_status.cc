@@ -7,20 +7,30 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "analysis/inventories.h"
 #include "analysis/process_summary.h"
 #include "analysis/summary.h"
 #include "base/json_text.h"
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/enum_names.h"
+#include "model/inventory.h"
 #include "report/growth_text.h"
+#include "report/inventory_text.h"
 #include "report/outcome_json.h"
 #include "report/stack_text.h"
+#include "report/story_text.h"
 
 namespace mlbpf {
 namespace {
 
 constexpr size_t kProblemsShown = 10;
+
+ApiJson LargestLossJson(const Process& process) {
+  if (!process.has_budgeted_walk()) return nullptr;
+  const std::vector<const BlockGroup*> groups = LeakingGroups(*process.inventory);
+  return groups.empty() ? ApiJson() : ApiJson(GroupName(*groups[0], LostIn(*groups[0]).blocks));
+}
 
 ApiJson ProblemJson(const Process& process, const ProcessSummary& summary) {
   const Outcome& outcome = summary.outcome;
@@ -37,7 +47,9 @@ ApiJson ProblemJson(const Process& process, const ProcessSummary& summary) {
           {"errors", outcome.errors},
           {"growing", process.growth.growing()},
           {"growth_bytes_per_second", process.growth.bytes_per_second},
-          {"site", worst == nullptr ? ApiJson() : ApiJson(Headline(*worst->stack))}};
+          {"site", worst == nullptr ? ApiJson() : ApiJson(Headline(*worst->stack))},
+          {"largest_loss", LargestLossJson(process)},
+          {"story", StoryOf(process)}};
 }
 
 ApiJson LatestJson(const Snapshot& snapshot) {
@@ -66,6 +78,8 @@ ApiJson BudgetJson(const MonitorStatus& monitor) {
   if (monitor.exact) return nullptr;
   return {{"share", monitor.budget},
           {"share_used", monitor.share_used},
+          {"walk_seconds", monitor.walk_seconds},
+          {"first_walk_seconds", monitor.first_walk_seconds},
           {"trap_seconds", monitor.trap_seconds},
           {"stepped_trap_seconds", monitor.stepped_trap_seconds},
           {"max_probed", monitor.max_probed}};
@@ -92,6 +106,8 @@ std::string ProblemLine(const ApiJson& one) {
   if (one.at("lost_bytes") != 0 || one.value("lost_blocks", 0) != 0) {
     parts.push_back(FormatSize(one.at("lost_bytes")) + " lost");
   }
+  if (const ApiJson type = one.value("largest_loss", ApiJson()); !type.is_null())
+    parts.push_back("mostly " + TextOrEmpty(type));
   if (one.at("errors") != 0) parts.push_back(FormatCount(one.at("errors"), "error"));
   if (one.at("growing")) {
     const double rate = one.at("growth_bytes_per_second");
@@ -100,11 +116,14 @@ std::string ProblemLine(const ApiJson& one) {
   if (OutcomeIn(one).value("uncertain", false)) parts.emplace_back("uncertain findings");
   if (HasFailed(one)) parts.push_back("not checked: " + TextOrEmpty(OutcomeIn(one).at("reason")));
   if (!one.at("site").is_null()) parts.push_back("most at " + TextOrEmpty(one.at("site")));
+  std::string story;
+  for (const std::string& line : one.value("story", std::vector<std::string>()))
+    absl::StrAppend(&story, story.empty() ? "    " : "      ", Printable(line), "\n");
   return Printable(absl::StrCat("  ", TextOrEmpty(one.at("command")), " (pid ",
                                 one.at("pid").get<int64_t>(), "), ",
                                 TextOrEmpty(one.at("coverage")), one.at("ended") ? ", ended" : "",
                                 ": ", absl::StrJoin(parts, ", "))) +
-         "\n";
+         "\n" + story;
 }
 
 std::string MonitorText(const ApiJson& processes, const ApiJson& budget) {

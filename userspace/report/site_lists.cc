@@ -1,5 +1,7 @@
 #include "report/site_lists.h"
 
+#include "analysis/inventories.h"
+
 namespace mlbpf {
 namespace {
 
@@ -18,6 +20,10 @@ SiteLists::SiteLists(const Process& process, SortOrder order) {
     const auto add = [id = id](std::vector<RankedSite>& list, Amount amount) {
       if (amount.blocks > 0) list.push_back({id, amount});
     };
+    if (IsPageSite(site)) {
+      add(touched, live);
+      continue;
+    }
     const Verdicts verdicts = site.verdicts.value_or(Verdicts{});
     Amount rest = live;
     for (const Amount& amount : verdicts.amounts) rest = Less(rest, amount);
@@ -32,7 +38,9 @@ SiteLists::SiteLists(const Process& process, SortOrder order) {
     add(leaks, lost);
     add(indirect, Less(verdicts[Verdict::kIndirectlyLost], shown_under_owner[id]));
     add(possible, verdicts[Verdict::kPossiblyLost]);
-    if (rest.blocks > 0) add(site.verdicts ? unjudged : unfreed[site.heap], rest);
+    // Beside a walk, what a sample happened to leave unfreed is no evidence.
+    const bool is_quiet = site.verdicts || (site.heap == kMallocHeap && IsExplainedByWalk(process));
+    if (rest.blocks > 0) add(is_quiet ? unjudged : unfreed[site.heap], rest);
   }
   for (auto* list : {&leaks, &indirect, &possible, &reachable, &suppressed, &unjudged}) {
     Rank(*list, order);

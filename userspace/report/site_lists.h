@@ -20,6 +20,7 @@ struct SiteLists {
   std::vector<RankedSite> reachable;
   std::vector<RankedSite> suppressed;
   std::vector<RankedSite> unjudged;                        // Allocated while the scan ran.
+  std::vector<RankedSite> touched;                         // These are of page faults.
   std::map<std::string, std::vector<RankedSite>> unfreed;  // By heap, where no scan was made.
 };
 

@@ -120,6 +120,11 @@ std::string DescribeAmount(std::string_view heap, Amount amount, bool sign) {
                       more_bytes, FormatCount(amount.bytes));
 }
 
+std::string DescribeAmount(const Site& site, Amount amount, bool sign) {
+  if (!IsPageSite(site)) return DescribeAmount(site.heap, amount, sign);
+  return sign ? FormatSizeChange(amount.bytes) : FormatSize(amount.bytes);
+}
+
 const char* About(const Process& process) {
   return process.coverage == Coverage::kSampled ? "about " : "";
 }

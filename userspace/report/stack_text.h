@@ -30,6 +30,7 @@ std::string Headline(const Stack& stack);
 
 // Whether the weights of a heap's blocks are sizes.
 bool CountsBytes(std::string_view heap);
+inline bool CountsBytes(const Site& site) { return IsPageSite(site) || CountsBytes(site.heap); }
 
 // " in heap db", or empty for a heap that DescribeAmount names by its noun.
 std::string HeapSuffix(std::string_view heap);
@@ -37,6 +38,7 @@ std::string HeapSuffix(std::string_view heap);
 // "1.1 MiB in 1,000 blocks", "3 descriptors", "4 blocks of weight 400". With `sign`, a gain has
 // "+".
 std::string DescribeAmount(std::string_view heap, Amount amount, bool sign = false);
+std::string DescribeAmount(const Site& site, Amount amount, bool sign = false);
 
 // "about " for a figure that is an estimate, or empty.
 const char* About(const Process& process);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/time/time.h"
 #include "analysis/block_filter.h"
 #include "base/printable.h"
 #include "base/units.h"
@@ -19,6 +20,7 @@
 #include "report/quiet_processes.h"
 #include "report/site_lists.h"
 #include "report/stack_text.h"
+#include "report/story_text.h"
 #include "report/verdict_text.h"
 
 namespace mlbpf {
@@ -52,12 +54,14 @@ class ProcessText {
 
   // Whether it has more to tell than its verdict and the unfreed blocks of malloc.
   bool remarkable() const {
-    const auto notable = [](const Site& site) {
+    const auto notable = [this](const Site& site) {
+      // A budget records the faults of whatever grows.
+      if (IsPageSite(site)) return process_.overhead.since_ns == 0;
       return site.growing || site.why ||
              (site.live.blocks > 0 && (site.heap != kMallocHeap || !site.suppressed_by.empty()));
     };
-    return outcome_.needs_attention() || process_.is_inspected() || !lists_.possible.empty() ||
-           (process_.scanned && !process_.scan_note.empty()) ||
+    return outcome_.needs_attention() || process_.is_inspected() || !StoryOf(process_).empty() ||
+           !lists_.possible.empty() || (process_.scanned && !process_.scan_note.empty()) ||
            std::ranges::any_of(process_.sites, notable) ||
            !RenderLayouts(process_, options_).empty();
   }
@@ -65,9 +69,16 @@ class ProcessText {
   std::string Build() {
     text_ = process_.is_inspected() ? RenderInspectedVerdict(process_, outcome_)
                                     : RenderVerdict(process_, outcome_, lists_);
+    if (process_.has_budgeted_walk()) {
+      const absl::Duration age =
+          snapshot_.time - absl::FromUnixNanos(process_.inventory->unix_time_ns);
+      StrAppend(&text_, "  Its heap was walked ",
+                FormatTimeSpan(std::max(age, absl::ZeroDuration())), " before this snapshot:\n");
+    }
     if (process_.inventory) text_ += RenderMemoryUse(*process_.inventory);
     if (process_.out_of_memory) AddOutOfMemory();
     if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
+    if (const std::string story = RenderStory(process_); !story.empty()) text_ += "\n" + story;
     AddList(lists_.leaks, "leaked", [&](const RankedSite& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
     for (const MemoryError& finding : process_.errors)
@@ -76,6 +87,7 @@ class ProcessText {
              ", no pointer leads to their start");
     AddUnfreed();
     if (process_.inventory) text_ += RenderInventory(process_, options_, HowToSeeAll(options_));
+    AddTouched();
     text_ += RenderLayouts(process_, options_);
     AddQuietLists();
     if (process_.is_inspected() && !process_.ended && outcome_.has_findings()) {
@@ -93,7 +105,7 @@ class ProcessText {
     StrAppend(&text_, peak > 0 ? ", after it reached " + FormatSize(peak) + " resident" : "", "\n");
     std::vector<RankedSite> sites = RankedSites(process_, SortOrder::kSize);
     std::erase_if(sites, [&](const RankedSite& share) {
-      return share.amount.blocks <= 0 || !CountsBytes(process_.site(share.site).heap);
+      return share.amount.blocks <= 0 || !CountsBytes(process_.site(share.site));
     });
     Rank(sites, SortOrder::kSize);
     AddSuspects("  Its largest sites:\n", sites);
@@ -111,7 +123,7 @@ class ProcessText {
     for (const RankedSite& share : shares) {
       const Site& site = process_.site(share.site);
       suspects_.insert(share.site);
-      StrAppend(&text_, "    ", About(process_, site), DescribeAmount(site.heap, share.amount),
+      StrAppend(&text_, "    ", About(process_, site), DescribeAmount(site, share.amount),
                 GrowthSuffix(site), ", from ", Headline(*site.stack), "\n");
     }
   }
@@ -129,7 +141,7 @@ class ProcessText {
     }
     if (rest.empty()) return;
     StrAppend(&text_, "\nAlso ", state, ": ", About(process_),
-              DescribeAmount(process_.site(rest[0].site).heap, Sum(rest)), " at ",
+              DescribeAmount(process_.site(rest[0].site), Sum(rest)), " at ",
               FormatCount(rest.size(), "more site"), ". See them with: ", HowToSeeAll(options_),
               "\n");
   }
@@ -144,9 +156,9 @@ class ProcessText {
     const char* doubt = process_.dropped_events == 0 && !process_.scan_note.empty()
                             ? " (uncertain: see the note on the scan)"
                             : " (uncertain: a dropped event could explain it)";
-    StrAppend(&text_, "\n", label, "  ", About(process_, site),
-              DescribeAmount(site.heap, share.amount), HeapSuffix(site.heap), GrowthSuffix(site),
-              reason, site.uncertain ? doubt : "", "\n", RenderOrigin(site),
+    StrAppend(&text_, "\n", label, "  ", About(process_, site), DescribeAmount(site, share.amount),
+              IsPageSite(site) ? "" : HeapSuffix(site.heap), GrowthSuffix(site), reason,
+              site.uncertain ? doubt : "", "\n", RenderOrigin(site),
               RenderStack(*site.stack, "  ", options_.all));
     AddBlocks(share.site);
   }
@@ -162,11 +174,11 @@ class ProcessText {
     const size_t shown = options_.all ? owned.size() : std::min(owned.size(), kOwnedLossesShown);
     for (const RankedSite& share : std::span(owned).first(shown)) {
       StrAppend(&text_, "  indirectly lost: ", About(process_, site),
-                DescribeAmount(site.heap, share.amount), " from ", SiteHeadline(share.site), "\n");
+                DescribeAmount(site, share.amount), " from ", SiteHeadline(share.site), "\n");
     }
     if (shown < owned.size()) {
       StrAppend(&text_, "  indirectly lost: ", About(process_, site),
-                DescribeAmount(site.heap, Sum(std::span(owned).subspan(shown))), " from ",
+                DescribeAmount(site, Sum(std::span(owned).subspan(shown))), " from ",
                 FormatCount(owned.size() - shown, "more site"), "\n");
     }
   }
@@ -218,6 +230,15 @@ class ProcessText {
       AddSites(shares, kernel ? "LIVE" : "UNFREED", kernel ? "live" : "unfreed");
     }
     text_ += RenderCaches(process_, options_.sites_shown(), /*sign=*/false);
+  }
+
+  // A fault says where memory was touched, and never that it is lost.
+  void AddTouched() {
+    if (lists_.touched.empty()) return;
+    StrAppend(&text_, "\nHeap pages: about ", FormatSize(Sum(lists_.touched).bytes),
+              " that is still resident was first touched at ",
+              FormatCount(lists_.touched.size(), "site"), "\n");
+    AddSites(lists_.touched, "TOUCHED", "touched");
   }
 
   // What is no problem takes one line, unless the user asked about it.

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "model/enum_names.h"
 #include "report/growth_text.h"
+#include "report/inventory_text.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {
@@ -15,6 +16,8 @@ namespace {
 // One for each paragraph of a leak or an error.
 int64_t CountProblems(const Process& process, const SiteLists& lists, bool uncertain) {
   int64_t count = std::ranges::count(process.errors, uncertain, &MemoryError::uncertain);
+  if (process.has_budgeted_walk() && !uncertain)
+    count += std::ssize(LeakingGroups(*process.inventory));
   for (const auto* list : {&lists.leaks, &lists.indirect}) {
     for (const RankedSite& share : *list) count += process.site(share.site).uncertain == uncertain;
   }
@@ -52,15 +55,22 @@ std::string WhatWasMissed(const Process& process, const Outcome& outcome) {
 
 std::string VerdictOf(const Process& process, const Outcome& outcome, const SiteLists& lists) {
   std::vector<std::string> parts = WhatWasFound(process, lists);
-  if (process.coverage == Coverage::kCounters)
+  if (process.coverage == Coverage::kCounters) {
     parts = {"not traced", FormatSize(process.os.rss_bytes) + " resident"};
+    if (outcome.lost.blocks > 0) parts.push_back(FormatSize(outcome.lost.bytes) + " lost");
+  }
+  if (outcome.minor_lost.blocks > 0)
+    parts.push_back("a minor loss of " + FormatSize(outcome.minor_lost.bytes));
   if (outcome.older_lost.blocks > 0)
     parts.push_back(FormatSize(outcome.older_lost.bytes) + " lost from before the attach");
   const std::string found = absl::StrJoin(parts, ", ");
   if (process.coverage == Coverage::kCounters) return found;
   const std::string missed = WhatWasMissed(process, outcome);
   if (!found.empty()) return missed.empty() ? found : absl::StrCat(found, "; ", missed);
-  if (process.coverage == Coverage::kSampled) return "nothing found in the samples";
+  if (process.coverage == Coverage::kSampled) {
+    return WasWalked(process) ? "nothing found in the samples or by the last walk"
+                              : "nothing found in the samples";
+  }
   if (!missed.empty()) return "nothing found among the blocks seen, but " + missed;
   const char* extent = process.coverage == Coverage::kExact ? "" : " among the blocks seen";
   return absl::StrCat(process.scanned ? "no leaks" : "nothing unfreed", " and no errors", extent);
@@ -74,7 +84,9 @@ std::string CaveatsOf(const Process& process, const SiteLists& lists) {
   add("Coverage: ", process.coverage_reason);
   add("Not seen: ", process.blind_spot);
   if (process.coverage == Coverage::kSampled) {
-    add("", "Traced only in short windows: amounts are estimates, and leaks may be missing.");
+    add("", WasWalked(process)
+                ? "Traced only in short windows: the amounts of sites are estimates."
+                : "Traced only in short windows: amounts are estimates, and leaks may be missing.");
   }
   // Only a walk, or the scan at the exit of a process that was traced from its start, can leave
   // those out.
@@ -86,7 +98,8 @@ std::string CaveatsOf(const Process& process, const SiteLists& lists) {
     add("WARNING: ", FormatCount(process.dropped_events, "event") +
                          " dropped. Leaks and errors may be missing, and counts may be wrong.");
   }
-  add(process.scanned ? "Scan: " : "Not scanned: ", process.scan_note);
+  if (process.scanned || !IsExplainedByWalk(process))
+    add(process.scanned ? "Scan: " : "Not scanned: ", process.scan_note);
   return text;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
@@ -14,10 +15,13 @@
 #include "base/printable.h"
 #include "base/units.h"
 #include "model/enum_names.h"
+#include "model/inventory.h"
 #include "report/growth_text.h"
+#include "report/inventory_text.h"
 #include "report/outcome_json.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
+#include "report/story_text.h"
 
 namespace mlbpf {
 namespace {
@@ -42,7 +46,7 @@ ViewJson OverviewOf(const std::string& id, const Process& process) {
   json["out_of_memory"] = process.out_of_memory;
   json["coverage"] = NameOf(process.coverage);
   json["coverage_reason"] = Printable(process.coverage_reason);
-  json["inspected"] = process.is_inspected() && summary.live;
+  json["inspected"] = (process.is_inspected() || process.has_budgeted_walk()) && summary.live;
   json["scan_note"] = Printable(process.scan_note);
   json["dropped_events"] = process.dropped_events;
   json["live_bytes"] = summary.live.value_or(process.held()).bytes;
@@ -52,6 +56,7 @@ ViewJson OverviewOf(const std::string& id, const Process& process) {
   json["outcome"] = OutcomeJson(summary.outcome);
   json["growing"] = summary.outcome.growing;
   json["trend"] = Printable(SummarizeGrowth(process.growth));
+  json["story"] = StoryOf(process);
   return json;
 }
 
@@ -90,8 +95,16 @@ void AddFindingsOf(const std::string& id, const Process& process, ViewJson& find
   leaks.resize(std::min(leaks.size(), kFindingsOfAKind));
   for (const RankedSite& leak : leaks) {
     const Site& site = process.site(leak.site);
-    add(kLeakFinding, DescribeAmount(site.heap, leak.amount) + " at " + Headline(*site.stack),
+    add(kLeakFinding, DescribeAmount(site, leak.amount) + " at " + Headline(*site.stack),
         site.uncertain);
+  }
+  if (process.has_budgeted_walk()) {
+    const std::vector<const BlockGroup*> groups = LeakingGroups(*process.inventory);
+    for (const BlockGroup* group :
+         std::span(groups).first(std::min(groups.size(), kFindingsOfAKind))) {
+      add(kLeakFinding,
+          DescribeGroup(*group, LostIn(*group)) + DescribeSites(process, group->sites), false);
+    }
   }
   if (process.growth.growing()) add("growing", Printable(SummarizeGrowth(process.growth)), false);
 }

@@ -19,6 +19,7 @@
 #include "model/snapshot.h"
 #include "outputs/trace_flags.h"
 #include "report/service_status.h"
+#include "service/recent_snapshots.h"
 
 namespace mlbpf {
 
@@ -65,13 +66,18 @@ absl::Status Service::StartMonitoring() {
   ASSIGN_OR_RETURN(CollectorOptions options, CollectorOptionsOf(config_.trace));
   // A thousand heaps of ended programs, block by block, would be most of the service's memory.
   options.keep_blocks_of_ended = config_.trace.outputs.report.needs_blocks();
-  options.is_service = true;
+  SystemMonitor::Prepare(options);
   options.waiter = {[this] { systemd_.Alive(); }};
   options.on_warning = [](const std::string& message) { Log(Priority::kWarning, {message}); };
   options.on_error = std::bind_front(&ServiceLog::Note, &log_);
   RETURN_IF_ERROR(StartCollector(runner_, std::move(options), config_.trace.symbols));
   ASSIGN_OR_RETURN(monitor_, SystemMonitor::Start(runner_.collector(), config_.policy,
                                                   status_.Read().history_path));
+  ReadRecentSnapshots(status_.Read().history_path, [this](Snapshot earlier) {
+    monitor_->Recall(earlier);
+    log_.Recall(earlier);
+    runner_.collector().Recall(std::move(earlier));
+  });
   runner_.AddSink(*history_);
   runner_.AddSink(lines_);
   runner_.AddSink(status_);

@@ -26,6 +26,9 @@ class ServiceLog : public SnapshotSink {
     if (const std::optional<LogEntry> entry = findings_.Of(process, error)) Log(*entry);
   }
 
+  // What a snapshot of an earlier service shows has been logged by that one.
+  void Recall(const Snapshot& earlier) { findings_.In(earlier); }
+
   void Take(Delivery& delivery) override {
     // A full disk is told once, since the log may well be on it too.
     const std::string error(delivery.saved.message());

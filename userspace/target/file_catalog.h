@@ -41,6 +41,10 @@ class FileCatalog {
   bool HasStaleLinks(const ObjectFile& file) const;
 
   bool Has(ModuleId id) const { return files_.contains(id); }
+  bool IsOpen(const FileIdentity& file) const {
+    const auto id = by_identity_.find(file);
+    return id != by_identity_.end() && Get(id->second).is_open();
+  }
   ObjectFile& Get(ModuleId id) const { return *files_.at(id).file; }
   std::vector<ObjectFile*> All() const;
   ElfReader& reader() const { return reader_; }

@@ -1,4 +1,7 @@
 // One test for each rule of docs/budget.md. The numbers are written out as that page gives them.
+#include <cstdint>
+#include <set>
+
 #include "budget/fork_tracker.h"
 #include "gmock/gmock.h"
 #include "tests/unit/budget/simulation.h"
@@ -364,7 +367,7 @@ TEST(BudgetWindows, TheCallerIsAskedToLookOftenOnlyWhileOneIsOpen) {
   scheduler.OnTick(machine.now + 10, {});
   scheduler.NoteAttach(1, {}, machine.now + 10);
   EXPECT_EQ(scheduler.PollTimeout(), 0.002);
-  scheduler.CloseWindow(machine.now + 11);
+  scheduler.CloseProvingWindow(machine.now + 11);
   EXPECT_EQ(scheduler.PollTimeout(), 0.02);
 }
 
@@ -444,6 +447,35 @@ TEST_F(BudgetForks, APinnedParentKeepsItsProbes) {
   forks_.NoteFork(2, 1, false, 5);
   forks_.NoteExit(2, 6);
   EXPECT_TRUE(machine_.scheduler.IsProbed(1));
+}
+
+TEST(AimedWindows, CostTheSameOnAnyHeapAndStayWithinTheBudget) {
+  std::set<size_t> counts;
+  for (const int64_t size : {int64_t{1} << 29, int64_t{1} << 31, int64_t{1} << 37}) {
+    Simulation machine;
+    const SimulatedProcess& server = machine.Add(1, {.load = 0.9, .growth = 100'000, .size = size});
+    machine.scheduler.SetWindowUse(1, WindowUse::kLine);
+    for (int second = 0; second < 3600; ++second) {
+      machine.scheduler.AskForAimedWindow(1, 0.3);
+      machine.Run(1);
+    }
+    EXPECT_GT(server.windows.size(), 100);
+    EXPECT_LT(server.paid, 0.02 * 3600);
+    counts.insert(server.windows.size());
+  }
+  EXPECT_EQ(counts.size(), 1);
+}
+
+TEST(AimedWindows, ALargeHeapGetsAProvingWindowOnlyForALikelySite) {
+  Simulation machine;
+  const SimulatedProcess& server =
+      machine.Add(1, {.load = 0.9, .growth = 100'000, .size = int64_t{1} << 31});
+  machine.scheduler.SetWindowUse(1, WindowUse::kNothing);
+  machine.Run(1000);
+  EXPECT_TRUE(server.windows.empty());
+  machine.scheduler.SetWindowUse(1, WindowUse::kProof);
+  machine.Run(1000);
+  EXPECT_FALSE(server.windows.empty());
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ class Simulation {
     using Kind = BudgetAction::Kind;
     while (const std::optional<BudgetAction> action = scheduler.TakeAction()) {
       SimulatedProcess& process = processes.at(action->pid);
-      if (action->kind == Kind::kAttach || action->kind == Kind::kOpenWindow) {
+      if (action->kind <= Kind::kOpenAimedWindow) {
         Attach(*action, process);
       } else if (action->kind == Kind::kSetLimit) {
         EXPECT_TRUE(process.is_traced);
@@ -74,6 +74,7 @@ class Simulation {
       } else if (action->kind == Kind::kDetach) {
         EXPECT_TRUE(process.is_counted);
         process.is_traced = false;
+        if (window_ == action->pid) window_ = 0;
         process.last_detach = *action;
         scheduler.NoteDetached(action->pid);
       } else {
@@ -115,7 +116,7 @@ class Simulation {
 
   void Attach(const BudgetAction& action, SimulatedProcess& process) {
     EXPECT_FALSE(process.is_counted);
-    const bool is_window = action.kind == BudgetAction::Kind::kOpenWindow;
+    const bool is_window = action.kind != BudgetAction::Kind::kAttach;
     const bool works = process.attach.kind == AttachResult::Kind::kAttached;
     (is_window ? process.windows : process.attaches).push_back(now);
     process.is_counted = works;

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "codec/messages.h"
 #include "gmock/gmock.h"
+#include "model/inventory.h"
 #include "tests/support/child.h"
 #include "tests/support/paths.h"
 #include "tests/support/snapshots.h"
@@ -46,7 +47,8 @@ TEST(Schema, DescribesEveryFieldThatIsWrittenAndNoOther) {
       .unwalked = {"tbb"},
       .unread_registers = 16,
       .groups = {{.verdicts = Verdicts(), .owned = {{}}, .sites = {{}}}},
-      .holders = {{.path = {"Registry"}}}};
+      .holders = {{.path = {"Registry"}, .sites = {{}}}},
+      .breakdown = Breakdown()};
   const std::string body = EncodeSnapshot(store, snapshot, {}).value().body;
   text += ToText("Snapshot", body);
   EXPECT_THAT(text, testing::HasSubstr("pid: 4242"));

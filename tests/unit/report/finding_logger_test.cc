@@ -1,7 +1,11 @@
 #include "report/finding_logger.h"
 
+#include <cstdint>
+#include <utility>
+
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
+#include "model/inventory.h"
 #include "tests/support/snapshots.h"
 
 namespace mlbpf::test {
@@ -26,12 +30,12 @@ Site LostIn(const std::string& function, Amount amount) {
 TEST(FindingLogger, TellsALostSiteOnceEvenIfAScanMissesItInBetween) {
   FindingLogger news;
   EXPECT_THAT(news.In(SnapshotOf({ProcessOf({LostIn("draft", {2, 64})})})),
-              ElementsAre(Item(Priority::kWarning,
+              ElementsAre(Item(Priority::kNotice,
                                StartsWith("billing (pid 4242): LEAK  64 bytes in 2 blocks at draft "
                                           "(billing.cc:17)\n"))));
   EXPECT_THAT(news.In(SnapshotOf({ProcessOf({})})), IsEmpty());
   EXPECT_THAT(news.In(SnapshotOf({ProcessOf({LostIn("draft", {9, 288}), LostIn("send", {1, 8})})})),
-              ElementsAre(Item(Priority::kWarning, HasSubstr("at send ("))));
+              ElementsAre(Item(Priority::kNotice, HasSubstr("at send ("))));
 }
 
 TEST(FindingLogger, SuggestsTheKernelHeapWhenSlabGrows) {
@@ -40,7 +44,7 @@ TEST(FindingLogger, SuggestsTheKernelHeapWhenSlabGrows) {
                              .bytes_per_second = 5000,
                              .parts = {{GrowthPlace::kKernelSlab, 5000, 0, "dentry"}}};
   EXPECT_THAT(FindingLogger().In(snapshot),
-              ElementsAre(Item(Priority::kWarning, HasSubstr("mlbpf run --heap kernel"))));
+              ElementsAre(Item(Priority::kNotice, HasSubstr("mlbpf run --heap kernel"))));
 }
 
 TEST(FindingLogger, TellsOfTheNextProgramWithTheSamePid) {
@@ -62,7 +66,7 @@ TEST(FindingLogger, AccusesOnlyWhatIsLostAndMarksDoubt) {
                  JudgedSite(StackOf({{"interior"}}), {5, 500}, Verdict::kPossiblyLost)});
   EXPECT_THAT(FindingLogger().In(SnapshotOf({process})),
               ElementsAre(Item(
-                  Priority::kWarning,
+                  Priority::kNotice,
                   HasSubstr("about 8 bytes in 1 block at sampled (billing.cc:17) (uncertain)"))));
 }
 
@@ -83,11 +87,78 @@ TEST(FindingLogger, TellsEachStretchOfGrowthOnce) {
   const Process steady = ProcessOf({});
   Process growing = steady;
   growing.growth = {.trend = Trend::kGrowing, .bytes_per_second = 2048, .observed_seconds = 60};
-  const auto logged = ElementsAre(Item(Priority::kWarning, HasSubstr("GROWING  +2.0 KiB/s")));
+  const auto logged = ElementsAre(Item(Priority::kNotice, HasSubstr("growing +2.0 KiB/s")));
   EXPECT_THAT(news.In(SnapshotOf({growing})), logged);
   EXPECT_THAT(news.In(SnapshotOf({growing})), IsEmpty());
   EXPECT_THAT(news.In(SnapshotOf({steady})), IsEmpty());
   EXPECT_THAT(news.In(SnapshotOf({growing})), logged);
+}
+
+Snapshot AtAge(int64_t seconds, Process process) {
+  process.start_ns = 1;
+  Snapshot snapshot = SnapshotOf({std::move(process)});
+  snapshot.monotonic_ns = seconds * 1'000'000'000;
+  return snapshot;
+}
+
+TEST(FindingLogger, WarnsOnceOfALargeLossOfAProcessThatLasts) {
+  FindingLogger news;
+  Process process = ProcessOf({LostIn("draft", {2, 2 << 20}), LostIn("send", {1, 8})});
+  const auto notice = Item(Priority::kNotice, HasSubstr("LEAK"));
+  EXPECT_THAT(news.In(AtAge(10, process)), ElementsAre(notice, notice));
+  EXPECT_THAT(news.In(AtAge(100, process)),
+              ElementsAre(Item(Priority::kWarning, HasSubstr("at draft"))));
+  process.sites[0] = LostIn("draft", {200, 200 << 20});
+  process.growth = {.trend = Trend::kGrowing,
+                    .bytes_per_second = 50'000,
+                    .observed_seconds = 4000,
+                    .seconds_left = 1e5};
+  EXPECT_THAT(news.In(AtAge(4000, process)),
+              ElementsAre(Item(Priority::kNotice, HasSubstr("growing"))));
+}
+
+TEST(FindingLogger, WarnsOfAnyLossOfAProcessThatTheUserNamed) {
+  Process process = ProcessOf({LostIn("draft", {1, 8})});
+  process.chosen_by = ChosenBy::kUser;
+  EXPECT_THAT(FindingLogger().In(AtAge(1, process)),
+              ElementsAre(Item(Priority::kWarning, HasSubstr("LEAK"))));
+}
+
+TEST(FindingLogger, WarnsOfGrowthOnlyWhenItMatters) {
+  const auto priority = [](double bytes_per_second, double observed, double left) {
+    Process process = ProcessOf({});
+    process.growth = {.trend = Trend::kGrowing,
+                      .bytes_per_second = bytes_per_second,
+                      .observed_seconds = observed,
+                      .seconds_left = left};
+    return FindingLogger().In(AtAge(1e6, process)).at(0).priority;
+  };
+  EXPECT_EQ(priority(1e6, 200, 2e4), Priority::kNotice) << "a warm-up";
+  EXPECT_EQ(priority(100, 4000, 1e6), Priority::kNotice) << "a few hundred KiB";
+  EXPECT_EQ(priority(200, 1e5, 1e8), Priority::kNotice) << "it would take years";
+  EXPECT_EQ(priority(1e4, 4000, 2e6), Priority::kWarning);
+  EXPECT_EQ(priority(1e6, 400, 1000), Priority::kWarning) << "there is no time to wait";
+}
+
+TEST(FindingLogger, AKillTellsTheStoryOfItsGrowth) {
+  Process process = ProcessOf({SiteOf(StackOf({{"remember", 12}}), {})});
+  process.ended = process.out_of_memory = true;
+  process.inventory = {
+      .beside_probes = true,
+      .scanned = true,
+      .holders = {{.root = "g_cache",
+                   .grown_bytes = 45 << 20,
+                   .sites = {{.evidence = Evidence::kLikely}}}},
+      .by_budget = true,
+      .breakdown = Breakdown{
+          .seconds = 130, .grown_bytes = 48 << 20, .held_bytes = 45 << 20, .free_bytes = 2 << 20}};
+  EXPECT_THAT(
+      FindingLogger().In(SnapshotOf({process})),
+      ElementsAre(
+          Item(Priority::kCritical,
+               HasSubstr("  GREW  +48 MiB in 2m10s: 0 bytes lost, 45 MiB held, 2.0 MiB free, 1.0 "
+                         "MiB unexplained\n"
+                         "    held  +45 MiB by g_cache, likely from remember (billing.cc:12)\n"))));
 }
 
 TEST(FindingLogger, AKillNamesTheLargestAndTheFastestSites) {

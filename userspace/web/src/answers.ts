@@ -28,7 +28,7 @@ export interface Overview {
   coverage_reason: string;
   scan_note: string;
   dropped_events: number;
-  /** Its groups of blocks stand for sites. */
+  /** A walk has counted its blocks. */
   inspected: boolean;
   live_bytes: number;
   lost_bytes: number | null;
@@ -37,6 +37,8 @@ export interface Overview {
   outcome: Outcome;
   growing: boolean;
   trend: string;
+  /** The lines that tell of its growth. An older service gives none. */
+  story?: string[];
 }
 
 export interface Machine {
@@ -142,6 +144,7 @@ export function sumChanges(steps: Sites[]): Sites {
   for (const key of ["live_bytes", "rss_bytes", "errors", "dropped_events"] as const) {
     overview[key] = steps.reduce((sum, step) => sum + step.overview[key], 0);
   }
+  if (steps.length > 1) overview.story = [];
   const scanned = steps.every((step) => step.overview.lost_bytes !== null);
   overview.lost_bytes = scanned
     ? steps.reduce((sum, step) => sum + (step.overview.lost_bytes ?? 0), 0)

@@ -17,7 +17,7 @@ export function size(bytes: number): string {
 }
 
 export const countsBytes = (heap: string) =>
-  ["malloc", "mmap", "kernel", "thread-stack", "inventory"].includes(heap);
+  ["malloc", "mmap", "kernel", "thread-stack", "inventory", "pages"].includes(heap);
 
 /** The blocks of other heaps have weights, not sizes. */
 export const weightOf = (heap: string) => (countsBytes(heap) ? size : count);

@@ -29,7 +29,7 @@ export function liveCell(process: Overview, format = size): Child {
   if (process.coverage === "counters" && !process.inspected) {
     return unknown("not traced", process.coverage_reason);
   }
-  return (process.coverage === "sampled" ? "about " : "") + format(process.live_bytes);
+  return (process.coverage === "sampled" && !process.inspected ? "about " : "") + format(process.live_bytes);
 }
 
 export function lostCell(process: Overview, format = size): Child {

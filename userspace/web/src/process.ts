@@ -47,8 +47,11 @@ function heading(process: Overview): Child[] {
   ];
 }
 
+const storyLines = ({ story = [] }: Overview): Child[] => story.map((line) => el("p", {}, line));
+
 export class ProcessPage {
   private readonly heading = new Slot("bar");
+  private readonly story = new Slot("story");
   private readonly graph = new Graph();
   private readonly range = new Slot("bar range");
   private readonly tabs = new Slot("tabs");
@@ -59,6 +62,7 @@ export class ProcessPage {
     "section",
     {},
     this.heading.element,
+    this.story.element,
     this.graph.element,
     this.range.element,
     el("div", { class: "bar ruled" }, this.tabs.element, this.search.element, this.choices.element),
@@ -89,6 +93,7 @@ export class ProcessPage {
     this.id = whole.overview.id;
     document.title = `${whole.overview.command} – mlbpf`;
     this.heading.show([whole], () => heading(whole.overview));
+    this.story.show([whole], () => storyLines(whole.overview));
     const tab = state.choice("tab", TABS);
     this.showTabs(tab, whole.overview.errors);
     // The map is of one moment, and needs the room.
