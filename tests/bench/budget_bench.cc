@@ -4,11 +4,14 @@
 
 #include <unistd.h>
 
+#include <set>
+#include <string>
+
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
 #include "tests/bench/verdict.h"
+#include "tests/support/explained.h"
 #include "tests/support/pid_namespace.h"
-#include "tests/support/verdicts.h"
 
 namespace mlbpf::test {
 namespace {
@@ -24,7 +27,8 @@ void Measure(int mib, Targets& targets) {
   const double start = MonotonicSeconds();
   Attachment service(Attachment::AllPids{}, {"--include", "name:hot_loop"});
   const auto elapsed = [&] { return MonotonicSeconds() - start; };
-  while (service.mlbpf().err().find("LEAK") == std::string::npos && elapsed() < kPatience) {
+  while (service.mlbpf().err().find("leak (hot_loop.c") == std::string::npos &&
+         elapsed() < kPatience) {
     usleep(50'000);
   }
   const double detection = elapsed();
@@ -34,10 +38,10 @@ void Measure(int mib, Targets& targets) {
   double rate = 0;
   sscanf(loop.Wait().out.c_str(), "started\nshare %lf rate %lf", &share, &rate);
 
-  const std::vector<Json> leaks = LeakingSites(process);
+  const std::set<std::string> leaks = AccusedFunctions(process);
   targets.Check(detection < (mib == kJudgedMiB ? kDeadline : kPatience),
                 absl::StrFormat("named after %.1f s", detection));
-  targets.Check(leaks.size() == 1 && leaks[0]["stack"][0]["function"] == "leak",
+  targets.Check(leaks == std::set<std::string>{"leak"},
                 absl::StrFormat("%d sites blamed, in %d windows", leaks.size(),
                                 process["overhead"]["windows"].get<int>()));
   targets.Check(

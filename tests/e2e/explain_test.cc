@@ -161,7 +161,7 @@ TEST(Explain, ReportsAnOldLeakWithItsTypeAndTellsItOnceAcrossARestart) {
   const std::string leak = "LEAK  ";
   Child first(command);
   first.AwaitOutput(leak);
-  EXPECT_THAT(first.err(), ContainsRegex("LEAK  4.9 MiB in [0-9,]+ shop::Voucher"));
+  EXPECT_THAT(first.err(), ContainsRegex("LEAK  5.0 MiB in [0-9,]+ shop::Voucher"));
   first.Signal(SIGTERM);
   EXPECT_THAT(first.Wait().out,
               ContainsRegex("LEAK  [^\n]* shop::Voucher, nothing points to them"));

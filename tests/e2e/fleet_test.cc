@@ -35,8 +35,10 @@ rule_files: ["$0"]
 tests:
   - interval: 1m
     input_series:
-      - {series: 'mlbpf_process_growing{instance="ill"}', values: 1x90}
-      - {series: 'mlbpf_process_growing{instance="well"}', values: 0x90}
+      - {series: 'mlbpf_process_warnings{instance="ill",kind="growth"}', values: 1x90}
+      - {series: 'mlbpf_process_growing{instance="warming-up"}', values: 1x90}
+      - {series: 'mlbpf_process_time_left_seconds{instance="warming-up"}', values: 9000x90}
+      - {series: 'mlbpf_process_lost_bytes{instance="well"}', values: 300000x90}
       - {series: 'mlbpf_process_time_left_seconds{instance="ill"}', values: 600x90}
       - {series: 'mlbpf_process_time_left_seconds{instance="well"}', values: 90000x90}
       - {series: 'mlbpf_process_errors{instance="ill"}', values: _x80 1x10}

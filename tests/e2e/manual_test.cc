@@ -73,10 +73,10 @@ TEST(Readme, EachCommandOfItsTableWorks) {
   EXPECT_GE(commands.size(), 7);
   for (const std::string& command : commands) {
     if (BuildsAnAgent(command)) continue;
-    const Outcome outcome = Type(
-        absl::StrReplaceAll(
-            command, {{"PID", absl::StrCat(target.pid())}, {"--duration 10s", "--duration 1s"}}),
-        folder);
+    const Outcome outcome = Type(absl::StrReplaceAll(command, {{"PID", absl::StrCat(target.pid())},
+                                                               {"--duration 10s", "--duration 1s"},
+                                                               {"--duration 3m", "--duration 1s"}}),
+                                 folder);
     EXPECT_EQ(outcome.status, 0) << command << "\n" << outcome.err;
   }
 }

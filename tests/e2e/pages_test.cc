@@ -61,8 +61,8 @@ TEST(Pages, AreNotRecordedUnlessAskedFor) {
 
 TEST(Pages, NeedNoAllocatorThatMlbpfKnows) {
   const Report report = Trace(
-      {"--heap", "pages"},
-      {"python3.11", "-c", "import os; kept = [float(i) for i in range(10**6)]; os._exit(0)"});
+      {"--heap", "pages"}, {"/usr/bin/python3.11", "-c",
+                            "import os; kept = [bytes(400) for i in range(10**5)]; os._exit(0)"});
   double bytes = 0;
   for (const Json& site : report.process()["sites"]) {
     if (site["heap"] == "pages") bytes += site["live_bytes"].get<double>();

@@ -97,15 +97,16 @@ inline constexpr double kTrapsPerIdleEvent = 0.15;
 
 // ---- Walks
 
-// Those of growing processes get this part of the machine's budget. The rest is left for scans.
-inline constexpr double kGrowingWalkShare = 0.5;
-// It can be saved up to this many seconds, and starts full. That is the allowance for the first
-// walks of processes that begin to grow.
+// The first walks of processes that begin to grow are paid from an allowance of this many seconds,
+// which starts full. This part of the machine's budget refills it.
 inline constexpr double kWalkAllowance = 180;
+inline constexpr double kFirstWalkShare = 0.25;
+// Their later walks share this part. The rest is left for scans.
+inline constexpr double kLaterWalkShare = 0.5;
 // The first finds the loss, and each of the next two judges a window.
 inline constexpr int kFirstWalks = 3;
 // One walk takes no more of the allowance, so that a huge heap leaves some to the others.
-inline constexpr double kMostOfAllowance = 45;
+inline constexpr double kMostOfAllowance = 30;
 // Compilers and the like grow too. Until this age a process gets only the allowance's upper half.
 inline constexpr double kYoungSeconds = 60;
 // Most processes have ended by this age, and the others have started up.

@@ -51,7 +51,8 @@ void WalkScheduler::NoteEnded(pid_t pid, bool has_question, double now) {
   process.ended = now;
   seconds_ += now - process.began;
   if (process.is_routine) return routine_.Spend(now - process.began);
-  if (process.walks_while_growing++ < kFirstWalks) first_seconds_ += now - process.began;
+  if (process.walks_while_growing++ >= kFirstWalks) return;
+  first_seconds_ += now - process.began;
   allowance_.Spend(std::min(now - process.began, kMostOfAllowance));
 }
 
@@ -61,14 +62,14 @@ bool WalkScheduler::HasNews(const Entry& process) {
 }
 
 bool WalkScheduler::IsDueAsGrowing(const Entry& process, int growing) const {
-  double pause = kPauseBeforeFirstWalks;
   if (process.walks_while_growing >= kFirstWalks) {
-    pause =
-        std::max(kPauseBeforeLaterWalks, (process.ended - process.began) * growing / GrowingRate());
-  } else if (!process.has_question) {
-    // The first walks should see more than the first seconds.
-    pause = std::clamp(process.ended - process.growing_since, pause, kLongestPauseBeforeFirstWalks);
+    const double paid_after =
+        (process.ended - process.began) * growing / (share_ * processors_ * kLaterWalkShare);
+    return now_ >= process.ended + std::max(kPauseBeforeLaterWalks, paid_after);
   }
+  // Unless they have a question to answer, the first walks should see more than the first seconds.
+  const double pause = std::clamp(process.has_question ? 0 : process.ended - process.growing_since,
+                                  kPauseBeforeFirstWalks, kLongestPauseBeforeFirstWalks);
   const bool is_loading =
       now_ - process.last_loading < kCalmSeconds && now_ - process.growing_since < kLongestLoading;
   const double reserve = now_ - process.born < kYoungSeconds ? kWalkAllowance / 2 : 0;
@@ -85,7 +86,7 @@ bool WalkScheduler::IsDueAsRoutine(const Entry& process) const {
 std::vector<WalkScheduler::DueWalk> WalkScheduler::OnTick(
     double now, const std::function<bool(pid_t)>& may_walk) {
   const double elapsed = now - std::exchange(now_, now);
-  allowance_.Earn(elapsed * GrowingRate(), kWalkAllowance);
+  allowance_.Earn(elapsed * share_ * processors_ * kFirstWalkShare, kWalkAllowance);
   routine_.Earn(elapsed * share_ * kRoutineWalkShare, kRoutineAllowance);
 
   int growing = 0;

@@ -80,7 +80,6 @@ class WalkScheduler {
     int walks_while_growing = 0;
   };
 
-  double GrowingRate() const { return share_ * processors_ * kGrowingWalkShare; }
   static bool HasNews(const Entry& process);
   bool IsDueAsGrowing(const Entry& process, int growing) const;
   bool IsDueAsRoutine(const Entry& process) const;

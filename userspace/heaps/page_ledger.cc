@@ -44,7 +44,11 @@ void DropFreedPages(const ProcessDir& thread, std::vector<PageTouch>& touches) {
                        [&](const PageTouch& touch) { return touch.address - start >= kHugeBytes; });
     // A process that has gone keeps the pages that it last had.
     if (!map->Read(start, absl::MakeSpan(table)).ok()) break;
-    if (end - first == 1 && IsHugePage(table)) first->pages = PageMap::kWindowPages;
+    if (IsHugePage(table)) {
+      const auto latest = std::ranges::max_element(first, end, {}, &PageTouch::time_ns);
+      for (PageTouch& touch : std::span(first, end))
+        touch.pages = &touch == &*latest ? PageMap::kWindowPages : 0;
+    }
     for (PageTouch& touch : std::span(first, end)) {
       if (!table[(touch.address - start) / abi::kPageBytes].written()) touch.pages = 0;
     }

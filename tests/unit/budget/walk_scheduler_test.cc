@@ -69,7 +69,7 @@ TEST(WalkScheduler, ManyGrowingProcessesShareTheBudgetAndAHugeOneDelaysNoOther) 
   for (pid_t pid = 2; pid < 12; ++pid) machine.Add(pid, {.growth = 100'000, .walk_seconds = 2});
   machine.Run(3600);
   const auto& late = machine.Add(12, {.growth = 100'000});
-  machine.Run(20);
+  machine.Run(kYoungSeconds + 1);
   EXPECT_THAT(late.walks, testing::Not(testing::IsEmpty()));
   machine.Run(7 * 86'400);
   EXPECT_LT(machine.scheduler.seconds() - machine.scheduler.first_seconds(), 0.0205 * machine.now);
