@@ -13,9 +13,9 @@
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
 #include "tests/bench/verdict.h"
-#include "tests/support/pid_namespace.h"
 #include "tests/support/capture.h"
 #include "tests/support/explained.h"
+#include "tests/support/pid_namespace.h"
 #include "tests/support/usage.h"
 #include "tests/support/watched.h"
 

@@ -6,6 +6,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/support/browser.h"
+#include "tests/support/explained.h"
 #include "tests/support/histories.h"
 #include "tests/support/listening.h"
 #include "tests/support/other_machine.h"
@@ -95,6 +96,17 @@ TEST_F(Web, LeadsToTheLeakOfARunningProcess) {
   const Child billing({Program("web/billing")});
   const WebView web(local_);
   ExpectSameDiff(Play(Scene("hunt", web.link(), LeakingLine())), history_);
+}
+
+TEST_F(Web, TellsTheStoryOfABusyServer) {
+  if (!InOwnPidNamespace()) return;
+  Child service(ServiceIn(scratch_) +
+                Command{"--include", "name:large_server", "--interval", "2s"});
+  service.AwaitOutput("Watching every process");
+  const LargeServer server(/*heap_mib=*/256, /*large_every_ms=*/500, /*small_every_ms=*/1'000'000);
+  const WebView web(local_);
+  Play(Scene("story", web.link(),
+             StrCat("large_server.c:", LineOf("budget/large_server.c", "large"))));
 }
 
 TEST_F(Web, TheExportPassesTheSameStepsOffline) {

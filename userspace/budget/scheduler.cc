@@ -45,8 +45,11 @@ void BudgetScheduler::NoteEnded(pid_t pid) {
 bool BudgetScheduler::NoteActivity(pid_t pid, Footprint size, double now) {
   Account& process = processes_.at(pid);
   process.last_ran = now;
-  // One that has given back much may well be growing again below its old peak.
-  if (process.peak.GrowthFrom(size) > process.peak.anon_bytes / 10) {
+  // One that has given back much may well be growing again below its old peak. A small mapping
+  // that comes and goes, like the stack of posix_spawn's child, must not earn it window after
+  // window.
+  if (process.peak.GrowthFrom(size) >
+      std::max<int64_t>(process.peak.anon_bytes / 10, kLeastGrowthBytes)) {
     process.peak = process.peak_at_window = size;
   }
   const int64_t growth = size.GrowthFrom(process.peak);

@@ -145,6 +145,16 @@ async function follow(page: Page, link: string) {
   await shows("20 KiB");
 }
 
+/** The program is tests/programs/budget/large_server.c, whose large leak is at `place`. */
+async function story(page: Page, link: string, place: string) {
+  await page.goto(`${link}&every=1`);
+  await row(page, "large_server").first().click();
+  const lines = page.locator(".story p");
+  await lines.filter({ hasText: `likely from lose_large (${place})` }).waitFor();
+  assert.match(await lines.first().innerText(), /^GREW .* MiB lost, .* unexplained/);
+  await screenshot(page, "story");
+}
+
 /** The page says that its token is wrong, and one of another origin gets nothing with the right one. */
 async function strangers(page: Page, link: string) {
   const [home, token] = link.split("#token=");
@@ -193,6 +203,7 @@ const SCENES: Record<string, (page: Page, link: string, argument: string) => Pro
   names,
   reconnect,
   follow,
+  story,
   time,
   controls: useEveryControl,
   remote: async (page, link, place) => {
