@@ -4,9 +4,11 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "analysis/frame_roles.h"
 #include "analysis/inventories.h"
 #include "analysis/summary.h"
 #include "base/fd.h"
@@ -15,17 +17,16 @@ namespace mlbpf {
 namespace {
 
 constexpr size_t kLargestFile = 4 << 20;
-constexpr char kRulePrefix[] = "leak:";
 
 // Blocks that the runtimes hold only by pointers into their middle.
 constexpr const char* kBuiltIn[] = {
     // glibc: the TLS vector of a thread whose stack the program gave it.
-    "^_dl_allocate_tls$",
+    "leak:^_dl_allocate_tls$",
     // glibc: the loader's table of libraries, in a static program.
-    "^_dl_find_object_update",
+    "leak:^_dl_find_object_update",
     // libstdc++: the chunks of its pooling allocators.
-    "^__gnu_cxx::__pool_alloc_base::_M_refill",
-    "^__gnu_cxx::__pool<*>::_M_reserve_block",
+    "leak:^__gnu_cxx::__pool_alloc_base::_M_refill",
+    "leak:^__gnu_cxx::__pool<*>::_M_reserve_block",
 };
 
 absl::Status BadRule(const std::string& origin, int line, const std::string& cause) {
@@ -40,24 +41,36 @@ absl::StatusOr<std::string> ParseRule(absl::string_view rule, const std::string&
   if (rule == "{") {
     return BadRule(origin, line, "this is valgrind's format; mlbpf reads LeakSanitizer's");
   }
-  if (!absl::ConsumePrefix(&rule, kRulePrefix)) {
-    return BadRule(origin, line, absl::StrCat(quote, " does not start with ", kRulePrefix));
+  const char* prefix = absl::StartsWith(rule, kSiteRule) ? kSiteRule : kLeakRule;
+  if (!absl::ConsumePrefix(&rule, prefix)) {
+    return BadRule(origin, line, absl::StrCat(quote, " does not start with ", kLeakRule));
   }
   const std::string pattern(absl::StripLeadingAsciiWhitespace(rule));
   if (pattern.find_first_not_of("^$") == pattern.npos) {
     return BadRule(origin, line, quote + " has no pattern");
   }
-  return pattern;
+  return prefix + pattern;
 }
 
-bool MatchesStack(std::string_view pattern, const Stack& stack) {
-  return std::ranges::any_of(stack.frames, [&](const auto& frame) {
-    return (frame->module && MatchesPattern(pattern, frame->module->path)) ||
-           std::ranges::any_of(frame->locations, [&](const Location& location) {
-             return MatchesPattern(pattern, location.function) ||
-                    MatchesPattern(pattern, location.file);
-           });
-  });
+std::string_view PatternOf(std::string_view rule) { return rule.substr(rule.find(':') + 1); }
+
+bool MatchesStack(std::string_view rule, const Stack& stack) {
+  const std::string_view pattern = PatternOf(rule);
+  const auto matches_file = [&](const Frame& frame) {
+    return frame.module && MatchesPattern(pattern, frame.module->path);
+  };
+  const auto matches_source = [&](const Location& location) {
+    return MatchesPattern(pattern, location.function) || MatchesPattern(pattern, location.file);
+  };
+  if (rule.starts_with(kLeakRule)) {
+    return std::ranges::any_of(stack.frames, [&](const auto& frame) {
+      return matches_file(*frame) || std::ranges::any_of(frame->locations, matches_source);
+    });
+  }
+  const std::vector<Call> calls = CallsAboveStart(stack);
+  if (calls.empty()) return false;
+  const Call& headline = calls[HeadlinePosition(calls)];
+  return matches_file(*headline.frame) || matches_source(*headline.location);
 }
 
 // T is a Site or a BlockGroup.
@@ -104,26 +117,26 @@ void SuppressOwnedSites(Process& process) {
 }
 
 // Under a budget, a group's sites are a sample of all that lose its blocks.
-bool MatchesAllSites(const std::string& pattern, const Process& process, const BlockGroup& group) {
+bool MatchesAllSites(const std::string& rule, const Process& process, const BlockGroup& group) {
   return process.inventory->by_budget && !group.sites.empty() &&
          std::ranges::all_of(group.sites, [&](const GroupSite& share) {
-           return share.site != kHiddenSite &&
-                  MatchesStack(pattern, *process.site(share.site).stack);
+           return share.site != kHiddenSite && MatchesStack(rule, *process.site(share.site).stack);
          });
 }
 
 // A site whose lost blocks are all of a suppressed type is suppressed with it.
-void SuppressGroups(const std::vector<std::string>& patterns, Process& process) {
+void SuppressGroups(const std::vector<std::string>& rules, Process& process) {
   std::vector<BlockGroup>& groups = process.inventory->groups;
   Covered owned;
   Covered sites;
   for (BlockGroup& group : groups) {
-    const auto match = std::ranges::find_if(patterns, [&](const std::string& pattern) {
-      return MatchesPattern(pattern, group.type) || MatchesPattern(pattern, group.element) ||
-             MatchesAllSites(pattern, process, group);
+    const auto match = std::ranges::find_if(rules, [&](const std::string& rule) {
+      const std::string_view type = PatternOf(rule);
+      return (rule.starts_with(kLeakRule) &&
+              (MatchesPattern(type, group.type) || MatchesPattern(type, group.element))) ||
+             MatchesAllSites(rule, process, group);
     });
-    group.suppressed_by =
-        match == patterns.end() || LossesOf(group).blocks == 0 ? "" : kRulePrefix + *match;
+    group.suppressed_by = match == rules.end() || LossesOf(group).blocks == 0 ? "" : *match;
     for (const OwnedGroup& loss : group.owned)
       Cover(owned, loss.group, loss.amount, group.suppressed_by);
     for (const GroupSite& share : group.sites)
@@ -165,7 +178,7 @@ absl::Status Suppressions::Load(const std::string& path) {
 }
 
 absl::Status Suppressions::Parse(std::string_view text, const std::string& origin) {
-  std::vector<std::string> patterns;
+  std::vector<std::string> rules;
   int number = 0;
   const absl::string_view whole(text.data(), text.size());
   for (absl::string_view line : absl::StrSplit(whole, '\n')) {
@@ -176,26 +189,26 @@ absl::Status Suppressions::Parse(std::string_view text, const std::string& origi
       for (const char* comment : {" #", "\t#"}) rule = rule.substr(0, rule.find(comment));
       rule = absl::StripAsciiWhitespace(rule);
       if (rule.empty() || rule.front() == '#') continue;
-      ASSIGN_OR_RETURN(patterns.emplace_back(), ParseRule(rule, origin, number));
+      ASSIGN_OR_RETURN(rules.emplace_back(), ParseRule(rule, origin, number));
     }
   }
-  patterns_.insert(patterns_.end(), patterns.begin(), patterns.end());
+  rules_.insert(rules_.end(), rules.begin(), rules.end());
   return absl::OkStatus();
 }
 
 void Suppressions::Apply(Process& process) const {
   process.suppressions.clear();
   if (!process.scanned && !(process.inventory && process.inventory->scanned)) return;
-  std::vector<std::string> patterns = patterns_;
-  patterns.insert(patterns.end(), std::begin(kBuiltIn), std::end(kBuiltIn));
+  std::vector<std::string> rules = rules_;
+  rules.insert(rules.end(), std::begin(kBuiltIn), std::end(kBuiltIn));
   for (Site& site : process.sites) {
     site.suppressed_by.clear();
     if (Losses(site).blocks == 0) continue;
     const auto match = std::ranges::find_if(
-        patterns, [&](const std::string& pattern) { return MatchesStack(pattern, *site.stack); });
-    if (match != patterns.end()) site.suppressed_by = kRulePrefix + *match;
+        rules, [&](const std::string& rule) { return MatchesStack(rule, *site.stack); });
+    if (match != rules.end()) site.suppressed_by = *match;
   }
-  if (process.inventory) SuppressGroups(patterns_, process);
+  if (process.inventory) SuppressGroups(rules_, process);
   SuppressOwnedSites(process);
 
   std::map<std::string, Amount> amounts;
@@ -208,11 +221,11 @@ void Suppressions::Apply(Process& process) const {
     const std::string rule = std::exchange(group.suppressed_by, "");
     if (!rule.empty()) amounts[rule] += UntracedLossIn(group);
   }
-  for (size_t i = 0; i < patterns.size(); ++i) {
-    const std::string rule = kRulePrefix + patterns[i];
+  for (size_t i = 0; i < rules.size(); ++i) {
+    const std::string& rule = rules[i];
     // A rule that is repeated counts where it first stands.
     const Amount amount = std::exchange(amounts[rule], {});
-    if (i < patterns_.size() || amount.blocks != 0) process.suppressions.push_back({rule, amount});
+    if (i < rules_.size() || amount.blocks != 0) process.suppressions.push_back({rule, amount});
   }
 }
 

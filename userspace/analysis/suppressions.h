@@ -14,6 +14,10 @@
 
 namespace mlbpf {
 
+// LeakSanitizer's rule matches any frame of a stack, and the other only its headline.
+inline constexpr char kLeakRule[] = "leak:";
+inline constexpr char kSiteRule[] = "site:";
+
 // `pattern` may stand anywhere in `name`, unless ^ or $ ties it to an end. * stands for any text.
 bool MatchesPattern(std::string_view pattern, std::string_view name);
 
@@ -32,10 +36,10 @@ class Suppressions {
   // Process::suppressions with every rule that was loaded, and with the built-in ones that matched.
   void Apply(Process& process) const;
 
-  bool empty() const { return patterns_.empty(); }
+  bool empty() const { return rules_.empty(); }
 
  private:
-  std::vector<std::string> patterns_;
+  std::vector<std::string> rules_;
 };
 
 }  // namespace mlbpf

@@ -48,8 +48,9 @@ absl::Status ParseOlder(const std::string& text, ReportFlags* report) {
 absl::StatusOr<int> PrintAndJudge(const std::string& preface, const Snapshot& snapshot,
                                   const ReportFlags& report, int text_fd) {
   const auto json = [&] { return RenderJson(snapshot, report.options); };
-  RETURN_IF_ERROR(
-      WriteOutputs(preface + RenderText(snapshot, report.options), json, report, text_fd));
+  ReportOptions options = report.options;
+  options.possible = report.exit.fail_on.contains(FailOn::kPossiblyLost);
+  RETURN_IF_ERROR(WriteOutputs(preface + RenderText(snapshot, options), json, report, text_fd));
   return ExitStatusOf(snapshot, report.exit);
 }
 

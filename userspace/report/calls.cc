@@ -13,27 +13,7 @@ std::string CodeAddress(const Frame& frame) {
   return (frame.module ? BaseName(frame.module->path) + "+" : "") + FormatAddress(frame.offset);
 }
 
-void AppendCalls(const Frame& frame, std::vector<Call>& calls) {
-  static const Location kUnknown;
-  if (frame.locations.empty()) calls.push_back({&frame, &kUnknown});
-  for (const Location& location : frame.locations) {
-    calls.push_back({&frame, &location, &location != &frame.locations.back()});
-  }
-}
-
 }  // namespace
-
-std::vector<Call> CallsOf(const Frame& frame) {
-  std::vector<Call> calls;
-  AppendCalls(frame, calls);
-  return calls;
-}
-
-std::vector<Call> CallsOf(const Stack& stack) {
-  std::vector<Call> calls;
-  for (const auto& frame : stack.frames) AppendCalls(*frame, calls);
-  return calls;
-}
 
 std::string FunctionName(const Call& call) {
   const std::string& function = call.location->function;

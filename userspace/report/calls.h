@@ -1,23 +1,11 @@
-// A stack as its source code sees it: an inlined function is a call of its own.
+// The names and places of calls, as every output writes them.
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "model/stack.h"
+#include "analysis/frame_roles.h"
 
 namespace mlbpf {
-
-// It points into the frame.
-struct Call {
-  const Frame* frame = nullptr;
-  const Location* location = nullptr;  // Never null, but empty for a frame without a name.
-  bool inlined = false;
-};
-
-// Innermost first.
-std::vector<Call> CallsOf(const Frame& frame);
-std::vector<Call> CallsOf(const Stack& stack);
 
 // Both are printable. What is unknown becomes the frame's file and offset: "libz.so.1+0x13fd".
 std::string FunctionName(const Call& call);

@@ -70,7 +70,7 @@ std::string StackLines(const Stack& stack) {
   std::string text;
   const std::vector<StackRow> rows = StackRows(stack, /*every_frame=*/false);
   for (const StackRow& row : std::span(rows).first(std::min(rows.size(), kLoggedFrames))) {
-    StrAppend(&text, "  ", row.function, "   ", row.place, "\n");
+    StrAppend(&text, "  ", NameBeside(row, 2), "   ", row.place, "\n");
   }
   if (rows.size() > kLoggedFrames)
     StrAppend(&text, "  and ", rows.size() - kLoggedFrames, " more\n");

@@ -14,6 +14,7 @@ struct ReportOptions {
   bool all = false;          // List reachable and suppressed sites too, and every frame.
   bool show_allocs = false;  // List single blocks, where the snapshot has them.
   bool layout = false;       // Show how every heap lies in memory.
+  bool possible = false;     // List the possibly lost sites, as for a gate that fails on them.
   std::string source;        // The history that holds the snapshot, for the next command to type.
   std::string source_flags;  // What that command needs beside it, each flag led by a space.
 

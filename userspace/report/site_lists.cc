@@ -1,11 +1,45 @@
 #include "report/site_lists.h"
 
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "analysis/frame_roles.h"
 #include "analysis/inventories.h"
 
 namespace mlbpf {
 namespace {
 
 Amount Less(Amount amount, const Amount& part) { return amount += {-part.blocks, -part.bytes}; }
+
+// Sites with the same key are one finding. It is empty for a site without a stack.
+std::string CauseOf(const Site& site) {
+  const std::vector<Call> calls = CallsAboveStart(*site.stack);
+  if (calls.empty()) return "";
+  const Call& call = calls[HeadlinePosition(calls)];
+  const Location& place = *call.location;
+  const Module module = call.frame->module ? *call.frame->module : Module();
+  return absl::StrJoin(
+      std::make_tuple(site.heap, site.uncertain, site.estimated, module.path, place.function,
+                      place.file, place.line != 0 ? place.line : call.frame->offset),
+      "\n");
+}
+
+void MergeLeaks(const Process& process, SortOrder order, SiteLists& lists) {
+  Rank(lists.leaks, order);
+  std::map<std::string, size_t> positions;
+  for (const RankedSite& share : std::exchange(lists.leaks, {})) {
+    const Site& site = process.site(share.site);
+    const std::string cause = CauseOf(site);
+    const size_t position = cause.empty()
+                                ? lists.leaks.size()
+                                : positions.try_emplace(cause, lists.leaks.size()).first->second;
+    if (position == lists.leaks.size()) lists.leaks.push_back({share.site, {}});
+    lists.leaks[position].amount += share.amount;
+    lists.leak_sites[lists.leaks[position].site].push_back(
+        {share.site, site.verdicts.value_or(Verdicts{})[Verdict::kDefinitelyLost]});
+  }
+}
 
 }  // namespace
 
@@ -42,6 +76,7 @@ SiteLists::SiteLists(const Process& process, SortOrder order) {
     const bool is_quiet = site.verdicts || (site.heap == kMallocHeap && IsExplainedByWalk(process));
     if (rest.blocks > 0) add(is_quiet ? unjudged : unfreed[site.heap], rest);
   }
+  MergeLeaks(process, order, *this);
   for (auto* list : {&leaks, &indirect, &possible, &reachable, &suppressed, &unjudged}) {
     Rank(*list, order);
   }

@@ -14,7 +14,11 @@ namespace mlbpf {
 struct SiteLists {
   SiteLists(const Process& process, SortOrder order);
 
-  std::vector<RankedSite> leaks;     // With the indirect losses that they own.
+  // With the indirect losses that they own. Of the sites that share a headline only the largest is
+  // here, with the amount of all.
+  std::vector<RankedSite> leaks;
+  // All the sites that an entry of `leaks` stands for, each with its definite losses.
+  std::map<SiteId, std::vector<RankedSite>> leak_sites;
   std::vector<RankedSite> indirect;  // Those that stand under no leak.
   std::vector<RankedSite> possible;
   std::vector<RankedSite> reachable;

@@ -1,10 +1,13 @@
 #include "report/stack_text.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <span>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "analysis/frame_roles.h"
 #include "base/printable.h"
+#include "base/short_names.h"
 #include "base/units.h"
 #include "report/calls.h"
 
@@ -13,33 +16,23 @@ namespace {
 
 // A longer name pushes only its own place to the right.
 constexpr size_t kWidestAlignedName = 48;
-constexpr char kInlinedMark[] = " (inlined)";
+constexpr size_t kColumnGap = 3;
+constexpr size_t kLineWidth = 160;
+// A headline shares its line with an amount and a few words.
+constexpr size_t kWidestHeadlineName = 60;
+constexpr size_t kWidestCallee = 44;
+constexpr size_t kNarrowestName = 24;
 
-// Functions that only pass a request on to the allocator.
-constexpr std::string_view kWrappers[] = {
-    "xmalloc",   "xcalloc",    "xrealloc",  "xzalloc", "xstrdup",  "xmemdup",
-    "g_malloc",  "g_malloc0",  "g_realloc", "zmalloc", "zcalloc",  "zrealloc",
-    "ngx_alloc", "ngx_calloc", "strdup",    "strndup", "__strdup", "__strndup"};
-constexpr std::string_view kWrapperPrefixes[] = {"operator new",
-                                                 "operator delete",
-                                                 "__gnu_cxx::new_allocator<",
-                                                 "std::__new_allocator<",
-                                                 "std::allocator<",
-                                                 "std::allocator_traits<",
-                                                 "alloc::alloc::",
-                                                 "<alloc::alloc::Global",
-                                                 "__rust_alloc",
-                                                 "__rust_realloc",
-                                                 "__rdl_"};
-
-bool IsWrapper(const StackRow& row) { return IsAllocatorWrapper(row.function); }
+StackRow RowOf(const Call& call) {
+  return {call.location->function.empty() ? "?" : FunctionName(call),
+          PlaceOf(call) + (call.inlined ? " (inlined)" : "")};
+}
 
 std::vector<StackRow> FoldRepeats(const std::vector<StackRow>& rows) {
   std::vector<StackRow> folded;
   for (auto row = rows.begin(); row != rows.end();) {
-    const auto next = std::find_if(row, rows.end(), [&](const StackRow& other) {
-      return other.function != row->function || other.place != row->place;
-    });
+    const auto next =
+        std::find_if(row, rows.end(), [&](const StackRow& other) { return other != *row; });
     folded.push_back(*row);
     if (next - row > 1) absl::StrAppend(&folded.back().place, " (", next - row, " times)");
     row = next;
@@ -47,56 +40,82 @@ std::vector<StackRow> FoldRepeats(const std::vector<StackRow>& rows) {
   return folded;
 }
 
-}  // namespace
-
-bool IsAllocatorWrapper(std::string_view function) {
-  return std::ranges::count(kWrappers, function) > 0 ||
-         std::ranges::any_of(kWrapperPrefixes,
-                             [&](std::string_view prefix) { return function.starts_with(prefix); });
+// A run of the library's calls is known by the one that the program made, or as a thread's start.
+StackRow FoldLibraryCalls(std::span<const Call> calls) {
+  if (calls.size() == 1) return RowOf(calls.front());
+  const auto start = std::ranges::find(calls, "start_thread",
+                                       [](const Call& call) { return call.location->function; });
+  return {BareName(FunctionName(start != calls.end() ? *start : calls.back())),
+          absl::StrCat("(", calls.size(), " library frames)")};
 }
+
+std::vector<StackRow> FoldedRows(const Stack& stack) {
+  const std::vector<Call> calls = CallsAboveStart(stack);
+  if (calls.empty()) return {};
+  auto call = calls.begin() + static_cast<ptrdiff_t>(HeadlinePosition(calls));
+  std::vector<StackRow> rows = {RowOf(*call)};
+  if (call != calls.begin() && call[-1].role() == FrameRole::kLibrary &&
+      !call[-1].location->function.empty())
+    rows[0].place += ", via " + ShortName(BareName(FunctionName(call[-1])), kWidestCallee);
+  const bool has_own_code = call->role() == FrameRole::kOwn;
+  for (++call; call != calls.end();) {
+    const auto own =
+        has_own_code ? std::ranges::find(call, calls.end(), FrameRole::kOwn, &Call::role) : call;
+    rows.push_back(own == call ? RowOf(*call) : FoldLibraryCalls({call, own}));
+    call = own == call ? call + 1 : own;
+  }
+  return FoldRepeats(rows);
+}
+
+}  // namespace
 
 std::vector<StackRow> StackRows(const Stack& stack, bool every_frame) {
   std::vector<StackRow> rows;
-  for (const Call& call : CallsOf(stack)) {
-    rows.push_back({call.location->function.empty() ? "?" : FunctionName(call),
-                    PlaceOf(call) + (call.inlined ? kInlinedMark : "")});
-  }
-  if (!every_frame) {
-    const auto main = std::ranges::find(rows.rbegin(), rows.rend(), "main", &StackRow::function);
-    if (main != rows.rend()) rows.erase(main.base(), rows.end());
-    // Where main has no name, the C library's start-up code still tells where it is.
-    const auto start_up = std::ranges::find_if(
-        rows, [](const StackRow& row) { return row.function.starts_with("__libc_start_"); });
-    if (start_up != rows.begin()) rows.erase(start_up, rows.end());
-    const auto first = std::ranges::find_if_not(rows, IsWrapper);
-    if (first != rows.end()) rows.erase(rows.begin(), first);
-    rows = FoldRepeats(rows);
+  if (every_frame) {
+    for (const Call& call : CallsOf(stack)) rows.push_back(RowOf(call));
+  } else {
+    rows = FoldedRows(stack);
   }
   if (stack.truncated) rows.push_back({"...", "(stack cut here)"});
   if (rows.empty()) rows.push_back({"?", "(no stack)"});
   return rows;
 }
 
-std::string RenderStack(const Stack& stack, std::string_view label, bool every_frame) {
-  const std::vector<StackRow> rows = StackRows(stack, every_frame);
+std::string NameBeside(const StackRow& row, size_t columns_taken) {
+  const size_t taken =
+      std::min(columns_taken + kColumnGap + row.place.size(), kLineWidth - kNarrowestName);
+  return ShortName(row.function, kLineWidth - taken);
+}
+
+std::string RenderRows(std::vector<StackRow> rows, std::string_view label, bool whole_names) {
   size_t width = 0;
-  for (const StackRow& row : rows) {
+  size_t widest_place = 0;
+  for (StackRow& row : rows) {
+    if (!whole_names) row.function = NameBeside(row, label.size());
     if (row.function.size() <= kWidestAlignedName) width = std::max(width, row.function.size());
+    widest_place = std::max(widest_place, row.place.size());
   }
+  if (label.size() + width + kColumnGap + widest_place > kLineWidth) width = 0;
   std::string text;
   std::string lead(label);
   for (const StackRow& row : rows) {
-    const std::string gap(width - std::min(width, row.function.size()) + 3, ' ');
+    const std::string gap(width - std::min(width, row.function.size()) + kColumnGap, ' ');
     absl::StrAppend(&text, lead, row.function, gap, row.place, "\n");
     lead.assign(label.size(), ' ');
   }
   return text;
 }
 
+std::string RenderStack(const Stack& stack, std::string_view label, bool every_frame) {
+  return RenderRows(StackRows(stack, every_frame), label, every_frame);
+}
+
 std::string Headline(const Stack& stack) {
-  const StackRow row = StackRows(stack, /*every_frame=*/false).front();
-  const std::string place(absl::StripSuffix(row.place, kInlinedMark));
-  return row.function == "?" ? place : absl::StrCat(row.function, " (", place, ")");
+  const std::vector<Call> calls = CallsAboveStart(stack);
+  if (calls.empty()) return "(no stack)";
+  const Call& call = calls[HeadlinePosition(calls)];
+  if (call.location->function.empty()) return PlaceOf(call);
+  return absl::StrCat(ShortName(FunctionName(call), kWidestHeadlineName), " (", PlaceOf(call), ")");
 }
 
 bool CountsBytes(std::string_view heap) {

@@ -9,23 +9,26 @@
 
 namespace mlbpf {
 
-// Whether it only passes a request on to the allocator, as strdup and operator new do.
-bool IsAllocatorWrapper(std::string_view function);
-
 // One line of a stack.
 struct StackRow {
   std::string function;
   std::string place;
+
+  bool operator==(const StackRow&) const = default;
 };
 
-// From the first frame above the allocator's wrappers up to main, with recursion folded, unless
-// `every_frame`. A last row marks a cut stack.
+// From the headline up to main, with recursion and each run of the standard library's frames
+// folded, unless `every_frame`. A last row marks a cut stack.
 std::vector<StackRow> StackRows(const Stack& stack, bool every_frame);
 
+// The row's function, short enough for a line that has so many columns before it.
+std::string NameBeside(const StackRow& row, size_t columns_taken);
+
 // Two aligned columns. `label` leads the first line, and the others are indented as far.
+std::string RenderRows(std::vector<StackRow> rows, std::string_view label, bool whole_names);
 std::string RenderStack(const Stack& stack, std::string_view label, bool every_frame = false);
 
-// "open_job (jobs.c:9)": the first frame above the allocator's wrappers.
+// "open_job (jobs.c:9)": the first frame of the program's own code.
 std::string Headline(const Stack& stack);
 
 // Whether the weights of a heap's blocks are sizes.

@@ -1,9 +1,14 @@
 #include "report/suppression_rules.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
+#include <span>
 
 #include "absl/strings/str_cat.h"
+#include "analysis/frame_roles.h"
 #include "analysis/suppressions.h"
 #include "base/printable.h"
 #include "report/stack_text.h"
@@ -22,19 +27,43 @@ std::string Literal(const std::string& name) {
   return pattern;
 }
 
-// Empty if the stack has nothing that a rule can match.
-std::string PatternFor(const Stack& stack) {
-  for (const auto& frame : stack.frames) {
-    for (const Location& location : frame->locations) {
-      if (!location.function.empty() && !IsAllocatorWrapper(location.function)) {
-        return absl::StrCat("^", Literal(location.function), "$");
+// Empty if the call has nothing that a rule can match.
+std::string PatternFor(const Call& call) {
+  if (!call.location->function.empty())
+    return absl::StrCat("^", Literal(call.location->function), "$");
+  if (!call.frame->module) return "";
+  return absl::StrCat(
+      "/", Literal(std::filesystem::path(call.frame->module->path).filename().string()), "$");
+}
+
+// The functions that call others which allocate and, so far, lose nothing.
+std::set<std::string> CallersIn(const Snapshot& snapshot) {
+  std::set<std::string> callers;
+  for (const Process& process : snapshot.processes) {
+    for (const Site& site : process.sites) {
+      const std::vector<Call> calls = CallsAboveStart(*site.stack);
+      if (calls.empty() || Losses(site).blocks != 0) continue;
+      const size_t headline = HeadlinePosition(calls);
+      for (const Call& call : std::span(calls).subspan(headline)) {
+        if (call.location->function != calls[headline].location->function)
+          callers.insert(call.location->function);
       }
     }
-    const bool is_named = !frame->locations.empty() && !frame->locations.back().function.empty();
-    if (!is_named && frame->module) {
-      const std::string& path = frame->module->path;
-      return absl::StrCat("/", Literal(std::filesystem::path(path).filename().string()), "$");
-    }
+  }
+  return callers;
+}
+
+// LeakSanitizer's rule for a function would also hide the leaks of all that it calls.
+std::string RuleFor(const Stack& stack, const std::set<std::string>& callers) {
+  const std::vector<Call> calls = CallsAboveStart(stack);
+  for (size_t i = calls.empty() ? 0 : HeadlinePosition(calls); i < calls.size(); ++i) {
+    const std::string pattern = PatternFor(calls[i]);
+    if (pattern.empty()) continue;
+    const std::string& function = calls[i].location->function;
+    const bool is_outermost =
+        std::ranges::count(std::span(calls).subspan(i + 1), FrameRole::kOwn, &Call::role) == 0;
+    const bool calls_others = !function.empty() && (callers.contains(function) || is_outermost);
+    return (calls_others && i == HeadlinePosition(calls) ? kSiteRule : kLeakRule) + pattern;
   }
   return "";
 }
@@ -42,22 +71,30 @@ std::string PatternFor(const Stack& stack) {
 }  // namespace
 
 std::string RenderSuppressions(const Snapshot& snapshot) {
+  const std::set<std::string> callers = CallersIn(snapshot);
   std::map<std::string, Amount> rules;
   for (const Process& process : snapshot.processes) {
+    // The rule for a lost block covers what hangs from it.
+    std::map<SiteId, int64_t> owned;
     for (const Site& site : process.sites) {
+      for (const OwnedLoss& loss : site.owned_losses) owned[loss.site] += loss.amount.blocks;
+    }
+    for (uint32_t i = 0; i < process.sites.size(); ++i) {
+      const Site& site = process.sites[i];
       const Amount lost = Losses(site);
-      if (lost.blocks != 0 && site.suppressed_by.empty()) rules[PatternFor(*site.stack)] += lost;
+      if (lost.blocks > owned[SiteId{i}] && site.suppressed_by.empty())
+        rules[RuleFor(*site.stack, callers)] += lost;
     }
   }
   std::string text;
-  for (const auto& [pattern, amount] : rules) {
+  for (const auto& [rule, amount] : rules) {
     absl::StrAppend(&text, "# ", DescribeAmount(kMallocHeap, amount));
-    if (pattern.empty()) {
+    if (rule.empty()) {
       absl::StrAppend(&text, " from code without a name or a file, which no rule can match\n");
     } else {
-      absl::StrAppend(&text,
-                      pattern[0] == '/' ? " from unnamed code; this covers its whole file" : "",
-                      "\nleak:", pattern, "\n");
+      absl::StrAppend(
+          &text, rule.starts_with("leak:/") ? " from unnamed code; this covers its whole file" : "",
+          "\n", rule, "\n");
     }
   }
   return text;

@@ -16,6 +16,7 @@
 #include "report/growth_text.h"
 #include "report/inventory_text.h"
 #include "report/layout_text.h"
+#include "report/leak_text.h"
 #include "report/memory_error_text.h"
 #include "report/quiet_processes.h"
 #include "report/site_lists.h"
@@ -30,7 +31,6 @@ using absl::StrAppend;
 using absl::StrCat;
 
 constexpr size_t kDescriptorsShown = 8;
-constexpr size_t kOwnedLossesShown = 5;
 constexpr size_t kLinksShown = 12;
 constexpr size_t kSuspectsShown = 5;
 constexpr size_t kUnscannedShown = 10;
@@ -83,8 +83,9 @@ class ProcessText {
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
     for (const MemoryError& finding : process_.errors)
       text_ += "\n" + FindingText(process_, finding, options_.all);
-    AddSites(lists_.possible, "POSSIBLE LEAK", "possibly lost",
-             ", no pointer leads to their start");
+    if (ListsPossible())
+      AddSites(lists_.possible, "POSSIBLE LEAK", "possibly lost",
+               ", no pointer leads to their start");
     AddUnfreed();
     if (process_.inventory) text_ += RenderInventory(process_, options_, HowToSeeAll(options_));
     AddTouched();
@@ -98,6 +99,14 @@ class ProcessText {
   }
 
  private:
+  bool ListsPossible() const {
+    const auto grows = [this](const RankedSite& share) {
+      return process_.site(share.site).growing;
+    };
+    return options_.all || options_.show_allocs || options_.possible ||
+           std::ranges::any_of(lists_.possible, grows);
+  }
+
   // Reachable blocks fill a machine as well as lost ones do, so verdicts play no part here.
   void AddOutOfMemory() {
     text_ += "\nOUT OF MEMORY  the kernel killed it for lack of memory";
@@ -151,41 +160,37 @@ class ProcessText {
     AddList(shares, state, [&](const RankedSite& share) { AddSite(share, label, reason); });
   }
 
-  void AddSite(const RankedSite& share, const char* label, const char* reason) {
-    const Site& site = process_.site(share.site);
+  void AddHeading(const Site& site, Amount amount, const char* label, const char* reason) {
     const char* doubt = process_.dropped_events == 0 && !process_.scan_note.empty()
                             ? " (uncertain: see the note on the scan)"
                             : " (uncertain: a dropped event could explain it)";
-    StrAppend(&text_, "\n", label, "  ", About(process_, site), DescribeAmount(site, share.amount),
+    StrAppend(&text_, "\n", label, "  ", About(process_, site), DescribeAmount(site, amount),
               IsPageSite(site) ? "" : HeapSuffix(site.heap), GrowthSuffix(site), reason,
-              site.uncertain ? doubt : "", "\n", RenderOrigin(site),
-              RenderStack(*site.stack, "  ", options_.all));
+              site.uncertain ? doubt : "", "\n", RenderOrigin(site));
+  }
+
+  void AddSite(const RankedSite& share, const char* label, const char* reason) {
+    const Site& site = process_.site(share.site);
+    AddHeading(site, share.amount, label, reason);
+    text_ += RenderStack(*site.stack, "  ", options_.all);
     AddBlocks(share.site);
   }
 
   void AddLeak(SiteId id) {
-    const Site& site = process_.site(id);
-    const Amount lost = site.verdicts.value_or(Verdicts{})[Verdict::kDefinitelyLost];
-    AddSite({id, lost}, "LEAK",
-            lost.blocks == 1 ? ", nothing points to it" : ", nothing points to them");
-    std::vector<RankedSite> owned;
-    for (const OwnedLoss& loss : site.owned_losses) owned.push_back({loss.site, loss.amount});
-    Rank(owned, options_.sort);
-    const size_t shown = options_.all ? owned.size() : std::min(owned.size(), kOwnedLossesShown);
-    for (const RankedSite& share : std::span(owned).first(shown)) {
-      StrAppend(&text_, "  indirectly lost: ", About(process_, site),
-                DescribeAmount(site, share.amount), " from ", SiteHeadline(share.site), "\n");
+    const std::span<const RankedSite> sites = lists_.leak_sites.at(id);
+    Site all = process_.site(id);
+    all.growth_per_second = 0;
+    for (const RankedSite& share : sites) {
+      const Site& site = process_.site(share.site);
+      all.growing |= site.growing;
+      if (site.growing) all.growth_per_second += site.growth_per_second;
     }
-    if (shown < owned.size()) {
-      StrAppend(&text_, "  indirectly lost: ", About(process_, site),
-                DescribeAmount(site, Sum(std::span(owned).subspan(shown))), " from ",
-                FormatCount(owned.size() - shown, "more site"), "\n");
-    }
-  }
-
-  std::string SiteHeadline(SiteId id) const {
-    return id == kHiddenSite ? "a site that the size filter hides"
-                             : Headline(*process_.site(id).stack);
+    const Amount lost = Sum(sites);
+    AddHeading(all, lost, "LEAK",
+               lost.blocks == 1 ? ", nothing points to it" : ", nothing points to them");
+    text_ += RenderCallers(process_, sites, options_);
+    for (const RankedSite& share : sites) AddBlocks(share.site);
+    text_ += RenderOwnedLosses(process_, sites, options_);
   }
 
   // Once for each site, though its blocks may fall into several lists.
@@ -209,7 +214,7 @@ class ProcessText {
       }
       const PointerChain::Link& link = chain.links[i];
       StrAppend(&text_, "    -> ", FormatSize(link.size), " at ", FormatAddress(link.address),
-                " from ", SiteHeadline(link.site),
+                " from ", SiteHeadline(process_, link.site),
                 i + 1 < count ? StrCat(", by its pointer at +", link.offset) : "", "\n");
     }
   }
@@ -265,6 +270,8 @@ class ProcessText {
                 FormatCount(shares.size(), "site"), ". See them with: ", HowToSeeAll(options_),
                 "\n");
     };
+    if (!ListsPossible())
+      add_line("Also held only by pointers into their middle: ", lists_.possible);
     add_line("Also live and reachable: ", unasked);
     if (!unjudged_listed) add_line("Also live, but not judged by the scan: ", lists_.unjudged);
     for (const SuppressionUse& use : process_.suppressions) {

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
 #include "report/calls.h"
-#include "report/stack_text.h"
 
 namespace mlbpf {
 namespace {
@@ -22,7 +21,8 @@ std::string CallText(const Call& call) {
   const std::string module = call.frame->module ? call.frame->module->path : "";
   return nlohmann::json::array({FunctionName(call), PlaceOf(call),
                                 Printable(location.file.empty() ? module : location.file),
-                                call.inlined, IsAllocatorWrapper(location.function)})
+                                call.inlined, call.role() == FrameRole::kWrapper,
+                                call.role() == FrameRole::kLibrary})
       .dump();
 }
 

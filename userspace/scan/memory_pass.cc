@@ -318,8 +318,11 @@ class PointerReader {
           MayBeChunkLink(blocks_[to].size, offset, kWord)) {
         continue;
       }
+      const bool leads_to_table =
+          offset != 0 && !pass_.graph.IsReachable(to) && shapes_.IsHashTable(blocks_[to], offset);
       Add(candidate, to,
-          pointer == candidate.word ? KindOfPointer(offset, kWord) : PointerKind::kUnaligned);
+          pointer == candidate.word ? KindOfPointer(leads_to_table ? 0 : offset, kWord)
+                                    : PointerKind::kUnaligned);
     }
     pass_.graph.Spread();
   }

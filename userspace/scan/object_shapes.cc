@@ -1,12 +1,23 @@
 #include "scan/object_shapes.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace mlbpf {
 namespace {
 
 // Each costs a system call, and a heap of pointers into a mapped file would ask without end.
 constexpr size_t kMaxVtables = 1 << 16;
+// So does a look at a hash table. A site whose blocks only have the size of one is soon left alone.
+constexpr int kMostTableMismatches = 8;
+
+// A control byte is 0xff for an empty bucket, 0x80 for a deleted one, or else seven bits of a hash.
+bool AreControlBytes(uint32_t bytes) {
+  for (uint32_t rest = bytes; rest != 0; rest >>= 8) {
+    if ((rest & 0xff) > 0x80 && (rest & 0xff) != 0xff) return false;
+  }
+  return bytes == UINT32_MAX || bytes != std::rotl(bytes, 8);
+}
 
 }  // namespace
 
@@ -22,6 +33,28 @@ bool ObjectShapes::IsVtable(uint64_t word, uint64_t offset) {
         offsets_to_top_.emplace(word, memory_.ReadWord(word - 2 * word_size_, word_size_)).first;
   }
   return known->second && static_cast<uint32_t>(*known->second + offset) == 0;
+}
+
+// Behind its buckets, a table has a control byte for each, and then a copy of the first group of
+// those. A group is what the processor compares at once.
+bool ObjectShapes::IsHashTable(const Block& block, uint64_t offset) {
+  for (const uint64_t group : {uint64_t{16}, word_size_}) {
+    const uint64_t buckets = block.size - offset - group;
+    if (offset + group + 4 > block.size || offset % group != 0 || !std::has_single_bit(buckets) ||
+        offset % buckets != 0)
+      continue;
+    int& mismatches = table_mismatches_[block.site];
+    if (mismatches >= kMostTableMismatches) return false;
+    const uint64_t start = block.address + offset;
+    const std::optional<uint64_t> first = memory_.ReadWord(start, 4);
+    if (first && AreControlBytes(*first) &&
+        first == memory_.ReadWord(start + std::max(buckets, group), 4)) {
+      mismatches = 0;
+      return true;
+    }
+    ++mismatches;
+  }
+  return false;
 }
 
 }  // namespace mlbpf

@@ -1,4 +1,4 @@
-// Recognises blocks that C++ programs rightly hold by a pointer into their middle.
+// Recognises blocks that C++ and Rust programs rightly hold by a pointer into their middle.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "model/block.h"
 #include "target/memory_reader.h"
 
 namespace mlbpf {
@@ -29,11 +30,15 @@ class ObjectShapes {
   // Whether `word` is the vtable pointer of a base that lies `offset` bytes into its object.
   bool IsVtable(uint64_t word, uint64_t offset);
 
+  // Whether the block is one of Rust's hash tables, with its control bytes at that offset.
+  bool IsHashTable(const Block& block, uint64_t offset);
+
  private:
   MemoryReader& memory_;
   const std::vector<AddressRange>& constants_;
   uint64_t word_size_;
   absl::flat_hash_map<uint64_t, std::optional<uint64_t>> offsets_to_top_;
+  absl::flat_hash_map<SiteId, int> table_mismatches_;
 };
 
 }  // namespace mlbpf

@@ -3,7 +3,14 @@ import { el } from "./dom";
 import { state } from "./state";
 
 export interface TableJson {
-  calls: [name: string, place: string, path: string, inlined: boolean, wrapper: boolean][];
+  calls: [
+    name: string,
+    place: string,
+    path: string,
+    inlined: boolean,
+    wrapper: boolean,
+    library?: boolean,
+  ][];
   stacks: [key: string, truncated: boolean, calls: number[]][];
 }
 
@@ -13,6 +20,8 @@ export interface Call {
   path: string;
   inlined: boolean;
   wrapper: boolean;
+  /** It is the standard library's. An older service does not say. */
+  library?: boolean;
 }
 
 const mark = (name: string): Call => ({
@@ -36,7 +45,7 @@ export class Stack {
     private readonly table: Call[],
   ) {}
 
-  /** Innermost first, from above the allocator's wrappers up to main. Never empty. */
+  /** Innermost first, from the program's own code up to main. Never empty. */
   get calls(): Call[] {
     return (this.trimmed ??= this.trim());
   }
@@ -45,7 +54,8 @@ export class Stack {
     const all = this.positions.map((position) => this.table[position]);
     let end = all.findIndex((call) => call.name.startsWith("__libc_start_"));
     if (end <= 0) end = all.length;
-    const start = all.findIndex((call) => !call.wrapper);
+    const own = all.findIndex((call) => !call.wrapper && !call.library);
+    const start = own >= 0 && own < end ? own : all.findIndex((call) => !call.wrapper);
     const calls = all.slice(start >= 0 && start < end ? start : 0, end);
     if (this.truncated) calls.push(CUT);
     return calls.length > 0 ? calls : [NO_STACK];
@@ -53,8 +63,8 @@ export class Stack {
 }
 
 export function decodeStacks(json: TableJson): Stack[] {
-  const calls = json.calls.map(([name, place, path, inlined, wrapper]) => {
-    return { name, place, path, inlined, wrapper };
+  const calls = json.calls.map(([name, place, path, inlined, wrapper, library]) => {
+    return { name, place, path, inlined, wrapper, library };
   });
   return json.stacks.map(
     ([key, truncated, positions]) => new Stack(key, truncated, positions, calls),
