@@ -1,6 +1,7 @@
 // A simulated week of one snapshot a minute, with 200 processes and 5,000 sites of which 5% change
-// each minute. It must fit in 100 MiB, keep every minute of the last hour and every hour of the
-// week, and `mlbpf diff` of two of its snapshots must answer within a second.
+// each minute. Each process has the inventory of an hourly walk. It must fit in 100 MiB, keep every
+// minute of the last hour and every hour of the week, and `mlbpf diff` of two of its snapshots must
+// answer within a second.
 #include <algorithm>
 #include <filesystem>
 #include <random>
@@ -43,6 +44,7 @@ class SimulatedMachine {
     }
     for (Process& process : now_.processes) {
       for (const auto& field : kProcessFields) process.os.*field.member += 4096 * Below(16);
+      if (!process.inventory || Below(60) == 0) process.inventory = Walk(process);
     }
     for (SlabCache& slab : now_.machine.slabs) slab.bytes = 64 * (slab.objects = Below(100'000));
     return now_;
@@ -72,6 +74,35 @@ class SimulatedMachine {
     process.exe = "/usr/bin/" + process.command;
     for (Site& site : process.sites) Change(site, process.totals);
     return process;
+  }
+
+  // It has as many large groups and holders as the service lists.
+  Inventory Walk(const Process& process) {
+    Inventory inventory = {.unix_time_ns = absl::ToUnixNanos(now_.time),
+                           .allocators = {"glibc"},
+                           .beside_probes = true,
+                           .scanned = true,
+                           .judged_share = 1,
+                           .by_budget = true};
+    for (const auto& field : kMemoryUseFields) inventory.memory.*field.member = Below(1 << 30);
+    std::mt19937 names(process.key.pid);
+    for (int i = 0; i < 12; ++i) {
+      const int64_t blocks = Below(1 << 20);
+      BlockGroup& group = inventory.groups.emplace_back();
+      group.type = absl::StrFormat("%s::Record%x", process.command, names());
+      group.block_bytes = 24 + 16 * i;
+      group.live =
+          group.verdicts.emplace()[Verdict::kReachable] = {blocks, blocks * group.block_bytes};
+      if (i >= 8) continue;
+      inventory.holders.push_back({.root = absl::StrFormat("g_table%x", names()),
+                                   .module = process.exe,
+                                   .retained = group.live,
+                                   .container = "std::map",
+                                   .element = group.type,
+                                   .elements = blocks,
+                                   .grown_bytes = Below(1 << 20)});
+    }
+    return inventory;
   }
 
   void Change(Site& site, Totals& totals) {
