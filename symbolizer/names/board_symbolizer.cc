@@ -77,7 +77,8 @@ BoardSymbolizer::Copy& BoardSymbolizer::CopyOf(const Module& module) {
 void BoardSymbolizer::Name(std::span<const std::shared_ptr<Frame>> frames) {
   std::map<std::shared_ptr<const Module>, std::vector<Frame*>> by_module;
   for (const std::shared_ptr<Frame>& frame : frames) {
-    if (frame->module && frame->locations.empty()) by_module[frame->module].push_back(frame.get());
+    const bool has_line = !frame->locations.empty() && frame->locations[0].line != 0;
+    if (frame->module && !has_line) by_module[frame->module].push_back(frame.get());
   }
   for (const auto& [module, unnamed] : by_module) {
     Copy& copy = CopyOf(*module);
@@ -89,7 +90,11 @@ void BoardSymbolizer::Name(std::span<const std::shared_ptr<Frame>> frames) {
     auto names = symbolizer_.NameCode({copy.file.get(), root_.get(), module->path}, calls);
     for (size_t i = 0; names.ok() && i < calls.size(); ++i)
       copy.names[calls[i]] = std::move((*names)[i]);
-    for (Frame* frame : unnamed) frame->locations = copy.names[frame->offset - 1];
+    for (Frame* frame : unnamed) {
+      const std::vector<Location>& found = copy.names[frame->offset - 1];
+      if (frame->locations.empty() || (!found.empty() && found[0].line != 0))
+        frame->locations = found;
+    }
   }
 }
 

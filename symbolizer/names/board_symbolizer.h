@@ -1,4 +1,4 @@
-// Names frames that were recorded on another machine, from copies of its files.
+// Names frames that were recorded on another machine or on another day, from copies of its files.
 #pragma once
 
 #include <functional>
@@ -17,6 +17,7 @@ class BoardSymbolizer {
   BoardSymbolizer(const SymbolizerOptions& options, std::string sysroot,
                   std::function<void(const std::string&)> complain);
 
+  // It leaves alone the frames that have a line.
   void Name(std::span<const std::shared_ptr<Frame>> frames);
 
  private:

@@ -19,6 +19,12 @@ struct FileAndWhen {
   std::string when = "last";
 };
 
+std::string NameFlagsOf(const BoardFlags& board) {
+  std::string flags = board.sysroot.empty() ? "" : " --sysroot " + ShellWord(board.sysroot);
+  for (const std::string& dir : board.symbols.debug_dirs) flags += " --debug-dir " + ShellWord(dir);
+  return flags;
+}
+
 FileAndWhen ParseSource(const std::string& text) {
   // A file or its directory may have an @ in its name, as systemd's units do.
   const size_t at = text.rfind('@');
@@ -74,9 +80,7 @@ absl::StatusOr<SnapshotSource> SnapshotSource::OfCapture(CaptureContents capture
   RETURN_IF_ERROR(importer->Add(std::move(capture), [](const Snapshot&, bool) {}));
   ASSIGN_OR_RETURN(SnapshotSource source, OfFile(history));
   source.scratch_ = scratch;
-  if (!board.sysroot.empty()) source.extra_flags_ = " --sysroot " + ShellWord(board.sysroot);
-  for (const std::string& dir : board.symbols.debug_dirs)
-    source.extra_flags_ += " --debug-dir " + ShellWord(dir);
+  source.extra_flags_ = NameFlagsOf(board);
   return source;
 }
 
@@ -84,7 +88,16 @@ absl::StatusOr<SnapshotSource> SnapshotSource::OfAny(const std::string& path,
                                                      const SourceFlags& flags) {
   const ServiceClient service = ClientOf(flags.connect);
   if (path.empty() ? !service.IsAgent() : !IsCaptureFile(path)) {
-    return path.empty() ? OfService(flags.connect) : OfFile(path);
+    ASSIGN_OR_RETURN(SnapshotSource source, path.empty() ? OfService(flags.connect) : OfFile(path));
+    const std::string name_flags = NameFlagsOf(flags.board);
+    if (name_flags.empty()) return source;
+    source.extra_flags_ += name_flags;
+    const auto symbolizer =
+        std::make_shared<BoardSymbolizer>(flags.board.symbols, flags.board.sysroot, PrintNote);
+    source.namer_ = [symbolizer](std::span<const std::shared_ptr<Frame>> frames) {
+      symbolizer->Name(frames);
+    };
+    return source;
   }
   ASSIGN_OR_RETURN(CaptureContents capture,
                    path.empty() ? PullCapture(service, {}) : ReadCaptureFile(path));
@@ -148,7 +161,7 @@ absl::StatusOr<std::vector<SnapshotSummary>> SnapshotSource::List() {
 }
 
 absl::StatusOr<Snapshot> SnapshotSource::LoadNumber(int64_t number, bool with_blocks) {
-  const auto load = [&](auto& history) { return history.Load(number, with_blocks); };
+  const auto load = [&](auto& history) { return history.Load(number, with_blocks, namer_); };
   ASSIGN_OR_RETURN(Snapshot snapshot, std::visit(load, history_));
   std::erase_if(snapshot.processes,
                 [&](const Process& process) { return pid_ && process.key.pid != *pid_; });

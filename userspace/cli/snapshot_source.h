@@ -50,6 +50,8 @@ class SnapshotSource {
   std::string ArgumentFor(int64_t number) const;
   // What a command needs beside that to ask the same service: " --connect PATH", or nothing.
   const std::string& extra_flags() const { return extra_flags_; }
+  // It is null unless the user has said where to find names that a history lacks.
+  const FrameNamer& namer() const { return namer_; }
   bool is_service() const { return std::holds_alternative<ServiceClient>(history_); }
   int64_t number() const { return snapshots_.back().number; }
   bool is_newest() const { return number() == newest_; }
@@ -71,6 +73,7 @@ class SnapshotSource {
   std::optional<int32_t> pid_;
   History history_;
   std::string extra_flags_;
+  FrameNamer namer_;
   std::vector<SnapshotSummary> snapshots_;  // Never empty.
   int64_t newest_ = 0;
   std::optional<int64_t> newest_with_blocks_;

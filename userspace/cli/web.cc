@@ -31,11 +31,15 @@ class WebCommand : public Command {
       if (!source->is_service()) shown = source->history_file();
       ASSIGN_OR_RETURN(state, StateOf(*source));
     }
+    if (!source_.board.symbols.debug_dirs.empty() && std::holds_alternative<ServiceClient>(shown))
+      PrintNote(
+          "a service's page has the service's names; to use --debug-dir, name its history file");
     sigset_t endings;
     sigemptyset(&endings);
     for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
     pthread_sigmask(SIG_BLOCK, &endings, nullptr);
-    ASSIGN_OR_RETURN(const WebServer server, ServeWebView(shown, port_));
+    ASSIGN_OR_RETURN(const WebServer server,
+                     ServeWebView(shown, port_, source ? source->namer() : FrameNamer()));
     RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, server.link + state + "\n"));
     PrintNote("open that link in a browser; Ctrl-C stops serving it");
     int signal = 0;

@@ -22,19 +22,6 @@ size_t CountCommonRows(const std::vector<StackRow>& one, const std::vector<Stack
   return std::mismatch(one.begin(), one.end(), other.begin(), other.end()).first - one.begin();
 }
 
-// Each sum goes by the first site that has its key.
-std::vector<RankedSite> SumByKey(std::span<const RankedSite> shares, SortOrder order, auto key_of) {
-  std::vector<RankedSite> sums;
-  std::map<std::string, size_t> positions;
-  for (const RankedSite& share : shares) {
-    const auto [entry, is_new] = positions.try_emplace(key_of(share.site), sums.size());
-    if (is_new) sums.push_back({share.site, {}});
-    sums[entry->second].amount += share.amount;
-  }
-  Rank(sums, order);
-  return sums;
-}
-
 std::string AmountText(const Process& process, const Site& site, Amount amount) {
   return About(process, site) + DescribeAmount(site, amount);
 }

@@ -3,6 +3,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/frame_roles.h"
 #include "analysis/inventories.h"
@@ -12,10 +13,26 @@ namespace {
 
 Amount Less(Amount amount, const Amount& part) { return amount += {-part.blocks, -part.bytes}; }
 
-// Sites with the same key are one finding. It is empty for a site without a stack.
-std::string CauseOf(const Site& site) {
+void MergeLeaks(const Process& process, SortOrder order, SiteLists& lists) {
+  Rank(lists.leaks, order);
+  std::map<std::string, size_t> positions;
+  for (const RankedSite& share : std::exchange(lists.leaks, {})) {
+    const Site& site = process.site(share.site);
+    const size_t position =
+        positions.try_emplace(CauseOf(process, share.site), lists.leaks.size()).first->second;
+    if (position == lists.leaks.size()) lists.leaks.push_back({share.site, {}});
+    lists.leaks[position].amount += share.amount;
+    lists.leak_sites[lists.leaks[position].site].push_back(
+        {share.site, site.verdicts.value_or(Verdicts{})[Verdict::kDefinitelyLost]});
+  }
+}
+
+}  // namespace
+
+std::string CauseOf(const Process& process, SiteId id) {
+  const Site& site = process.site(id);
   const std::vector<Call> calls = CallsAboveStart(*site.stack);
-  if (calls.empty()) return "";
+  if (calls.empty()) return absl::StrCat(static_cast<uint32_t>(id));
   const Call& call = calls[HeadlinePosition(calls)];
   const Location& place = *call.location;
   const Module module = call.frame->module ? *call.frame->module : Module();
@@ -25,23 +42,18 @@ std::string CauseOf(const Site& site) {
       "\n");
 }
 
-void MergeLeaks(const Process& process, SortOrder order, SiteLists& lists) {
-  Rank(lists.leaks, order);
+std::vector<RankedSite> SumByKey(std::span<const RankedSite> shares, SortOrder order,
+                                 absl::FunctionRef<std::string(SiteId)> key_of) {
+  std::vector<RankedSite> sums;
   std::map<std::string, size_t> positions;
-  for (const RankedSite& share : std::exchange(lists.leaks, {})) {
-    const Site& site = process.site(share.site);
-    const std::string cause = CauseOf(site);
-    const size_t position = cause.empty()
-                                ? lists.leaks.size()
-                                : positions.try_emplace(cause, lists.leaks.size()).first->second;
-    if (position == lists.leaks.size()) lists.leaks.push_back({share.site, {}});
-    lists.leaks[position].amount += share.amount;
-    lists.leak_sites[lists.leaks[position].site].push_back(
-        {share.site, site.verdicts.value_or(Verdicts{})[Verdict::kDefinitelyLost]});
+  for (const RankedSite& share : shares) {
+    const auto [entry, is_new] = positions.try_emplace(key_of(share.site), sums.size());
+    if (is_new) sums.push_back({share.site, {}});
+    sums[entry->second].amount += share.amount;
   }
+  Rank(sums, order);
+  return sums;
 }
-
-}  // namespace
 
 SiteLists::SiteLists(const Process& process, SortOrder order) {
   std::map<SiteId, Amount> shown_under_owner;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "report/ranking.h"
 
 namespace mlbpf {
@@ -29,5 +30,12 @@ struct SiteLists {
 };
 
 Amount Sum(std::span<const RankedSite> shares);
+
+// The losses of sites with the same headline are one finding, and so have the same key.
+std::string CauseOf(const Process& process, SiteId id);
+
+// The sums are ranked. Each goes by the first site that has its key.
+std::vector<RankedSite> SumByKey(std::span<const RankedSite> shares, SortOrder order,
+                                 absl::FunctionRef<std::string(SiteId)> key_of);
 
 }  // namespace mlbpf

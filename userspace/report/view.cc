@@ -20,6 +20,7 @@
 #include "report/inventory_text.h"
 #include "report/outcome_json.h"
 #include "report/ranking.h"
+#include "report/site_lists.h"
 #include "report/stack_text.h"
 #include "report/story_text.h"
 
@@ -91,7 +92,7 @@ void AddFindingsOf(const std::string& id, const Process& process, ViewJson& find
     if (lost.blocks > 0 && process.sites[i].heap != kInventoryHeap)
       leaks.push_back({SiteId{i}, lost});
   }
-  Rank(leaks, SortOrder::kSize);
+  leaks = SumByKey(leaks, SortOrder::kSize, [&](SiteId site) { return CauseOf(process, site); });
   leaks.resize(std::min(leaks.size(), kFindingsOfAKind));
   for (const RankedSite& leak : leaks) {
     const Site& site = process.site(leak.site);

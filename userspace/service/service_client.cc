@@ -205,12 +205,13 @@ absl::StatusOr<std::vector<SnapshotSummary>> ServiceClient::List() const {
   return ReadAnswer(body, SummariesFrom);
 }
 
-absl::StatusOr<Snapshot> ServiceClient::Load(int64_t number, bool with_blocks) const {
+absl::StatusOr<Snapshot> ServiceClient::Load(int64_t number, bool with_blocks,
+                                             const FrameNamer& namer) const {
   ASSIGN_OR_RETURN(
       const std::string extract,
       Ask("GET", "extract", {{"at", absl::StrCat(number)}, {"blocks", with_blocks ? "1" : "0"}}));
   ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::OpenExtract(extract));
-  return history.Load(number, with_blocks);
+  return history.Load(number, with_blocks, namer);
 }
 
 absl::StatusOr<int64_t> ServiceClient::TakeSnapshot(const std::string& name) const {

@@ -16,6 +16,7 @@
 #include "analysis/summary.h"
 #include "base/status.h"
 #include "http/message.h"
+#include "store/history_reader.h"
 
 namespace mlbpf {
 
@@ -54,7 +55,8 @@ class ServiceClient {
   absl::StatusOr<std::string> HistoryPath() const;
   // As those of HistoryReader.
   absl::StatusOr<std::vector<SnapshotSummary>> List() const;
-  absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks) const;
+  absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks,
+                                const FrameNamer& namer = {}) const;
 
   absl::StatusOr<int64_t> TakeSnapshot(const std::string& name) const;
   absl::Status Add(pid_t pid) const;

@@ -125,6 +125,8 @@ std::string WithStacks(std::string answer, const ViewStacks& stacks) {
 
 class HistoryView {
  public:
+  explicit HistoryView(FrameNamer namer) : namer_(std::move(namer)) {}
+
   ViewText Answer(const std::string& path, bool is_service, const std::string& route,
                   const ViewQuery& query) {
     ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open(path));
@@ -145,7 +147,7 @@ class HistoryView {
       return absl::InvalidArgumentError(route + " needs process=ID or process=PID.GENERATION");
     if (route == "series") return SeriesText(history, all, id, query);
     if (route == "sites") return SitesAnswer(history, all, id, QueryValue(query, "from", ""));
-    ASSIGN_OR_RETURN(const Snapshot snapshot, history.Load(all.back().number, true));
+    ASSIGN_OR_RETURN(const Snapshot snapshot, history.Load(all.back().number, true, namer_));
     ASSIGN_OR_RETURN(const Process* process, Resolve(history, all, snapshot, id));
     ViewStacks stacks;
     ASSIGN_OR_RETURN(std::string layout, LayoutView(*process, stacks));
@@ -164,7 +166,7 @@ class HistoryView {
   absl::StatusOr<SharedSnapshot> Load(HistoryReader& history, const SnapshotSummary& summary,
                                       bool remember = true) {
     if (SharedSnapshot known = Remembered(summary)) return known;
-    ASSIGN_OR_RETURN(Snapshot loaded, history.Load(summary.number, /*with_blocks=*/false));
+    ASSIGN_OR_RETURN(Snapshot loaded, history.Load(summary.number, /*with_blocks=*/false, namer_));
     AddGroupsAsSites(loaded);
     SharedSnapshot snapshot = std::make_shared<const Snapshot>(std::move(loaded));
     if (remember) snapshots_.push_back(snapshot);
@@ -264,6 +266,7 @@ class HistoryView {
     return ObjectText({{"points", points.Text()}});
   }
 
+  const FrameNamer namer_;
   std::mutex turn_;
   DecodedRows rows_;
   std::tuple<std::string, size_t, absl::Time> rows_state_;
@@ -333,9 +336,9 @@ void AddViewRoutes(HttpServer& server, const ViewAnswerer& answer) {
   add("layout", {"at", "process"});
 }
 
-ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service) {
-  return [view = std::make_shared<HistoryView>(), path = std::move(path), is_service](
-             const std::string& route, const ViewQuery& query) {
+ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service, FrameNamer namer) {
+  return [view = std::make_shared<HistoryView>(std::move(namer)), path = std::move(path),
+          is_service](const std::string& route, const ViewQuery& query) {
     return view->Answer(path(), is_service, route, query);
   };
 }

@@ -11,6 +11,7 @@
 
 #include "analysis/summary.h"
 #include "base/status.h"
+#include "store/history_reader.h"
 
 namespace mlbpf {
 
@@ -24,7 +25,8 @@ void AddViewRoutes(HttpServer& server, const ViewAnswerer& answer);
 
 // Opens the history for each question, so that it follows a trace that writes it. It answers one
 // question at a time, and remembers the last few snapshots and the points of graphs.
-ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service);
+ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service,
+                           FrameNamer namer = {});
 
 // The page with every answer in it, for the last of `snapshots`.
 using SnapshotLoader = std::function<absl::StatusOr<Snapshot>(int64_t number, bool with_blocks)>;

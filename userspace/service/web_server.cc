@@ -36,7 +36,7 @@ void AddRelayedRoutes(HttpServer& server, const ServiceClient& service) {
 }  // namespace
 
 absl::StatusOr<WebServer> ServeWebView(const std::variant<std::string, ServiceClient>& source,
-                                       int port) {
+                                       int port, const FrameNamer& namer) {
   ASSIGN_OR_RETURN(const std::string token, NewToken());
   ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> listener,
                    OpenTcpServer({.address = absl::StrCat("127.0.0.1:", port), .token = token}));
@@ -44,7 +44,8 @@ absl::StatusOr<WebServer> ServeWebView(const std::variant<std::string, ServiceCl
   server.GetPublic(
       "/", [](const HttpRequest&) { return std::string(kWebPage); }, "text/html; charset=utf-8");
   if (const auto* path = std::get_if<std::string>(&source)) {
-    AddViewRoutes(server, ViewOfHistory([path = *path] { return path; }, /*is_service=*/false));
+    AddViewRoutes(server,
+                  ViewOfHistory([path = *path] { return path; }, /*is_service=*/false, namer));
   } else {
     AddRelayedRoutes(server, std::get<ServiceClient>(source));
   }

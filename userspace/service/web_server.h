@@ -17,8 +17,9 @@ struct WebServer {
   std::string link;                      // More of the view's state may follow, after an "&".
 };
 
-// For a history's path or a service. Port 0 is any free one.
+// For a history's path or a service. Port 0 is any free one. Only a history has its frames named
+// anew.
 absl::StatusOr<WebServer> ServeWebView(const std::variant<std::string, ServiceClient>& source,
-                                       int port);
+                                       int port, const FrameNamer& namer);
 
 }  // namespace mlbpf

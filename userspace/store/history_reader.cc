@@ -50,7 +50,8 @@ absl::StatusOr<std::vector<SnapshotSummary>> HistoryReader::List() {
   return list;
 }
 
-absl::StatusOr<Snapshot> HistoryReader::Load(int64_t number, bool with_blocks) {
+absl::StatusOr<Snapshot> HistoryReader::Load(int64_t number, bool with_blocks,
+                                             const FrameNamer& namer) {
   Snapshot snapshot{.number = number};
   const absl::Status status = database_.Transaction([&] {
     RETURN_IF_ERROR(LoadSites(snapshot));
@@ -58,6 +59,12 @@ absl::StatusOr<Snapshot> HistoryReader::Load(int64_t number, bool with_blocks) {
     return CheckConsistency(snapshot);
   });
   RETURN_IF_ERROR(WithContext(status, absl::StrCat(path_, "@", number)));
+  if (!namer) return snapshot;
+  std::vector<std::shared_ptr<Frame>> frames;
+  for (const auto& [key, row] : rows_) {
+    if (key.first == kFramesTable) frames.push_back(std::static_pointer_cast<Frame>(row));
+  }
+  namer(frames);
   return snapshot;
 }
 

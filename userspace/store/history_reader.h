@@ -6,6 +6,9 @@
 //   ASSIGN_OR_RETURN(const Snapshot snapshot, history.Load(number, /*with_blocks=*/false));
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +18,9 @@
 
 namespace mlbpf {
 
+// It may add to the names that the frames were stored with, and may see a frame more than once.
+using FrameNamer = std::function<void(std::span<const std::shared_ptr<Frame>>)>;
+
 class HistoryReader {
  public:
   static absl::StatusOr<HistoryReader> Open(const std::string& path);
@@ -23,7 +29,7 @@ class HistoryReader {
 
   // By number.
   absl::StatusOr<std::vector<SnapshotSummary>> List();
-  absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks);
+  absl::StatusOr<Snapshot> Load(int64_t number, bool with_blocks, const FrameNamer& namer = {});
   // The bytes of a history file with only that snapshot. Nothing is decoded to make them.
   absl::StatusOr<std::string> Extract(int64_t number, bool with_blocks);
   // For handing the stacks that it has decoded on to a later reader of the same snapshots.
