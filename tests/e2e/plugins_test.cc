@@ -33,7 +33,11 @@ TEST_F(OverwrittenPlugin, GivesItsOwnResultsUnderRun) {
   EXPECT_EQ(report.out, Execute(host).out);
   EXPECT_EQ(report.process()["coverage"], "exact");
   // Each load of the C++ runtime makes a pool for exceptions, which its unloading loses.
-  EXPECT_THAT(report.err, testing::HasSubstr("exact: 4 problems"));
+  int lost = 0;
+  for (const Json& site : report.process()["sites"]) {
+    if (site.contains("verdicts")) lost += site["verdicts"]["definitely_lost"]["blocks"].get<int>();
+  }
+  EXPECT_EQ(lost, 4);
   EXPECT_EQ(report.process()["errors"].size(), 0);
 }
 
