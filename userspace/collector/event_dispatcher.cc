@@ -53,7 +53,7 @@ void EventDispatcher::Handle(const Event& event) {
   if (const auto* walked = std::get_if<WalkedStack>(&event.what)) {
     const bool is_own = std::ranges::count(walked->stack.frames, kNoModule, &RawFrame::module) > 0;
     if (is_own && entry == nullptr) return;
-    if (is_own) entry->own_stacks.push_back(walked->id);
+    if (is_own) entry->own_stacks.insert(walked->id);
     return stacks.Add(walked->id, walked->stack);
   }
   if (entry == nullptr) return;
@@ -62,10 +62,10 @@ void EventDispatcher::Handle(const Event& event) {
   ProcessTracker* const tracker = entry->tracker.get();
   if (const auto* copy = std::get_if<CopiedStack>(&event.what)) {
     stacks.Add(copy->id, process.Unwind(*copy));
-    entry->own_stacks.push_back(copy->id);
+    entry->own_stacks.insert(copy->id);
   } else if (const auto* trace = std::get_if<FramePointerStack>(&event.what)) {
     stacks.Add(trace->id, process.Unwind(*trace));
-    entry->own_stacks.push_back(trace->id);
+    entry->own_stacks.insert(trace->id);
   } else if (const auto* libraries = std::get_if<LoadedLibraries>(&event.what)) {
     process.NoteLibraries(*libraries);
   } else if (const auto* release = std::get_if<BadRelease>(&event.what)) {

@@ -1,5 +1,7 @@
 #include "collector/process_table.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "analysis/outcome.h"
@@ -143,6 +145,25 @@ void ProcessTable::OnTick() {
     entry->tracker->OnTick();
   }
   context_.engine.records().Forget(std::exchange(to_forget_, {}));
+  if (context_.options.is_service) DropStaleStacks();
+}
+
+// During a build some compiler always has its file open, and each leaves new stacks behind.
+void ProcessTable::DropStaleStacks() {
+  constexpr size_t kLeastGrowth = 2048;
+  stacks_kept_ = std::min(stacks_kept_, context_.stacks.size());
+  if (context_.stacks.size() < stacks_kept_ + std::max(kLeastGrowth, stacks_kept_ / 4)) return;
+  if (!context_.engine.maps().ForgetSentStacks().ok()) return;
+  std::set<ModuleId> modules;
+  const auto add_if_older = [&](const Entry& entry) {
+    if (entry.process->program() < first_newer_program_)
+      entry.process->AddFilesTo(modules, modules);
+  };
+  for (const auto& [pid, entry] : entries_) add_if_older(entry);
+  for (const auto& [id, entry] : stack_sources_) add_if_older(entry);
+  context_.stacks.DropStale(modules);
+  stacks_kept_ = context_.stacks.size();
+  first_newer_program_ = context_.engine.NewProgramId();
 }
 
 void ProcessTable::AddFilesTo(std::set<ModuleId>& in_use, std::set<ModuleId>& known) const {

@@ -39,7 +39,7 @@ class ProcessTable final : public ProcessDescriber {
     std::unique_ptr<ProcessTracker>
         tracker;  // It is null between two programs, and after the exit.
     uint64_t order = 0;
-    std::vector<StackId> own_stacks;  // These ids hold only for its program.
+    std::set<StackId> own_stacks;  // These ids hold only for its program.
   };
 
   explicit ProcessTable(CollectorContext& context)
@@ -83,6 +83,7 @@ class ProcessTable final : public ProcessDescriber {
   std::vector<Process> ListFinal(bool with_blocks) override;
 
  private:
+  void DropStaleStacks();
   ProcessTracker& StartTracker(Entry& entry, ProcessKey key);
   ChosenBy WhoChose(pid_t pid) const;
   void NoteFailure(const Process& process, absl::Status why);
@@ -100,6 +101,9 @@ class ProcessTable final : public ProcessDescriber {
   std::set<pid_t> asked_;
   bool covers_whole_machine_ = false;
   absl::Status failure_;
+  // These two are as they were when stale stacks were last dropped.
+  size_t stacks_kept_ = 0;
+  ProgramId first_newer_program_{};
 };
 
 }  // namespace mlbpf

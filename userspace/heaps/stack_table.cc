@@ -11,6 +11,8 @@ namespace {
 // The ids that the probes give are odd.
 StackId ShortenedId(StackId id) { return StackId{static_cast<uint64_t>(id) & ~uint64_t{1}}; }
 
+bool IsHeld(const StackRef& stack) { return stack.use_count() > 1; }
+
 }  // namespace
 
 void StackTable::Add(StackId id, const RawStack& stack) {
@@ -29,6 +31,7 @@ void StackTable::Add(StackId id, const RawStack& stack) {
     known = std::make_unique<KnownStack>(
         KnownStack{stack.frames, std::make_shared<Stack>(std::move(whole))});
   }
+  known->is_recent = true;
   known->ids += by_id_.try_emplace(id, known.get()).second;
 }
 
@@ -109,26 +112,40 @@ void StackTable::StartNamingAllIn(const std::set<ModuleId>& modules) {
   StartNaming();
 }
 
+void StackTable::DropUnheld(absl::FunctionRef<bool(const KnownStack&)> may_go) {
+  const auto goes = [&](const auto& entry) {
+    return !IsHeld(entry.second->stack) && may_go(*entry.second);
+  };
+  absl::erase_if(by_id_, goes);
+  absl::erase_if(stacks_, goes);
+  absl::erase_if(frames_, [](const auto& entry) { return entry.second.frame.use_count() == 1; });
+}
+
+void StackTable::DropStale(const std::set<ModuleId>& modules_of_older_programs) {
+  const auto rules_them_out = [&](const RawFrame& frame) {
+    return frame.module != kNoModule && !modules_of_older_programs.contains(frame.module);
+  };
+  DropUnheld([&](const KnownStack& known) {
+    return !known.is_recent && std::ranges::any_of(known.frames, rules_them_out);
+  });
+  for (const auto& [key, known] : stacks_) known->is_recent = false;
+}
+
 // The kernel sends a walked stack only once. So a module's stacks go all together, when its id
 // goes.
 std::set<ModuleId> StackTable::DropUnused(std::set<ModuleId> unused) {
   if (unused.empty() && !has_unused_stacks_) return unused;
-  const auto is_held = [](const KnownStack& known) { return known.stack.use_count() > 1; };
   has_unused_stacks_ = false;
   for (const auto& [key, known] : stacks_) {
-    if (!is_held(*known)) continue;
+    if (!IsHeld(known->stack)) continue;
     has_unused_stacks_ |= known->ids == 0;
     for (const RawFrame& frame : known->frames) unused.erase(frame.module);
   }
   const auto is_unused = [&](const RawFrame& frame) { return unused.contains(frame.module); };
-  const auto goes = [&](const KnownStack& known) {
-    return !is_held(known) && (known.ids == 0 || std::ranges::any_of(known.frames, is_unused));
-  };
-  absl::erase_if(by_id_, [&](const auto& entry) { return goes(*entry.second); });
-  absl::erase_if(stacks_, [&](const auto& entry) { return goes(*entry.second); });
-  absl::erase_if(frames_, [&](const auto& entry) {
-    return is_unused(entry.first) || entry.second.frame.use_count() == 1;
+  DropUnheld([&](const KnownStack& known) {
+    return known.ids == 0 || std::ranges::any_of(known.frames, is_unused);
   });
+  absl::erase_if(frames_, [&](const auto& entry) { return is_unused(entry.first); });
   for (const ModuleId module : unused) {
     modules_.erase(module);
     unnamed_.erase(module);

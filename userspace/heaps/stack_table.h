@@ -46,6 +46,13 @@ class StackTable {
   // the `unused` modules. The result is those of them that no stack passes through any more.
   std::set<ModuleId> DropUnused(std::set<ModuleId> unused);
 
+  // Drops the stacks that have not been added since the last call, and that pass through a module
+  // which none of the programs from before that call has had. After each call, the probes must send
+  // every stack again that they meet.
+  void DropStale(const std::set<ModuleId>& modules_of_older_programs);
+
+  size_t size() const { return stacks_.size(); }
+
  private:
   struct KnownFrame {
     std::shared_ptr<Frame> frame;
@@ -56,10 +63,12 @@ class StackTable {
     StackRef stack;
     bool given_out = false;
     int ids = 0;
+    bool is_recent = true;  // It has been added since the last DropStale.
   };
 
   KnownFrame& Intern(const RawFrame& frame);
   void WantName(const RawFrame& raw, KnownFrame& frame);
+  void DropUnheld(absl::FunctionRef<bool(const KnownStack&)> may_go);
 
   FileCatalog& files_;
   BackgroundSymbolizer& symbolizer_;

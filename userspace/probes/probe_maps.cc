@@ -1,6 +1,7 @@
 #include "probes/probe_maps.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/time/clock.h"
 #include "arch/processor.h"
@@ -269,6 +270,17 @@ void ProbeMaps::PublishCode(abi::Process& process, const std::vector<abi::CodeRa
   Shared(process.code_version) = code_version_;
   Shared(process.code_count) = keys.size();
   DeleteKeys(bpf_map__fd(skeleton_->maps.code_ranges), old_keys);
+}
+
+absl::Status ProbeMaps::ForgetSentStacks() {
+  const bpf_map* map = skeleton_->maps.sent_stacks;
+  uint32_t count = bpf_map__max_entries(map);
+  std::vector<uint32_t> keys(count);
+  std::iota(keys.begin(), keys.end(), 0);
+  const std::vector<char> zeros(size_t{count} * bpf_map__value_size(map));
+  if (bpf_map_update_batch(bpf_map__fd(map), keys.data(), zeros.data(), &count, nullptr) != 0)
+    return ErrnoError("cannot clear the table of sent stacks");
+  return absl::OkStatus();
 }
 
 std::vector<uint64_t> ProbeMaps::ReadTrace(int64_t trace) const {

@@ -66,6 +66,8 @@ class ProbeMaps {
 
   void SetSteppedWeight(uint32_t weight);
   void CountTraps();
+  // The probes then send each stack again when they next walk it.
+  absl::Status ForgetSentStacks();
 
   // Loads the file's unwind table, unless it is loaded. How many rows the programs may use.
   absl::StatusOr<uint32_t> LoadRows(const ObjectFile& file);

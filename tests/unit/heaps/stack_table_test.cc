@@ -60,6 +60,26 @@ TEST_F(StackBookTest, GivesOtherThreadsACopyWhileNamesAreMissing) {
   EXPECT_EQ(stack->frames[0]->locations.at(0).function, "named");
 }
 
+TEST_F(StackBookTest, DropsOnlyTheStacksThatNoProgramCanStillName) {
+  const ModuleId server = Open("server").id();
+  const ModuleId compiler = Open("compiler").id();
+  const ModuleId library = Open("library").id();
+  stacks_.Add(StackId{1}, {{{library, 1}, {server, 1}}});
+  for (const uint64_t id : {3, 5, 7}) stacks_.Add(StackId{id}, {{{library, 1}, {compiler, id}}});
+  const StackRef held = stacks_.Get(StackId{3});
+  stacks_.DropStale({});
+  EXPECT_EQ(stacks_.size(), 4);
+
+  stacks_.Add(StackId{5}, {{{library, 1}, {compiler, 5}}});
+  stacks_.DropStale({server, library});
+  EXPECT_THAT(stacks_.Frames(StackId{7}), IsEmpty());
+  EXPECT_EQ(stacks_.size(), 3);
+  EXPECT_EQ(stacks_.Get(StackId{3}), held);
+  stacks_.DropStale({server, library});
+  EXPECT_THAT(stacks_.Frames(StackId{5}), IsEmpty());
+  EXPECT_EQ(stacks_.Frames(StackId{1}).size(), 2);
+}
+
 TEST_F(StackBookTest, DropsAModulesStacksOnlyOnceNoneIsHeld) {
   const ModuleId program = Open("program").id();
   const ModuleId library = Open("library").id();
