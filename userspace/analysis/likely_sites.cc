@@ -19,6 +19,8 @@ constexpr double kReuseMargin = 3;
 constexpr double kChanceOfReuse = 1e-3;
 constexpr double kChanceOfMissingTheLeak = 5e-3;
 constexpr int kMomentsPerWindow = 50;
+// In one short window the process may hardly have run, so several sites need several windows.
+constexpr double kLossesForSeveralSites = 30;
 
 // The chance that a Poisson variable with that mean is at most `count`.
 double ChanceOfAtMost(int64_t count, double mean) {
@@ -35,6 +37,7 @@ double ChanceOfAtMost(int64_t count, double mean) {
 void LikelySites::Tally::Add(const Tally& other) {
   fewest_losses += other.fewest_losses;
   losses += other.losses;
+  untrapped_losses += other.untrapped_losses;
   for (const auto& [site, counts] : other.sites) {
     SiteCounts& sum = sites[site];
     sum.kept += counts.kept;
@@ -50,7 +53,9 @@ void LikelySites::Add(const WindowSample& window) {
   std::map<uint64_t, Tally> tallies;
   for (const auto& [size, rate] : window.loss_rates) {
     const double expected = rate * (window.seconds - window.least_age());
-    tallies[size] = {.fewest_losses = expected * window.pace, .losses = expected};
+    tallies[size] = {.fewest_losses = expected * window.pace,
+                     .losses = expected,
+                     .untrapped_losses = expected * window.untrapped_share};
   }
   const auto counts = [&](const WindowSample::Block& block) {
     return block.age >= window.least_age() && tallies.contains(block.size);
@@ -106,13 +111,16 @@ void LikelySites::Tally::FindIn(std::set<uint32_t>& found) const {
       losing_most.push_back(site);
   }
   // A twin that hands each of its addresses on to the leak looks just like it. Then the two seem to
-  // have lost twice as much as the leak has, and neither is named.
+  // have lost twice as much as the leak has, and neither is named. The probes may have slowed the
+  // leak, which must not pass for room for a second one.
   const auto can_all_be_guilty = [&](const std::vector<uint32_t>& some) {
     double sum = 0;
     for (const uint32_t site : some) sum += static_cast<double>(sites.at(site).lost);
-    return some.size() == 1 || (losses >= 10 && sum <= 0.6 * (fewest_losses + losses));
+    return some.size() == 1 ||
+           (untrapped_losses >= kLossesForSeveralSites && sum <= 1.1 * untrapped_losses);
   };
-  if (can_all_be_guilty(beyond_reuse)) found.insert(beyond_reuse.begin(), beyond_reuse.end());
+  std::vector<uint32_t> named;
+  if (can_all_be_guilty(beyond_reuse)) named = beyond_reuse;
 
   for (const auto& [site, counts] : sites) {
     // One burst of losses after a window could take a few addresses of any site.
@@ -129,8 +137,10 @@ void LikelySites::Tally::FindIn(std::set<uint32_t>& found) const {
     const bool must_be_the_leak =
         is_spread && 4 * counts.lost >= 3 * counts.kept && lost >= fewest_losses / 2 &&
         ChanceOfAtMost(all_lost - counts.lost, fewest_losses) < kChanceOfMissingTheLeak;
-    if (loses_all || must_be_the_leak) found.insert(site);
+    if ((loses_all || must_be_the_leak) && std::ranges::count(named, site) == 0)
+      named.push_back(site);
   }
+  if (can_all_be_guilty(named)) found.insert(named.begin(), named.end());
 }
 
 std::set<uint32_t> LikelySites::Find() const {

@@ -5,8 +5,7 @@
 // So a site is likely only by one of three tests:
 //
 // 1. Many blocks of its size stay allocated, so a freed address seldom goes to the leak, and far
-// more
-//    of the site's blocks are lost than that explains.
+//    more of the site's blocks are lost than that explains.
 // 2. Nearly every block that it made is lost, and no other site comes close.
 // 3. Most of the blocks that it left behind are lost, and the other sites' losses are too few to be
 //    the leak, whose rate is known from the walks.
@@ -31,8 +30,9 @@ struct WindowSample {
   };
 
   double seconds = 0;
-  double pace = 1;   // Under the probes, the process kept at least this share of its speed.
-  double delay = 0;  // From the window's end until the walk had chosen its suspects.
+  double pace = 1;  // Under the probes, the process kept at least this share of its speed.
+  double untrapped_share = 1;  // One that waits between its jobs may have kept only this share.
+  double delay = 0;            // From the window's end until the walk had chosen its suspects.
   std::map<uint64_t, double>
       loss_rates;  // By size: blocks a second between the two walks around it.
   std::vector<Block> blocks;
@@ -66,6 +66,7 @@ class LikelySites {
     // much as they may have, and if they did not.
     double fewest_losses = 0;
     double losses = 0;
+    double untrapped_losses = 0;  // The same, if nothing made up for the time of the traps.
   };
 
   std::map<uint64_t, Tally> by_size_;

@@ -135,8 +135,8 @@ WindowSample SiteFinder::SampleOf(const WalkJob& job, double busy_share) {
   WindowSample sample = {.seconds = seconds_from(window.began_ns, window.ended_ns),
                          .delay = seconds_from(window.ended_ns, job.result.surveyed_ns)};
   // The traps may have left it less time than it was using before.
-  sample.pace =
-      std::min(std::max(1 - window.cost / sample.seconds, 0.05) / std::max(busy_share, 0.01), 1.0);
+  sample.untrapped_share = std::max(1 - window.cost / sample.seconds, 0.05);
+  sample.pace = std::min(sample.untrapped_share / std::max(busy_share, 0.01), 1.0);
   // Nothing is known of a size that the window did not record.
   for (const auto& [size, rate] : loss_rates_) {
     const auto covers = [size = size](const abi::SizeRange& range) {

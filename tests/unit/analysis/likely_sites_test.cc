@@ -104,6 +104,19 @@ TEST(LikelySites, NameTheLeakAndHardlyEverAHealthyTwin) {
   RecordProperty("named", named);
 }
 
+TEST(LikelySites, TwoSitesAreNamedOnlyIfTheLeakHasRoomForBothAtItsSlowest) {
+  WindowSample sample = {.seconds = 1, .delay = 1, .loss_rates = {{64, 50}}};
+  for (uint32_t i = 0; i < 40; ++i)
+    sample.blocks.push_back({.site = i % 2, .size = 64, .age = 0.2 + i / 50.0, .is_lost = true});
+  LikelySites unslowed;
+  unslowed.Add(sample);
+  EXPECT_THAT(unslowed.Find(), testing::ElementsAre(0, 1));
+  sample.untrapped_share = 0.45;
+  LikelySites slowed;
+  slowed.Add(sample);
+  EXPECT_THAT(slowed.Find(), testing::IsEmpty());
+}
+
 TEST(LikelySites, ASizeThatNoWalkSawBeingLostNamesNobody) {
   WindowSample sample = {.seconds = 1, .delay = 1, .loss_rates = {{64, 10}}};
   sample.blocks.assign(10, {.site = 7, .size = 128, .age = 0.5, .is_lost = true});
