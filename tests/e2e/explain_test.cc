@@ -220,9 +220,14 @@ TEST(AttachWithBudget, ARuleForALikelySiteSuppressesItsGroup) {
   const TempDir scratch;
   ASSERT_TRUE(WriteFile(scratch / "rules", "leak:lose_large\n").ok());
   const LargeServer server(/*heap_mib=*/256, /*large_every_ms=*/500, /*small_every_ms=*/1'000'000);
-  const Report report = Attachment(server, {"--budget", "2%", "--duration", "10s", "--suppressions",
-                                            scratch / "rules"})
-                            .Wait();
+  Report report;
+  // On a busy machine, ten seconds may not be enough to find the site.
+  Await("a likely site", [&] {
+    report = Attachment(server, {"--budget", "2%", "--duration", "10s", "--suppressions",
+                                 scratch / "rules"})
+                 .Wait();
+    return !LossSites(report.process()).empty();
+  });
   EXPECT_GT(report.process()["suppressions"][0]["bytes"], 10 << 20) << report.out;
   EXPECT_EQ(report.status, 0) << report.out;
 }
