@@ -11,5 +11,8 @@ pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 # Debian changes the shared libbfd's name with each upload, and forbids depending on it.
 find_library(LIBBFD libbfd.a REQUIRED)
 find_library(LIBSFRAME libsframe.a REQUIRED)
-mlbpf_folder(names PkgConfig::libseccomp
+pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
+# Only its header is needed: the library is loaded when a file is to be fetched.
+find_path(DEBUGINFOD_HEADER elfutils/debuginfod.h REQUIRED)
+mlbpf_folder(names PkgConfig::libseccomp PkgConfig::liblzma
   ${LIBBFD} ${LIBSFRAME} ${LIBIBERTY} PkgConfig::libzstd ZLIB::ZLIB)

@@ -50,8 +50,9 @@ struct SymbolQuery {
 
 struct ElfSummary {
   int word_size = 8;
-  uint16_t machine = 0;  // EM_*
-  std::string build_id;  // Lower-case hex.
+  uint16_t machine = 0;   // EM_*
+  std::string build_id;   // Lower-case hex.
+  uint32_t checksum = 0;  // Of the whole file, if it has no build id.
   std::string soname;
   bool has_interpreter = false;
   bool written_in_go = false;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <set>
 
+#include "base/checksum.h"
 #include "symbolizer/elf/demangle.h"
 #include "symbolizer/elf/eh_frame.h"
 #include "symbolizer/elf/elf_image.h"
@@ -108,6 +109,7 @@ absl::StatusOr<ElfSummary> LocalElfReader::Summarize(int fd, const SymbolQuery& 
       .symbols = FindSymbols(*image, query),
       .marks = ReadMarks(*image),
   };
+  if (summary.build_id.empty()) summary.checksum = Checksum(image->bytes());
   if (const std::optional<uint64_t> soname = image->DynamicValue(DT_SONAME)) {
     summary.soname = StringAt(image->DynamicData(DT_STRTAB, ELF_T_BYTE), *soname);
   }

@@ -117,6 +117,18 @@ std::vector<DefinedSymbol> ReadDefinedSymbols(const ElfImage& image) {
   return symbols;
 }
 
+std::vector<DefinedSymbol> ReadSymbolTable(std::string& file) {
+  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_memory(file.data(), file.size()), elf_end);
+  std::vector<DefinedSymbol> symbols;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr || header.sh_type != SHT_SYMTAB) continue;
+    AppendDefined(elf_getdata(section, nullptr),
+                  elf_rawdata(elf_getscn(elf.get(), header.sh_link), nullptr), nullptr, symbols);
+  }
+  return symbols;
+}
+
 std::vector<ImportSlot> ReadImportSlots(const ElfImage& image) {
   if (image.header().e_machine == EM_MIPS) return ReadMipsImports(image);
   std::vector<Relocation> relocations;

@@ -1,6 +1,7 @@
 // The symbol tables of an ELF file.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct DefinedSymbol {
 
 // Those of .dynsym, then those of .symtab, so that many come twice.
 std::vector<DefinedSymbol> ReadDefinedSymbols(const ElfImage& image);
+
+// Those of the .symtab of an ELF file that lies in memory.
+std::vector<DefinedSymbol> ReadSymbolTable(std::string& file);
 
 std::vector<ImportSlot> ReadImportSlots(const ElfImage& image);
 

@@ -18,6 +18,7 @@ std::string BuildIdText(const std::string& id) {
 BoardSymbolizer::BoardSymbolizer(const SymbolizerOptions& options, std::string sysroot,
                                  std::function<void(const std::string&)> complain)
     : debug_dirs_(options.debug_dirs),
+      asks_debuginfod_(options.asks_debuginfod),
       sysroot_(std::move(sysroot)),
       root_(OpenFile(sysroot_, O_PATH).value_or(Fd())),
       complain_(std::move(complain)),
@@ -59,7 +60,12 @@ absl::StatusOr<Fd> BoardSymbolizer::Find(const Module& module) {
                      BuildIdText(summary->build_id), ", and the file that ran had ",
                      BuildIdText(module.build_id)));
   }
-  return why;
+  if (!asks_debuginfod_ || module.build_id.empty()) return why;
+  absl::StatusOr<Fd> fetched = FetchDebugFile(module.build_id, /*cancelled=*/false);
+  if (!fetched.ok()) return absl::IsNotFound(fetched.status()) ? why : fetched.status();
+  ASSIGN_OR_RETURN(const ElfSummary summary, symbolizer_.Summarize(fetched->get(), {}));
+  if (summary.build_id == module.build_id) return fetched;
+  return absl::FailedPreconditionError("the debuginfod server sent the file of another build");
 }
 
 BoardSymbolizer::Copy& BoardSymbolizer::CopyOf(const Module& module) {

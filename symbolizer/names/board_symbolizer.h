@@ -30,6 +30,7 @@ class BoardSymbolizer {
   absl::StatusOr<Fd> Find(const Module& module);
 
   const std::vector<std::string> debug_dirs_;
+  const bool asks_debuginfod_;
   const std::string sysroot_;
   const Fd root_;
   const std::function<void(const std::string&)> complain_;

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
@@ -58,6 +59,17 @@ std::vector<DebugPath> DebugFilePaths(const WantedFile& wanted, const std::strin
          {FileName(name), FileName(referrer) + ".debug", FileName(referrer)}) {
       if (!file.empty()) paths.push_back({-1, absl::StrCat(tree, "/", file)});
     }
+  }
+  return paths;
+}
+
+std::vector<DebugPath> SplitUnitPaths(const WantedUnit& unit, const std::string& module,
+                                      int target_root_fd,
+                                      const std::vector<std::string>& debug_dirs) {
+  std::vector<DebugPath> paths;
+  for (const std::string& name : {FileName(module) + ".dwp", unit.path, FileName(unit.path)}) {
+    std::ranges::copy(DebugFilePaths({.name = name}, module, target_root_fd, debug_dirs),
+                      std::back_inserter(paths));
   }
   return paths;
 }

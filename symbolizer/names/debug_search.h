@@ -19,6 +19,11 @@ std::vector<DebugPath> DebugFilePaths(const WantedFile& wanted, const std::strin
                                       int target_root_fd,
                                       const std::vector<std::string>& debug_dirs);
 
+// The same for a split unit: the module's package, and then the unit's own file.
+std::vector<DebugPath> SplitUnitPaths(const WantedUnit& unit, const std::string& module,
+                                      int target_root_fd,
+                                      const std::vector<std::string>& debug_dirs);
+
 // Opens only a regular file, and follows no link out of the root directory. The error is
 // kNotFound only if no such file is there.
 absl::StatusOr<Fd> OpenDebugFile(const DebugPath& place);

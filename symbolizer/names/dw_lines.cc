@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "symbolizer/names/packed_sections.h"
+
 namespace mlbpf {
 namespace {
 
@@ -22,9 +24,10 @@ void HideUnusedSections(const ElfImage& image) {
   }
 }
 
-Dwarf* OpenDwarf(const ElfImage* image) {
+Dwarf* OpenDwarf(const ElfImage* image, std::list<std::string>& inflated) {
   if (image == nullptr || image->section_view() == nullptr) return nullptr;
   HideUnusedSections(*image);
+  inflated.splice(inflated.end(), InflateZstdSections(*image));
   return dwarf_begin_elf(image->section_view(), DWARF_C_READ, nullptr);
 }
 
@@ -65,19 +68,32 @@ Location CallSite(Dwarf_Die& unit, Dwarf_Die& inlined) {
           .line = static_cast<uint32_t>(Number(inlined, DW_AT_call_line, 0))};
 }
 
+std::vector<AddressRange> CodeOf(Dwarf_Die die, const SplitUnit* split) {
+  if (split != nullptr) return split->RangesOf(die);
+  std::vector<AddressRange> ranges;
+  Dwarf_Addr base = 0;
+  AddressRange range;
+  for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &range.start, &range.end)) > 0;)
+    ranges.push_back(range);
+  return ranges;
+}
+
 // Extends `chain` with the inlined calls below `scope` that hold the address, outermost first.
-bool AppendInlined(Dwarf_Die scope, uint64_t address, int depth, std::vector<Dwarf_Die>& chain) {
+bool AppendInlined(Dwarf_Die scope, const SplitUnit* split, uint64_t address, int depth,
+                   std::vector<Dwarf_Die>& chain) {
+  const auto holds = [&](const AddressRange& range) { return range.Contains(address); };
   Dwarf_Die child;
   if (depth == kMaxNesting || dwarf_child(&scope, &child) != 0) return false;
   do {
     const int tag = dwarf_tag(&child);
-    if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(&child, address) == 1) {
+    if (tag == DW_TAG_inlined_subroutine && std::ranges::any_of(CodeOf(child, split), holds)) {
       chain.push_back(child);
-      AppendInlined(child, address, depth + 1, chain);
+      AppendInlined(child, split, address, depth + 1, chain);
       return true;
     }
     // gcc leaves some blocks without ranges.
-    if (tag == DW_TAG_lexical_block && AppendInlined(child, address, depth + 1, chain)) return true;
+    if (tag == DW_TAG_lexical_block && AppendInlined(child, split, address, depth + 1, chain))
+      return true;
   } while (dwarf_siblingof(&child, &child) == 0);
   return false;
 }
@@ -85,7 +101,9 @@ bool AppendInlined(Dwarf_Die scope, uint64_t address, int depth, std::vector<Dwa
 }  // namespace
 
 DwLines::DwLines(const ElfImage& image, const ElfImage* shared)
-    : shared_(OpenDwarf(shared), dwarf_end), dwarf_(OpenDwarf(&image), dwarf_end) {
+    : image_(image),
+      shared_(OpenDwarf(shared, inflated_), dwarf_end),
+      dwarf_(OpenDwarf(&image, inflated_), dwarf_end) {
   if (dwarf_ == nullptr) return;
   if (shared_ != nullptr) dwarf_setalt(dwarf_.get(), shared_.get());
   // .debug_aranges would be quicker, but clang writes none.
@@ -94,7 +112,8 @@ DwLines::DwLines(const ElfImage& image, const ElfImage* shared)
   Dwarf_Die die;
   while (dwarf_get_units(dwarf_.get(), unit, &unit, &version, nullptr, &die, nullptr) == 0) {
     const size_t before = units_.size();
-    AddSpans(die, units_);
+    AddSpans(die, nullptr, units_);
+    has_skeletons_ |= !SplitUnit::PathOf(die).empty();
     if (units_.size() > before) version_ = std::max<int>(version_, version);
   }
   Sort(units_);
@@ -103,24 +122,21 @@ DwLines::DwLines(const ElfImage& image, const ElfImage* shared)
   if (char* file = elf_rawfile(image.section_view(), &size)) madvise(file, size, MADV_DONTNEED);
 }
 
-void DwLines::AddSpans(Dwarf_Die die, Spans& spans) {
-  Dwarf_Addr base = 0;
-  AddressRange range;
-  for (ptrdiff_t next = 0;
-       (next = dwarf_ranges(&die, next, &base, &range.start, &range.end)) > 0;) {
+void DwLines::AddSpans(Dwarf_Die die, const SplitUnit* split, Spans& spans) {
+  for (const AddressRange& range : CodeOf(die, split)) {
     // Linkers move the code that they have discarded to address 0.
     if (range.start != 0 && range.start < range.end) spans.push_back({range, die});
   }
 }
 
 // A function can stand in a namespace, in a class, or, as a lambda does, in another function.
-void DwLines::AddFunctions(Dwarf_Die scope, int depth, Spans& spans) {
+void DwLines::AddFunctions(Dwarf_Die scope, const SplitUnit* split, int depth, Spans& spans) {
   Dwarf_Die child;
   if (depth == kMaxNesting || dwarf_child(&scope, &child) != 0) return;
   do {
     switch (dwarf_tag(&child)) {
       case DW_TAG_subprogram:
-        AddSpans(child, spans);
+        AddSpans(child, split, spans);
         [[fallthrough]];
       case DW_TAG_class_type:
       case DW_TAG_enumeration_type:
@@ -129,7 +145,7 @@ void DwLines::AddFunctions(Dwarf_Die scope, int depth, Spans& spans) {
       case DW_TAG_namespace:
       case DW_TAG_structure_type:
       case DW_TAG_union_type:
-        AddFunctions(child, depth + 1, spans);
+        AddFunctions(child, split, depth + 1, spans);
     }
   } while (dwarf_siblingof(&child, &child) == 0);
 }
@@ -151,10 +167,10 @@ Dwarf_Die* DwLines::Covering(Spans& spans, uint64_t address) {
   return found ? &std::prev(after)->die : nullptr;
 }
 
-DwLines::Spans& DwLines::FunctionsOf(Dwarf_Die& unit) {
+DwLines::Spans& DwLines::FunctionsOf(Dwarf_Die& unit, const SplitUnit* split) {
   const auto [entry, is_new] = functions_.try_emplace(dwarf_dieoffset(&unit));
   if (is_new) {
-    AddFunctions(unit, 0, entry->second);
+    AddFunctions(split ? split->die() : unit, split, 0, entry->second);
     Sort(entry->second);
   }
   return entry->second;
@@ -170,15 +186,30 @@ std::vector<Location> DwLines::Find(uint64_t address) {
     locations[0].file = FullPath(*unit, dwarf_linesrc(row, nullptr, nullptr));
     locations[0].line = line;
   }
-  const Dwarf_Die* function = Covering(FunctionsOf(*unit), address);
+  const auto known = split_units_.find(dwarf_dieoffset(unit));
+  const SplitUnit* split = known == split_units_.end() ? nullptr : known->second.get();
+  const Dwarf_Die* function = Covering(FunctionsOf(*unit, split), address);
   if (function == nullptr) return locations;
   std::vector<Dwarf_Die> chain = {*function};
-  AppendInlined(*function, address, 0, chain);
+  AppendInlined(*function, split, address, 0, chain);
   for (; !chain.empty(); chain.pop_back()) {
     locations.back().function = FunctionName(chain.back());
     if (chain.size() > 1) locations.push_back(CallSite(*unit, chain.back()));
   }
   return locations;
+}
+
+std::string DwLines::WantSplitUnit(uint64_t address) {
+  Dwarf_Die* unit = has_skeletons_ ? Covering(units_, address) : nullptr;
+  const bool is_new = unit != nullptr && split_units_.try_emplace(dwarf_dieoffset(unit)).second;
+  return is_new ? SplitUnit::PathOf(*unit) : "";
+}
+
+absl::Status DwLines::AddSplitUnit(uint64_t address, int fd) {
+  Dwarf_Die* unit = Covering(units_, address);
+  if (unit == nullptr) return absl::NotFoundError("no unit has that address");
+  ASSIGN_OR_RETURN(split_units_[dwarf_dieoffset(unit)], SplitUnit::Open(fd, image_, *unit));
+  return absl::OkStatus();
 }
 
 }  // namespace mlbpf

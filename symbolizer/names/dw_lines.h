@@ -2,13 +2,16 @@
 
 #include <elfutils/libdw.h>
 
+#include <list>
 #include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "base/address_range.h"
 #include "model/stack.h"
 #include "symbolizer/elf/elf_image.h"
+#include "symbolizer/names/split_unit.h"
 
 namespace mlbpf {
 
@@ -25,6 +28,13 @@ class DwLines {
   // Innermost first, with names still mangled. Empty if the address has no debug information.
   std::vector<Location> Find(uint64_t address);
 
+  bool has_skeletons() const { return has_skeletons_; }
+  // The path of the split unit that describes the address, the first time that unit is asked for.
+  // Otherwise it is empty.
+  std::string WantSplitUnit(uint64_t address);
+  // Fails unless the file holds that unit.
+  absl::Status AddSplitUnit(uint64_t address, int fd);
+
  private:
   struct Span {
     AddressRange range;
@@ -33,17 +43,22 @@ class DwLines {
   using Spans = std::vector<Span>;
   using DwarfHandle = std::unique_ptr<Dwarf, decltype(&dwarf_end)>;
 
-  static void AddSpans(Dwarf_Die die, Spans& spans);
-  static void AddFunctions(Dwarf_Die scope, int depth, Spans& spans);
+  // `split` is the unit of the entry, if that is a split one.
+  static void AddSpans(Dwarf_Die die, const SplitUnit* split, Spans& spans);
+  static void AddFunctions(Dwarf_Die scope, const SplitUnit* split, int depth, Spans& spans);
   static void Sort(Spans& spans);
   static Dwarf_Die* Covering(Spans& spans, uint64_t address);
-  Spans& FunctionsOf(Dwarf_Die& unit);
+  Spans& FunctionsOf(Dwarf_Die& unit, const SplitUnit* split);
 
+  const ElfImage& image_;
+  std::list<std::string> inflated_;
   DwarfHandle shared_;
   DwarfHandle dwarf_;
   int version_ = 0;
+  bool has_skeletons_ = false;
   Spans units_;
-  std::map<Dwarf_Off, Spans> functions_;  // By unit.
+  std::map<Dwarf_Off, Spans> functions_;                         // By unit.
+  std::map<Dwarf_Off, std::unique_ptr<SplitUnit>> split_units_;  // Null where none was found.
 };
 
 }  // namespace mlbpf

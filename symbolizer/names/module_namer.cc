@@ -9,6 +9,7 @@
 
 #include "absl/strings/escaping.h"
 #include "symbolizer/elf/demangle.h"
+#include "symbolizer/names/packed_sections.h"
 
 namespace mlbpf {
 namespace {
@@ -76,34 +77,49 @@ absl::StatusOr<std::optional<WantedFile>> ModuleNamer::Offer(Fd candidate) {
 
 void ModuleNamer::IndexSymbols() {
   if (functions_) return;
+  mini_debug_info_ = InflateMiniDebugInfo(*module_.image);
+  std::vector<DefinedSymbol> symbols = ReadSymbolTable(mini_debug_info_);
+  for (const File* file : {&module_, &debug_}) {
+    if (file->image)
+      std::ranges::copy(ReadDefinedSymbols(*file->image), std::back_inserter(symbols));
+  }
   std::vector<DefinedSymbol> functions;
   std::vector<DefinedSymbol> variables;
-  for (const File* file : {&module_, &debug_}) {
-    if (file->image == nullptr) continue;
-    for (const DefinedSymbol& symbol : ReadDefinedSymbols(*file->image)) {
-      (symbol.type == STT_OBJECT ? variables : functions).push_back(symbol);
-    }
-  }
+  for (const DefinedSymbol& symbol : symbols)
+    (symbol.type == STT_OBJECT ? variables : functions).push_back(symbol);
   functions_.emplace(std::move(functions));
   variables_.emplace(std::move(variables));
 }
 
 // In DWARF 5, libbfd 2.40 takes file 1 for file 0 and loses clang's inlined calls. And it finds a
-// shared file only by opening it, which it cannot do here.
-std::vector<Location> ModuleNamer::FindInDwarf(uint64_t address) {
-  if (!dw_ && !bfd_) {
-    dw_.emplace(*dwarf_file().image, shared_.image.get());
-    if (dw_->version() > 0 && dw_->version() < 5 && !refers_to_shared_) {
-      dw_.reset();
-      bfd_.emplace(dwarf_file().fd.get());
-    }
+// shared file only by opening it, which it cannot do here. It reads no split unit.
+void ModuleNamer::OpenLines() {
+  if (dw_ || bfd_) return;
+  dw_.emplace(*dwarf_file().image, shared_.image.get());
+  if (dw_->version() > 0 && dw_->version() < 5 && !refers_to_shared_ && !dw_->has_skeletons()) {
+    dw_.reset();
+    bfd_.emplace(dwarf_file().fd.get());
   }
-  return bfd_ ? bfd_->Find(address) : dw_->Find(address);
+}
+
+std::vector<WantedUnit> ModuleNamer::WantSplitUnits(const std::vector<uint64_t>& addresses) {
+  OpenLines();
+  std::vector<WantedUnit> units;
+  for (const uint64_t address : addresses) {
+    std::string path = dw_ ? dw_->WantSplitUnit(address) : "";
+    if (!path.empty()) units.push_back({address, std::move(path)});
+  }
+  return units;
+}
+
+absl::Status ModuleNamer::OfferSplitUnit(uint64_t address, int candidate) {
+  return dw_ ? dw_->AddSplitUnit(address, candidate) : absl::NotFoundError("none was wanted");
 }
 
 std::vector<Location> ModuleNamer::NameCode(uint64_t address) {
   IndexSymbols();
-  std::vector<Location> locations = FindInDwarf(address);
+  OpenLines();
+  std::vector<Location> locations = bfd_ ? bfd_->Find(address) : dw_->Find(address);
   if (locations.empty()) locations.emplace_back();
   // gcc's DWARF gives a C++ function with internal linkage neither scope nor parameters.
   std::string& outermost = locations.back().function;

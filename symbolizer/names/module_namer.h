@@ -21,6 +21,10 @@ class ModuleNamer {
   // Fails unless this is the file that was last wanted.
   absl::StatusOr<std::optional<WantedFile>> Offer(Fd candidate);
 
+  // The split units that those addresses need. Each is asked for once.
+  std::vector<WantedUnit> WantSplitUnits(const std::vector<uint64_t>& addresses);
+  absl::Status OfferSplitUnit(uint64_t address, int candidate);
+
   std::vector<Location> NameCode(uint64_t address);
   std::optional<DataSymbol> NameData(uint64_t address);
   std::vector<Variable> ListVariables();
@@ -35,7 +39,7 @@ class ModuleNamer {
   const File& dwarf_file() const { return debug_.image ? debug_ : module_; }
   absl::StatusOr<std::optional<WantedFile>> WantNext();
   void IndexSymbols();
-  std::vector<Location> FindInDwarf(uint64_t address);
+  void OpenLines();
 
   File module_;
   File debug_;
@@ -44,6 +48,7 @@ class ModuleNamer {
   uint32_t wanted_crc_ = 0;
   bool refers_to_shared_ = false;
 
+  std::string mini_debug_info_;  // The names of symbols point into it.
   std::optional<SymbolIndex> functions_;
   std::optional<SymbolIndex> variables_;
   std::optional<DwLines> dw_;

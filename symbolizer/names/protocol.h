@@ -21,6 +21,8 @@ enum class Request : uint8_t {
   kListFunctions,    // file -> strings
   kOpenModule,       // file, module number -> optional WantedFile
   kOfferFile,        // file, module number -> optional WantedFile; an error if it is the wrong one
+  kWantSplitUnits,   // module number, addresses -> WantedUnits
+  kOfferSplitUnit,   // file, module number, address -> true; an error if it is the wrong one
   kNameCode,         // module number, addresses -> Locations for each
   kNameData,         // module number, address -> optional DataSymbol
   kListVariables,    // module number -> Variables
@@ -34,6 +36,13 @@ struct WantedFile {
   std::string name;
 };
 
+// The split unit of DWARF that describes an address.
+struct WantedUnit {
+  uint64_t address = 0;
+  std::string path;
+};
+
+inline auto Fields(WantedUnit& v) { return std::tie(v.address, v.path); }
 inline auto Fields(WantedFile& v) { return std::tie(v.build_id, v.name); }
 inline auto Fields(Location& v) { return std::tie(v.function, v.file, v.line); }
 inline auto Fields(DataSymbol& v) { return std::tie(v.name, v.offset); }
@@ -46,8 +55,8 @@ inline auto Fields(ElfSymbol& v) {
   return std::tie(v.name, v.address, v.size, v.function, v.global);
 }
 inline auto Fields(ElfSummary& v) {
-  return std::tie(v.word_size, v.machine, v.build_id, v.soname, v.has_interpreter, v.written_in_go,
-                  v.translator, v.dynamic_address, v.segments, v.symbols, v.marks);
+  return std::tie(v.word_size, v.machine, v.build_id, v.checksum, v.soname, v.has_interpreter,
+                  v.written_in_go, v.translator, v.dynamic_address, v.segments, v.symbols, v.marks);
 }
 
 }  // namespace mlbpf

@@ -9,6 +9,7 @@
 #include "symbolizer/elf/demangle.h"
 #include "symbolizer/elf/local_elf_reader.h"
 #include "symbolizer/names/channel.h"
+#include "symbolizer/names/debuginfod.h"
 #include "symbolizer/names/module_namer.h"
 #include "symbolizer/names/protocol.h"
 #include "symbolizer/names/sandbox.h"
@@ -38,6 +39,16 @@ class Server {
         return Put(Module(request).Open(std::move(file)), reply);
       case Request::kOfferFile:
         return Put(Module(request).Offer(std::move(file)), reply);
+      case Request::kWantSplitUnits: {
+        ModuleNamer& module = Module(request);
+        reply.Put(module.WantSplitUnits(request.Take<std::vector<uint64_t>>()));
+        break;
+      }
+      case Request::kOfferSplitUnit: {
+        ModuleNamer& module = Module(request);
+        reply.Put(true);
+        return module.OfferSplitUnit(request.Take<uint64_t>(), file.get());
+      }
       case Request::kNameCode: {
         ModuleNamer& module = Module(request);
         std::vector<std::vector<Location>> names;
@@ -98,6 +109,7 @@ void Serve(const absl::Status& confined) {
 }  // namespace
 
 void ServeIfSymbolizerChild(int argc, char** argv) {
+  FetchIfDebuginfodChild(argc, argv);
   if (argc != 2 || std::string_view(argv[0]) != kChildName) return;
   prctl(PR_SET_NAME, kChildName);
   Serve(WithContext(EnterSandbox(strtoull(argv[1], nullptr, 10)), "cannot confine the ELF reader"));

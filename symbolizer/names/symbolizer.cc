@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 
+#include "absl/functional/function_ref.h"
 #include "base/clock.h"
 #include "base/file_identity.h"
 #include "symbolizer/names/channel.h"
@@ -87,11 +88,12 @@ class ConfinedSymbolizer::Client {
       std::ranges::copy_if(addresses, std::back_inserter(missing),
                            [&](uint64_t address) { return !module.names.contains(address); });
       if (!missing.empty()) {
+        RETURN_IF_ERROR(OfferSplitUnits(file, missing, module));
         ASSIGN_OR_RETURN(Names found, Call<Names>(Request::kNameCode, -1, module.number, missing));
         found.resize(missing.size());  // Whatever the child says.
         for (size_t i = 0; i < missing.size(); ++i) module.names[missing[i]] = std::move(found[i]);
         // The entry is written whole, so only each time that it has grown by an eighth.
-        if ((module.unsaved += missing.size()) * 8 >= module.names.size()) {
+        if (!module.is_split && (module.unsaved += missing.size()) * 8 >= module.names.size()) {
           Remember(file.fd, question, module.names);
           module.unsaved = 0;
         }
@@ -119,7 +121,8 @@ class ConfinedSymbolizer::Client {
     uint64_t number = 0;  // Under which the child knows it.
     std::string stamps;   // Its own, and those of its debug files.
     std::map<uint64_t, std::vector<Location>> names;
-    size_t unsaved = 0;  // Of those, how many the cache lacks.
+    size_t unsaved = 0;     // Of those, how many the cache lacks.
+    bool is_split = false;  // Then its names depend on files that have no stamp here.
   };
 
   template <typename Answer>
@@ -195,6 +198,51 @@ class ConfinedSymbolizer::Client {
     return why;
   }
 
+  // Offers the files at those places, and then debuginfod's, until one is taken. It fails only if
+  // that has lost the child.
+  absl::Status OfferEach(const ModuleFile& module, const std::vector<DebugPath>& places,
+                         const std::string& build_id,
+                         absl::FunctionRef<absl::Status(int, const std::string&)> offer) {
+    const bool fetches = options_.asks_debuginfod && !build_id.empty();
+    absl::Status failure;
+    for (size_t i = 0; i < places.size() + fetches; ++i) {
+      const bool is_local = i < places.size();
+      const absl::StatusOr<Fd> file =
+          is_local ? OpenDebugFile(places[i]) : FetchDebugFile(build_id, cancelled_);
+      if (!absl::IsNotFound(file.status())) failure.Update(file.status());
+      if (!file.ok()) continue;
+      const absl::Status taken = offer(file->get(), is_local ? places[i].path : module.path);
+      if (taken.ok() || LostChild(taken)) return taken;
+    }
+    if (!failure.ok() && options_.on_debug_file_error)
+      options_.on_debug_file_error(WithContext(failure, module.path + " may lack names"));
+    return absl::OkStatus();
+  }
+
+  absl::Status OfferSplitUnits(const ModuleFile& file, const std::vector<uint64_t>& addresses,
+                               OpenModule& module) {
+    ASSIGN_OR_RETURN(
+        const std::vector<WantedUnit> units,
+        Call<std::vector<WantedUnit>>(Request::kWantSplitUnits, -1, module.number, addresses));
+    module.is_split |= !units.empty();
+    for (const WantedUnit& unit : units) {
+      bool is_found = false;
+      const auto offer = [&](int candidate, const std::string&) -> absl::Status {
+        ASSIGN_OR_RETURN(
+            is_found, Call<bool>(Request::kOfferSplitUnit, candidate, module.number, unit.address));
+        return absl::OkStatus();
+      };
+      RETURN_IF_ERROR(OfferEach(
+          file, SplitUnitPaths(unit, file.path, file.root_fd, options_.debug_dirs), "", offer));
+      if (is_found || !options_.on_debug_file_error) continue;
+      options_.on_debug_file_error(absl::NotFoundError(
+          file.path +
+          " lacks its inlined calls: its .dwo or .dwp files were not found, and "
+          "--debug-dir can name their directory"));
+    }
+    return absl::OkStatus();
+  }
+
   // The result is gone once a call has lost the child.
   absl::StatusOr<OpenModule*> Open(const ModuleFile& module, const FileIdentity& identity) {
     if (const auto open = open_modules_.find(identity); open != open_modules_.end()) {
@@ -207,26 +255,16 @@ class ConfinedSymbolizer::Client {
     std::string referrer = module.path;
     std::string stamps = StampOf(module.fd);
     for (int files = 0; wanted && files < kMaxDebugFiles; ++files) {
-      const std::vector<DebugPath> places =
-          DebugFilePaths(*wanted, referrer, module.root_fd, options_.debug_dirs);
-      wanted.reset();
-      absl::Status failure;
-      for (const DebugPath& place : places) {
-        const absl::StatusOr<Fd> file = OpenDebugFile(place);
-        if (!absl::IsNotFound(file.status())) failure.Update(file.status());
-        if (!file.ok()) continue;
-        auto next = Call<std::optional<WantedFile>>(Request::kOfferFile, file->get(), number);
-        if (LostChild(next.status())) return next.status();
-        if (!next.ok()) continue;
-        wanted = *std::move(next);
-        referrer = place.path;
-        stamps += StampOf(file->get());
-        failure = absl::OkStatus();
-        break;
-      }
-      if (!failure.ok() && options_.on_debug_file_error) {
-        options_.on_debug_file_error(WithContext(failure, module.path + " may lack names"));
-      }
+      const WantedFile sought = *std::exchange(wanted, std::nullopt);
+      RETURN_IF_ERROR(OfferEach(
+          module, DebugFilePaths(sought, referrer, module.root_fd, options_.debug_dirs),
+          sought.build_id, [&](int file, const std::string& path) -> absl::Status {
+            ASSIGN_OR_RETURN(wanted,
+                             Call<std::optional<WantedFile>>(Request::kOfferFile, file, number));
+            referrer = path;
+            stamps += StampOf(file);
+            return absl::OkStatus();
+          }));
     }
     return &(open_modules_[identity] = {number, stamps});
   }
@@ -236,7 +274,7 @@ class ConfinedSymbolizer::Client {
   FileNotes& notes_;
   std::mutex child_mutex_;  // For changes of the next two.
   std::unique_ptr<ChildProcess> child_;
-  bool cancelled_ = false;
+  std::atomic<bool> cancelled_ = false;
   std::atomic<pid_t> child_pid_ = 0;
   std::map<FileIdentity, OpenModule> open_modules_;
   size_t modules_opened_ = 0;

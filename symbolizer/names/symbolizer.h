@@ -24,12 +24,14 @@
 #include "model/symbolizer.h"
 #include "symbolizer/elf/elf_reader.h"
 #include "symbolizer/names/answer_cache.h"
+#include "symbolizer/names/debuginfod.h"
 
 namespace mlbpf {
 
 struct SymbolizerOptions {
   // Searched for debug files after the target's root directory and our own.
   std::vector<std::string> debug_dirs;
+  bool asks_debuginfod = HasDebuginfodServers();  // For the files that are found nowhere else.
   std::chrono::milliseconds time_limit = std::chrono::seconds(60);  // For each request.
   uint64_t memory_limit = uint64_t{4} << 30;
   std::string cache_dir = UsualCacheDir();  // For unwind tables and names. Empty: none.
@@ -66,7 +68,7 @@ class ConfinedSymbolizer : public ElfReader, public Symbolizer {
   std::unique_ptr<Clients> clients_;
 };
 
-// In the child this never returns. Call it first in main.
+// In the children, which read and fetch files, this never returns. Call it first in main.
 void ServeIfSymbolizerChild(int argc, char** argv);
 
 }  // namespace mlbpf

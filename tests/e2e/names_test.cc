@@ -170,6 +170,65 @@ TEST_F(Names, FromAFileThatDwzHasSharedOut) {
   }
 }
 
+TEST_F(Names, FromSplitDwarfAndFromItsPackage) {
+  for (const std::string compiler : {"g++", "clang++"}) {
+    for (const std::string version : {"-gdwarf-4", "-gdwarf-5"}) {
+      SCOPED_TRACE(compiler + version);
+      // The first unit moves the second away from the start of each section.
+      const Command compile = {compiler, "-g", version, "-gsplit-dwarf", "-c"};
+      Compile(compile + Command{"-Dmain=unused", "-Dbilling=other"}, kSource, dir_ / "first.o");
+      Compile(compile, kSource, dir_ / "second.o");
+      RunTool({compiler, dir_ / "first.o", dir_ / "second.o", "-o", program_});
+      ExpectNamed(Trace({}, {program_}));
+
+      fs::create_directory(dir_ / "symbols");
+      fs::rename(dir_ / "second.dwo", dir_ / "symbols/second.dwo");
+      fs::copy(dir_ / "first.dwo", dir_ / "second.dwo");
+      const Report without = Trace({}, {program_});
+      EXPECT_EQ(InvoiceStack(without)[0]["inlined"], false);
+      EXPECT_THAT(without.err, HasSubstr(".dwo or .dwp files were not found"));
+      ExpectNamed(Trace({"--debug-dir", dir_ / "symbols"}, {program_}));
+
+      // Neither packer takes gcc's DWARF 5.
+      if (compiler == "g++" && version == "-gdwarf-5") continue;
+      RunTool({version == "-gdwarf-4" ? "dwp" : "llvm-dwp", dir_ / "first.dwo",
+               dir_ / "symbols/second.dwo", "-o", program_ + ".dwp"});
+      ExpectNamed(Trace({}, {program_}));
+      fs::remove(program_ + ".dwp");
+    }
+  }
+}
+
+TEST_F(Names, FromSectionsThatZstdHasCompressed) {
+  for (const char* version : {"-gdwarf-4", "-gdwarf-5"}) {
+    Build({version});
+    RunTool({"objcopy", "--compress-debug-sections=zstd", program_});
+    ExpectNamed(Trace({}, {program_}));
+  }
+}
+
+TEST_F(Names, FromTheSymbolsInGnuDebugdata) {
+  Build();
+  RunTool({"objcopy", "--strip-debug", "--only-keep-debug", program_, dir_ / "mini"});
+  RunTool({"xz", dir_ / "mini"});
+  RunTool({"strip", program_});
+  RunTool({"objcopy", "--add-section", ".gnu_debugdata=" + dir_ / "mini.xz", program_});
+  EXPECT_EQ(InvoiceStack(Trace({}, {program_}))[0]["function"],
+            "void billing::CloseMonth<long>(long)");
+}
+
+TEST_F(Names, SurviveATouchOfTheRunningProgram) {
+  for (const char* id : {"-Wl,--build-id", "-Wl,--build-id=none"}) {
+    Build({id});
+    Child target({program_});
+    target.AwaitOutput("ready");
+    Attachment attachment(target);
+    RunTool({"touch", "-d", "tomorrow", program_});
+    EXPECT_EQ(target.Wait().status, 0);
+    ExpectNamed(attachment.Wait());
+  }
+}
+
 TEST_F(Names, FromTheTargetsOwnRootDirectory) {
   Build({"-static"});
   SplitOff(dir_ / "usr/lib/debug/" + ByBuildId(), "--strip-debug");

@@ -9,7 +9,7 @@ triplet=aarch64-linux-gnu libraries=$build/libraries
 if [[ ! -f $build/build.ninja ]]; then
   "$source/scripts/unpack_packages.sh" "$libraries" bookworm/arm64 binutils-dev libabsl{-dev,20220623} \
     libbpf{-dev,1} libbz2-1.0 libc6 libcap2 libcli11-dev libevent-{,core-,extra-,openssl-}2.1-7 \
-    libdw{-dev,1} libelf{-dev,1} libevent-dev libgcc-s1 libgcrypt20 libgpg-error0 libiberty-dev liblz4-1 \
+    libdebuginfod-dev libdw{-dev,1} libelf{-dev,1} libevent-dev libgcc-s1 libgcrypt20 libgpg-error0 libiberty-dev liblz4-1 \
     liblzma{-dev,5} libncurses{-dev,w6} libprotozero-dev libseccomp{-dev,2} libsqlite3-{dev,0} \
     libssl{-dev,3} libstdc++6 libsystemd{-dev,0} libtinfo6 libtomlplusplus{-dev,3} libzstd{-dev,1} \
     nlohmann-json3-dev zlib1g{,-dev}

@@ -44,7 +44,10 @@ std::string WithoutTemplates(std::string_view name) {
 
 std::string WithoutParameters(std::string_view name) { return CollapseBrackets(name, '(', ')', 0); }
 
+}  // namespace
+
 std::string WithoutMiddle(std::string_view name, size_t most_bytes) {
+  if (name.size() <= most_bytes) return std::string(name);
   const auto is_inside_character = [&](size_t at) {
     return at < name.size() && (name[at] & 0xc0) == 0x80;
   };
@@ -55,8 +58,6 @@ std::string WithoutMiddle(std::string_view name, size_t most_bytes) {
   while (is_inside_character(tail)) ++tail;
   return std::string(name.substr(0, head)).append(kEllipsis).append(name.substr(tail));
 }
-
-}  // namespace
 
 std::string BareName(std::string_view function) {
   std::string name = WithoutTemplates(function);
@@ -93,7 +94,7 @@ std::string ShortName(std::string_view function, size_t most_bytes) {
   // The name of a lambda goes on behind the parameters of the function around it.
   const std::string rest = plain.substr(std::min(plain.find(BareName(plain)), plain.size()));
   const std::string& last = rest.empty() ? plain : rest;
-  return last.size() <= most_bytes ? last : WithoutMiddle(last, most_bytes);
+  return WithoutMiddle(last, most_bytes);
 }
 
 }  // namespace mlbpf

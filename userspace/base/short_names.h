@@ -14,4 +14,7 @@ std::string BareName(std::string_view function);
 // templates, and at last their middle. The name is UTF-8, and so is the result.
 std::string ShortName(std::string_view function, size_t most_bytes);
 
+// Only the last of those steps, which suits any text.
+std::string WithoutMiddle(std::string_view name, size_t most_bytes);
+
 }  // namespace mlbpf

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cstdlib>
 #include <memory>
 #include <string>
 
@@ -65,7 +66,10 @@ class AllPidsCommand : public Command {
     syslog_ = loaded.ok() ? loaded->syslog : given_.syslog;
     const LogTarget target = syslog_ ? LogTarget::kSyslog : TargetOfStandardError();
     SetLogTarget(target);
-    ASSIGN_OR_RETURN(const ServiceConfig config, loaded);
+    ASSIGN_OR_RETURN(ServiceConfig config, loaded);
+    // debuginfod's client takes its servers from nowhere else.
+    setenv("DEBUGINFOD_URLS", config.debuginfod_urls.c_str(), /*replace=*/1);
+    config.trace.symbols.asks_debuginfod = HasDebuginfodServers();
     RETURN_IF_ERROR(CheckReportFlags(config.trace.outputs.report, STDOUT_FILENO));
     ASSIGN_OR_RETURN(const std::unique_ptr<Service> service, Service::Start(command_line_, config));
     const Delivery last = service->Run();

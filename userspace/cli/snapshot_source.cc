@@ -90,7 +90,7 @@ absl::StatusOr<SnapshotSource> SnapshotSource::OfAny(const std::string& path,
   if (path.empty() ? !service.IsAgent() : !IsCaptureFile(path)) {
     ASSIGN_OR_RETURN(SnapshotSource source, path.empty() ? OfService(flags.connect) : OfFile(path));
     const std::string name_flags = NameFlagsOf(flags.board);
-    if (name_flags.empty()) return source;
+    if (name_flags.empty() && !flags.board.symbols.asks_debuginfod) return source;
     source.extra_flags_ += name_flags;
     const auto symbolizer =
         std::make_shared<BoardSymbolizer>(flags.board.symbols, flags.board.sysroot, PrintNote);

@@ -27,7 +27,8 @@ void BackgroundSymbolizer::Start(const ObjectFile& file,
     waiting->frames.insert(waiting->frames.end(), frames.begin(), frames.end());
     return;
   }
-  Job& job = jobs_.emplace_back(Job{file.identity(), file.module(), std::move(frames), Uptime()});
+  Job& job = jobs_.emplace_back(
+      Job{file.identity(), file.module(), file.ContentsCheck(), std::move(frames), Uptime()});
   if (!IsBusyWith(job.identity)) Submit(job);
 }
 
@@ -35,9 +36,11 @@ void BackgroundSymbolizer::Submit(Job& job) {
   // A return address may already belong to the line or function after the call.
   std::vector<uint64_t> calls;
   for (const auto& frame : job.frames) calls.push_back(frame->offset - 1);
-  job.names = workers_.Submit([this, module = job.module, calls = std::move(calls)] {
-    return symbolizer_.NameCode(module.Borrow(), calls);
-  });
+  job.names = workers_.Submit(
+      [this, module = job.module, is_unchanged = job.is_unchanged, calls = std::move(calls)] {
+        if (!is_unchanged()) return Names(std::vector<std::vector<Location>>(calls.size()));
+        return symbolizer_.NameCode(module.Borrow(), calls);
+      });
 }
 
 void BackgroundSymbolizer::Collect(absl::Duration timeout) {
@@ -57,13 +60,18 @@ void BackgroundSymbolizer::Collect(absl::Duration timeout) {
   std::erase_if(to_release_, [&](const FileIdentity& file) {
     if (std::ranges::count(jobs_, file, &Job::identity) != 0) return false;
     failed_.erase(file);
-    workers_.Submit([this, file] { symbolizer_.Forget(file); });
+    later_identities_[file].insert(file);
+    workers_.Submit([this, identities = later_identities_.extract(file).mapped()] {
+      for (const FileIdentity& identity : identities) symbolizer_.Forget(identity);
+    });
     return true;
   });
 }
 
 bool BackgroundSymbolizer::Finish(Job& job) {
   Names names = job.names.get();
+  if (const FileIdentity now = Identify(job.module.Borrow().fd); now != job.identity)
+    later_identities_[job.identity].insert(now);
   if (shortages_.Note(names.status())) return false;
   if (!names.ok() && failed_.insert(job.identity).second) {
     warn_(std::string(names.status().message()));

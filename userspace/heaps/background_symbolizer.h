@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -46,6 +47,7 @@ class BackgroundSymbolizer {
   struct Job {
     FileIdentity identity;
     OpenModule module;
+    std::function<bool()> is_unchanged;
     std::vector<std::shared_ptr<Frame>> frames;
     absl::Duration started;
     std::future<Names> names;
@@ -65,6 +67,8 @@ class BackgroundSymbolizer {
   absl::flat_hash_set<const Frame*> unfinished_;
   std::set<FileIdentity> failed_;  // Each is told once.
   std::set<FileIdentity> to_release_;
+  // The symbolizer knows a file that was touched by its new identity.
+  std::map<FileIdentity, std::set<FileIdentity>> later_identities_;
   WorkerPool workers_;
 };
 

@@ -95,8 +95,7 @@ std::vector<RawFrame> StackTable::Frames(StackId id) const {
 
 void StackTable::StartNaming() {
   for (auto& [module, frames] : std::exchange(unnamed_, {})) {
-    const ObjectFile& file = files_.Get(module);
-    if (!file.Changed()) symbolizer_.Start(file, std::move(frames));
+    symbolizer_.Start(files_.Get(module), std::move(frames));
   }
 }
 

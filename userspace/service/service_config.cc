@@ -63,6 +63,7 @@ ServiceConfig::ServiceConfig() {
   trace.schedule.interval = absl::Minutes(1);
   trace.outputs.history_path = kDefaultHistory;
   trace.outputs.keep = kDefaultKeep;
+  trace.symbols.asks_debuginfod = false;
 }
 
 void AddServiceFlags(Flags& flags, ServiceConfig* config) {
@@ -79,6 +80,8 @@ void AddServiceFlags(Flags& flags, ServiceConfig* config) {
                  return FindGroup(name).status();
                });
   flags.Switch("--syslog", "Log to syslog in place of standard error", &config->syslog);
+  flags.Text("--debuginfod-urls", "URLS", "Fetch missing debug files from these servers",
+             &config->debuginfod_urls);
   AddPolicyFlags(flags, &config->policy);
   AddTraceFlags(flags, &config->trace);
 }

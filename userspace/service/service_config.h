@@ -22,6 +22,7 @@ struct ServiceConfig {
   MonitorPolicy policy;
   std::string socket = kDefaultSocket;
   std::string group = kDefaultGroup;
+  std::string debuginfod_urls;
   bool syslog = false;
   bool looks_up_names = true;  // As in ServiceCommandLine.
 

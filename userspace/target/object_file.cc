@@ -25,6 +25,16 @@ void ObjectFile::Close() {
 
 bool ObjectFile::Changed() const { return Identify(fd()) != identity_; }
 
+std::function<bool()> ObjectFile::ContentsCheck() const {
+  return [&reader = reader_, fd = module_.fd, then = identity_,
+          contents = std::pair(summary_.build_id, summary_.checksum)] {
+    const FileIdentity now = Identify(fd ? fd->get() : -1);
+    if (now == then || now.size != then.size) return now == then;
+    const absl::StatusOr<ElfSummary> summary = reader.Summarize(fd->get(), {});
+    return summary.ok() && std::pair(summary->build_id, summary->checksum) == contents;
+  };
+}
+
 bool ObjectFile::IsDeleted() const { return CachedAttributes(fd()).stx_nlink == 0; }
 
 bool ObjectFile::IsCalled(const std::string& name) const {

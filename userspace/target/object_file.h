@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -71,8 +72,10 @@ class ObjectFile : public Code {
   bool Backs(const Mapping& mapping) const {
     return mapping.inode == identity_.inode || mapping.path == path();
   }
-  // It has been rewritten in place, so it no longer tells about the code that ran.
+  // It has been touched or rewritten in place.
   bool Changed() const;
+  // The result says whether the file still holds the code that ran. Any thread may call it.
+  std::function<bool()> ContentsCheck() const;
   bool IsDeleted() const;
   // "libfoo", "libfoo.so.1", "foo", or a path.
   bool IsCalled(const std::string& name) const;
