@@ -135,6 +135,7 @@ foreach(target e2e_tests browser_tests view_bench)
   target_compile_definitions(${target} PRIVATE MLBPF_NODE="${NODE}")
 endforeach()
 add_dependencies(browser_tests web_driver)
+target_link_libraries(browser_tests PRIVATE mlbpf_store)
 add_dependencies(view_bench web_driver)
 
 # The agents and their boards. They have build folders of their own, so `all` leaves them out.

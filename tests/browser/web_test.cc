@@ -26,12 +26,6 @@ const Command kOnlyBilling = {"--include",    "name:billing", "--pin",
 
 std::string LeakingLine() { return StrCat("billing.cc:", LineOf("web/billing.cc", "invoice")); }
 
-std::string Play(const Command& scene) {
-  const Outcome outcome = Execute(scene);
-  if (outcome.status != 0) throw std::runtime_error(outcome.err);
-  return outcome.out;
-}
-
 // What the page showed for the range that was dragged over is what `mlbpf diff` says.
 void ExpectSameDiff(const std::string& hunt, const std::string& history) {
   const Json shown = Json::parse(hunt);

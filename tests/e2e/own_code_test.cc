@@ -1,4 +1,5 @@
 // Reports on C++ and Rust lead to the program's own code, and so do generated suppressions.
+#include <filesystem>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -9,6 +10,7 @@
 #include "tests/support/capture.h"
 #include "tests/support/child.h"
 #include "tests/support/paths.h"
+#include "tests/support/tmux.h"
 #include "tests/support/toolchain.h"
 
 namespace mlbpf::test::own_code_test {
@@ -99,6 +101,82 @@ TEST_F(OwnCode, PossibleLossesAreOneLineUnlessAskedFor) {
                     Not(HasSubstr("POSSIBLE LEAK"))));
   for (const Command& options : {Command{"--all"}, Command{"--fail-on", "possibly-lost"}})
     EXPECT_THAT(Trace(options, program).err, HasSubstr("POSSIBLE LEAK"));
+}
+
+TEST_F(OwnCode, TheFieldsOfAProtobufMessageAreReachable) {
+  const Report report = Trace({"--fail-on", "lost,possibly-lost"}, {Program("reports/messages")});
+  EXPECT_EQ(report.status, 0) << report.err;
+  EXPECT_GT(report.process()["totals"]["live_blocks"], 300);
+}
+
+TEST_F(OwnCode, StacksFitATerminal) {
+  const std::string program =
+      Compile({"g++", "-O0", "-g"}, "reports/containers.cc", dir_ / "containers");
+  Trace({"-o", dir_ / "history"}, {program});
+  const Tmux terminal(
+      {"sh", "-c", R"(read -r line; exec "$0" report "$1")", Mlbpf(), dir_ / "history"});
+  terminal.Resize(60, 100);
+  terminal.Press({"Enter"});
+  const std::string screen = terminal.AwaitText("ended with 23");
+  EXPECT_THAT(screen, ContainsRegex("\n  shop::lose_index.int. +containers.cc:[0-9]+\n"));
+  EXPECT_THAT(screen, ContainsRegex("\n    std::[^\n]*operator[^\n]* library frames.\n"));
+}
+
+// The file is saved as on Windows, and its line tries to clear the screen.
+TEST_F(OwnCode, TheHeadlinesCodeIsShownIfTheReaderMayOpenIt) {
+  namespace fs = std::filesystem;
+  const std::string source = dir_ / "leak.c";
+  ASSERT_TRUE(
+      WriteFile(source,
+                "#include <stdlib.h>\r\nint main(void) {\r\n"
+                "\tfor (int i = 0; i < 9; i++) (void)!malloc(33); /* secret \x1b[2J */\r\n}\r\n")
+          .ok());
+  RunTool({"gcc", "-g", "-fno-builtin", source, "-o", dir_ / "leak"});
+  fs::permissions(dir_.path(), fs::perms::others_exec, fs::perm_options::add);
+  const auto report = [&](const Command& environment) {
+    return Execute(Command{"env", "-u", "SUDO_UID", "-u", "SUDO_GID"} + environment +
+                   Command{Mlbpf(), "run", "--json", dir_ / "json", "--", dir_ / "leak"})
+        .err;
+  };
+  const std::string code =
+      "\n  3 | for (int i = 0; i < 9; i++) (void)!malloc(33); /* secret \\x1b[2J */\n";
+  fs::permissions(source, static_cast<fs::perms>(0644));
+  EXPECT_THAT(report({}), HasSubstr(code));
+  EXPECT_THAT(*ReadFile(dir_ / "json"), Not(HasSubstr("secret")));
+
+  fs::permissions(source, static_cast<fs::perms>(0640));
+  for (const Command& caller :
+       {Command{}, Command{"SUDO_UID=0", "SUDO_GID=0"}, Command{"SUDO_UID=4321"}})
+    EXPECT_THAT(report(caller), AllOf(HasSubstr("leak.c:3"), Not(HasSubstr("secret"))));
+  ASSERT_EQ(chown(source.c_str(), 4321, 0), 0);
+  EXPECT_THAT(report({"SUDO_UID=4321"}), HasSubstr(code));
+  RunTool({"touch", "-d", "tomorrow", source});
+  EXPECT_THAT(report({"SUDO_UID=4321"}), HasSubstr("(the file is newer than the program)"));
+}
+
+TEST_F(OwnCode, LeadsInStockPrograms) {
+  ASSERT_TRUE(WriteFile(dir_ / "words", "pear\napple\n").ok());
+  for (const Command& command : std::vector<Command>{{"/usr/bin/sort", dir_ / "words"},
+                                                     {"/usr/bin/tsort", dir_ / "words"},
+                                                     {"/usr/bin/perl", "-e", "1"}}) {
+    const std::string report = Trace({}, command).err;
+    ExpectNarrow(report);
+    const std::string name = command[0].substr(command[0].rfind('/') + 1);
+    const std::vector<std::string> lines = absl::StrSplit(report, '\n');
+    ASSERT_THAT(lines.at(2), testing::StartsWith("LEAK  ")) << report;
+    for (size_t i = 0; i + 1 < lines.size(); ++i) {
+      if (lines[i].starts_with("LEAK  ")) {
+        EXPECT_THAT(lines[i + 1], HasSubstr("  " + name + "+0x"));
+      }
+    }
+    EXPECT_THAT(report, HasSubstr(command[0] + ". Install its -dbgsym or -debuginfo package"));
+  }
+}
+
+TEST_F(OwnCode, ADenseHeapOfTinyBlocksIsNotFragmented) {
+  const Report report = Trace({}, {Program("reports/dense_heap")});
+  EXPECT_EQ(report.process()["totals"]["live_blocks"], 100'000);
+  EXPECT_THAT(report.err, Not(HasSubstr("FRAGMENTED")));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // `mlbpf web`, and a browser that plays the scenes of userspace/web/tests/drive.ts.
 #pragma once
 
+#include <stdexcept>
 #include <string>
 
 #include "tests/support/child.h"
@@ -25,6 +26,12 @@ inline Command Scene(const std::string& name, const std::string& link,
           MLBPF_NODE, BuildPath("userspace/web/drive.cjs"),
           name,       link,
           argument};
+}
+
+inline std::string Play(const Command& scene) {
+  const Outcome outcome = Execute(scene);
+  if (outcome.status != 0) throw std::runtime_error(outcome.err);
+  return outcome.out;
 }
 
 }  // namespace mlbpf::test

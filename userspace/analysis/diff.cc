@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/earlier_findings.h"
@@ -299,6 +300,17 @@ Diff DiffSnapshots(const Snapshot& before, const Snapshot& after, Histories hist
                                       sum.bytes += sign * slab.bytes;
                                     });
   return diff;
+}
+
+bool ChangesAddUp(ListedProcess before, ListedProcess after) {
+  const auto basis = [](const Process& one) {
+    return std::tuple(one.coverage, one.scanned,
+                      one.coverage == Coverage::kSampled ? 0 : one.counted_since_ns,
+                      one.coverage == Coverage::kCounters && one.sites.empty(),
+                      one.has_budgeted_walk() ? one.inventory->unix_time_ns : 0);
+  };
+  return (IsSameCapture(before, after) || after.process.is_inspected()) &&
+         basis(before.process) == basis(after.process);
 }
 
 }  // namespace mlbpf

@@ -32,4 +32,8 @@ Diff DiffSnapshots(const Snapshot& before, const Snapshot& after,
 // The change of one program since `before`, which may lack it.
 Process DiffProgram(const Snapshot& before, ListedProcess after);
 
+// For two listings of one program. If this holds for each step of a range, then the steps' changes
+// add up to that of the range.
+bool ChangesAddUp(ListedProcess before, ListedProcess after);
+
 }  // namespace mlbpf

@@ -130,4 +130,9 @@ size_t HeadlinePosition(std::span<const Call> calls) {
   return 0;
 }
 
+std::optional<Call> HeadlineOf(const Stack& stack) {
+  const std::vector<Call> calls = CallsAboveStart(stack);
+  return calls.empty() ? std::nullopt : std::optional(calls[HeadlinePosition(calls)]);
+}
+
 }  // namespace mlbpf

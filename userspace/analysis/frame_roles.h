@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -37,5 +38,8 @@ std::vector<Call> CallsAboveStart(const Stack& stack);
 // The call that a site is known by: the first of the program's own, or else the first that is no
 // wrapper, or else the first. There must be one.
 size_t HeadlinePosition(std::span<const Call> calls);
+
+// That call. Absent if the stack is empty.
+std::optional<Call> HeadlineOf(const Stack& stack);
 
 }  // namespace mlbpf

@@ -16,6 +16,9 @@ constexpr char kSomeAreUncertain[] = "some findings are uncertain";
 void AddLostGroups(const Inventory& inventory, Outcome& outcome) {
   if (inventory.by_budget) {
     (HasOnlyMinorLoss(inventory) ? outcome.minor_lost : outcome.lost) += UntracedLossIn(inventory);
+    if (const Breakdown sum = inventory.breakdown.value_or(Breakdown()); sum.seconds > 0)
+      outcome.lost_per_second =
+          std::max<int64_t>(sum.lost_bytes + sum.untouched_bytes, 0) / sum.seconds;
     return;
   }
   const Amount scattered = ScatteredLoss(inventory);
@@ -38,8 +41,11 @@ void AddFindings(const Process& process, Outcome& outcome) {
   if (process.inventory) AddLostGroups(*process.inventory, outcome);
   for (const Site& site : process.sites) {
     const Amount lost = LostAt(site);
-    if (lost.blocks > 0 && !StandsForGroup(process, site))
-      (site.uncertain ? outcome.uncertain_lost : outcome.lost) += lost;
+    if (lost.blocks <= 0 || StandsForGroup(process, site)) continue;
+    (site.uncertain ? outcome.uncertain_lost : outcome.lost) += lost;
+    // A cache's site may have lost one block among many.
+    if (site.growing && !site.uncertain && site.live.bytes > 0)
+      outcome.lost_per_second += site.growth_per_second * lost.bytes / site.live.bytes;
   }
   if (outcome.lost.blocks > 0) outcome.findings.emplace_back(kLeakFinding);
   for (const MemoryError& error : process.errors) {

@@ -30,7 +30,8 @@ inline constexpr char kOutOfMemoryFinding[] = "out-of-memory";
 struct Outcome {
   // Each kind once: those two, and the names of errors. Only what is proven and not suppressed.
   std::vector<std::string> findings;
-  Amount lost;  // Definitely and indirectly.
+  Amount lost;                 // Definitely and indirectly.
+  double lost_per_second = 0;  // It is 0 unless the loss is known to go on.
   int64_t errors = 0;
   bool out_of_memory = false;
 
@@ -58,8 +59,8 @@ struct Outcome {
   }
   // The higher is the worse.
   auto severity() const {
-    return std::tuple(out_of_memory, has_findings(), needs_attention(), growing, growth_per_second,
-                      lost.bytes, errors);
+    return std::tuple(out_of_memory, has_findings(), lost_per_second, lost.bytes, errors,
+                      needs_attention(), growing, growth_per_second);
   }
 };
 

@@ -32,7 +32,8 @@ class DiffCommand : public Command {
     ASSIGN_OR_RETURN(const Snapshot after, Load(1));
     const Diff diff = DiffSnapshots(before, after, histories());
     const auto json = [&] { return RenderJson(diff.change, report_.options); };
-    RETURN_IF_ERROR(WriteOutputs(RenderDiff(diff, report_.options), json, report_, STDOUT_FILENO));
+    RETURN_IF_ERROR(WriteOutputs(RenderDiff(diff, OptionsForReader(report_, STDOUT_FILENO)), json,
+                                 report_, STDOUT_FILENO));
     return max_growth_ ? CheckGrowth(diff) : kExitClean;
   }
 

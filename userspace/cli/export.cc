@@ -12,7 +12,7 @@
 #include "base/private_file.h"
 #include "cli/commands.h"
 #include "cli/snapshot_source.h"
-#include "service/view_data.h"
+#include "service/view_file.h"
 
 namespace mlbpf {
 namespace {
@@ -100,11 +100,12 @@ class ExportCommand : public Command {
     return absl::OkStatus();
   }
 
-  static absl::StatusOr<std::string> RenderHtml(SnapshotSource& source) {
+  absl::StatusOr<std::string> RenderHtml(SnapshotSource& source) const {
     ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> snapshots, source.List());
-    return RenderViewFile(snapshots, [&](int64_t number, bool with_blocks) {
+    const auto load = [&](int64_t number, bool with_blocks) {
       return source.LoadNumber(number, with_blocks);
-    });
+    };
+    return RenderViewFile(snapshots, load, {.opens_last_process = source_.pid.has_value()});
   }
 
   absl::StatusOr<std::string> Render(SnapshotSource& source, const Snapshot& snapshot) const {

@@ -101,7 +101,7 @@ std::string DetailsOf(const Process& process, const Site& site) {
   }
   if (site.uncertain) text += "Uncertain: a dropped event or unread memory could explain this.\n";
   if (!site.suppressed_by.empty()) text += "Suppressed by " + Printable(site.suppressed_by) + "\n";
-  return text + RenderOrigin(site) + "\n" + RenderStack(*site.stack, "", /*every_frame=*/true);
+  return text + RenderOrigin(site) + "\n" + RenderStack(*site.stack, "", {.all = true});
 }
 
 std::string DetailsOf(const MemoryError& error) {

@@ -94,8 +94,9 @@ class Exchange {
 
  private:
   absl::Status NoAnswer() const {
-    return absl::AbortedError(has_sent_ ? "the service on " + call_.address + " did not answer"
-                                        : "the TLS handshake with " + call_.address + " failed");
+    return absl::AbortedError(has_sent_ || has_timed_out_
+                                  ? "the service on " + call_.address + " did not answer"
+                                  : "the TLS handshake with " + call_.address + " failed");
   }
 
   void Send() {
@@ -114,6 +115,7 @@ class Exchange {
   }
 
   void OnEvent(short what) {
+    has_timed_out_ = (what & BEV_EVENT_TIMEOUT) != 0;
     if (what & BEV_EVENT_CONNECTED) {
       const absl::Status trusted = call_.transport->CheckPeer(stream_);
       if (trusted.ok()) return Send();
@@ -127,6 +129,7 @@ class Exchange {
   const HttpCall& call_;
   bufferevent* stream_ = nullptr;
   bool has_sent_ = false;
+  bool has_timed_out_ = false;
   AnswerReader reader_;
   std::optional<absl::Status> result_;
 };

@@ -1,5 +1,6 @@
 #include "outputs/report_flags.h"
 
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/fd.h"
+#include "outputs/source_lines.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -48,13 +50,22 @@ absl::Status ParseOlder(const std::string& text, ReportFlags* report) {
 absl::StatusOr<int> PrintAndJudge(const std::string& preface, const Snapshot& snapshot,
                                   const ReportFlags& report, int text_fd) {
   const auto json = [&] { return RenderJson(snapshot, report.options); };
-  ReportOptions options = report.options;
+  ReportOptions options = OptionsForReader(report, text_fd);
   options.possible = report.exit.fail_on.contains(FailOn::kPossiblyLost);
   RETURN_IF_ERROR(WriteOutputs(preface + RenderText(snapshot, options), json, report, text_fd));
   return ExitStatusOf(snapshot, report.exit);
 }
 
 }  // namespace
+
+ReportOptions OptionsForReader(const ReportFlags& report, int text_fd) {
+  ReportOptions options = report.options;
+  winsize terminal = {};
+  if (ioctl(text_fd, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col != 0)
+    options.columns = terminal.ws_col;
+  options.source_line = SourceLines();
+  return options;
+}
 
 void AddJsonFlag(Flags& flags, ReportFlags* report) {
   flags.Text("--json", "FILE", "Also write the report as JSON; - prints it in place of the text",

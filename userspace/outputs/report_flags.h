@@ -50,4 +50,7 @@ absl::Status WriteOutputs(const std::string& text, const std::function<std::stri
 // Refuses to write an output over the history that it comes from.
 absl::Status CheckIsNotHistory(const std::string& output, const std::string& history);
 
+// For a text that goes to `text_fd`: with its terminal's width, and with lines of code.
+ReportOptions OptionsForReader(const ReportFlags& report, int text_fd);
+
 }  // namespace mlbpf

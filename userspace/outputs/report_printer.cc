@@ -32,7 +32,8 @@ void ReportPrinter::Take(Delivery& delivery) {
   }
   if (delivery.reason == SnapshotReason::kFinal) return;
   const Diff diff = DiffSnapshots(*previous_, *delivery.snapshot);
-  PrintText(RenderInterval(diff, flags_.report.options) + "\n", flags_.report, text_fd_)
+  PrintText(RenderInterval(diff, OptionsForReader(flags_.report, text_fd_)) + "\n", flags_.report,
+            text_fd_)
       .IgnoreError();
   previous_ = delivery.Share();
 }

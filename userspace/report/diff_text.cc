@@ -99,7 +99,7 @@ std::string SiteChanges(const Process& change, const ReportOptions& options) {
     const size_t shown = std::min(sites.size(), options.sites_shown());
     for (const Site* site : std::span(sites).first(shown)) {
       StrAppend(&text, "\n", SiteChange(change, *site), "\n", RenderOrigin(*site),
-                RenderStack(*site->stack, "  ", options.all));
+                RenderStack(*site->stack, "  ", options));
     }
     if (shown == sites.size()) continue;
     Amount rest;

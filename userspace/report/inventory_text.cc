@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "analysis/inventories.h"
 #include "base/printable.h"
+#include "base/short_names.h"
 #include "base/units.h"
 #include "model/site.h"
 #include "report/stack_text.h"
@@ -49,24 +50,17 @@ std::vector<const BlockGroup*> Leaks(const Inventory& inventory, bool uncertain,
   return leaks;
 }
 
-std::string DescribeHolder(const Holder& holder, bool sign) {
-  std::string text = absl::StrCat(
-      sign ? FormatSizeChange(holder.retained.bytes) : FormatSize(holder.retained.bytes), " by ",
-      Printable(holder.root));
-  if (!holder.shared_with.empty())
-    absl::StrAppend(&text, " together with ", Printable(holder.shared_with));
-  const std::string elements =
-      absl::StrCat(SignedCount(holder.elements, sign), " ", Printable(holder.element));
-  if (!holder.container.empty()) {
-    absl::StrAppend(&text, holder.container == "array" ? ", an " : ", a ",
-                    Printable(holder.container), " of ", elements);
-  } else if (holder.elements != 0) {
-    absl::StrAppend(&text, holder.elements == holder.retained.blocks ? ", in " : ", mostly in ",
-                    elements);
-  }
-  if (!holder.path.empty())
-    absl::StrAppend(&text, "\n  by way of ", Printable(absl::StrJoin(holder.path, " -> ")));
-  return text + "\n";
+// Three such names may share a line.
+std::string ShortType(const std::string& name, size_t most_bytes = 44) {
+  return ShortName(Printable(name), most_bytes);
+}
+
+std::string RenderHolder(const Holder& holder, bool sign) {
+  constexpr size_t kWidestPath = 140;
+  std::vector<std::string> path;
+  for (const std::string& step : holder.path) path.push_back(ShortType(step));
+  return absl::StrCat("HELD  ", DescribeHolder(holder, sign), path.empty() ? "" : "\n  by way of ",
+                      WithoutMiddle(absl::StrJoin(path, " -> "), kWidestPath), "\n");
 }
 
 class InventoryText {
@@ -152,7 +146,7 @@ class InventoryText {
       const char* label = IsPageSite(site)                      ? "  likely, by first touch   "
                           : share.evidence == Evidence::kLikely ? "  likely allocated at   "
                                                                 : "  allocated at   ";
-      text_ += RenderStack(*site.stack, label, options_.all);
+      text_ += RenderStack(*site.stack, label, options_);
     }
   }
 
@@ -162,7 +156,7 @@ class InventoryText {
     for (size_t i = 0; i < std::min(inventory_.holders.size(), options_.sites_shown()); ++i) {
       const Holder& holder = inventory_.holders[i];
       if (!options_.all && !options_.top && holder.retained.bytes < least) break;
-      absl::StrAppend(&text_, i == 0 ? "\n" : "", "HELD  ", DescribeHolder(holder, /*sign=*/false));
+      absl::StrAppend(&text_, i == 0 ? "\n" : "", RenderHolder(holder, /*sign=*/false));
       AddSites(holder.sites);
     }
   }
@@ -202,11 +196,30 @@ class InventoryText {
 
 }  // namespace
 
+std::string DescribeHolder(const Holder& holder, bool sign) {
+  std::string text = absl::StrCat(
+      sign ? FormatSizeChange(holder.retained.bytes) : FormatSize(holder.retained.bytes), " by ",
+      ShortType(holder.root));
+  if (!holder.shared_with.empty())
+    absl::StrAppend(&text, " together with ", ShortType(holder.shared_with));
+  const std::string elements =
+      absl::StrCat(SignedCount(holder.elements, sign), " ", ShortType(holder.element));
+  if (!holder.container.empty()) {
+    absl::StrAppend(&text, holder.container == "array" ? ", an " : ", a ",
+                    Printable(holder.container), " of ", elements);
+  } else if (holder.elements != 0) {
+    absl::StrAppend(&text, holder.elements == holder.retained.blocks ? ", in " : ", mostly in ",
+                    elements);
+  }
+  return text;
+}
+
 std::string DescribeGroup(const BlockGroup& group, Amount amount, bool sign) {
   return absl::StrCat(sign ? FormatSizeChange(amount.bytes) : FormatSize(amount.bytes), " in ",
                       SignedCount(amount.blocks, sign), " ",
-                      Printable(GroupName(group, std::abs(amount.blocks),
-                                          /*with_size=*/std::abs(amount.blocks) != 1)));
+                      ShortType(GroupName(group, std::abs(amount.blocks),
+                                          /*with_size=*/std::abs(amount.blocks) != 1),
+                                /*most_bytes=*/72));
 }
 
 std::vector<const BlockGroup*> LeakingGroups(const Inventory& inventory) {
@@ -234,24 +247,33 @@ std::string RenderInspectedVerdict(const Process& process, const Outcome& outcom
                       verdict, "\n");
 }
 
+MemoryParts SplitMemory(const Inventory& inventory) {
+  const MemoryUse& memory = inventory.memory;
+  int64_t lost = ScatteredLoss(inventory).bytes;
+  for (const BlockGroup& group : inventory.groups)
+    lost += group.uncertain ? 0 : LostIn(group).bytes;
+  lost = std::min(lost, memory.in_use_bytes);
+  return {{"in use", memory.in_use_bytes - lost},
+          {"lost", lost},
+          {"free in the allocator", memory.free_bytes},
+          {"stacks", memory.stack_bytes},
+          {"other", memory.other_bytes}};
+}
+
 std::string RenderMemoryUse(const Inventory& inventory) {
   std::string note =
       inventory.note.empty() ? "" : "  Note on the walk: " + Printable(inventory.note) + "\n";
   if (!inventory.scanned) return note;
   const MemoryUse& memory = inventory.memory;
-  int64_t lost = ScatteredLoss(inventory).bytes;
-  for (const BlockGroup& group : inventory.groups)
-    lost += group.uncertain ? 0 : LostIn(group).bytes;
   if (const int64_t absent = LiveIn(inventory).bytes - memory.in_use_bytes;
       absent > std::max(kLeastHeld, memory.in_use_bytes / 8)) {
     note.insert(0, "  Its blocks have " + FormatSize(absent) +
                        " more that is not resident. The sizes below include that.\n");
   }
-  lost = std::min(lost, memory.in_use_bytes);
-  return absl::StrCat("  ", FormatSize(memory.in_use_bytes - lost), " in use    ", FormatSize(lost),
-                      " lost    ", FormatSize(memory.free_bytes), " free in the allocator    ",
-                      FormatSize(memory.stack_bytes), " stacks    ", FormatSize(memory.other_bytes),
-                      " other\n", note);
+  std::vector<std::string> parts;
+  for (const auto& [name, bytes] : SplitMemory(inventory))
+    parts.push_back(FormatSize(bytes) + " " + name);
+  return absl::StrCat("  ", absl::StrJoin(parts, "    "), "\n", note);
 }
 
 std::string RenderInventory(const Process& process, const ReportOptions& options,
@@ -288,7 +310,7 @@ std::string RenderInventoryChange(const Inventory& change, const ReportOptions& 
                                               "\n");
   }
   for (const Holder& holder : change.holders)
-    holders.emplace_back(holder.retained.bytes, "HELD  " + DescribeHolder(holder, /*sign=*/true));
+    holders.emplace_back(holder.retained.bytes, RenderHolder(holder, /*sign=*/true));
   add(std::move(leaks));
   add(std::move(holders));
   add(std::move(groups));

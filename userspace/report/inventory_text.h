@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "analysis/outcome.h"
@@ -18,6 +19,10 @@ std::vector<const BlockGroup*> LeakingGroups(const Inventory& inventory);
 // The first line of the report on an inspected process.
 std::string RenderInspectedVerdict(const Process& process, const Outcome& outcome);
 
+// The resident anonymous memory, by what it is used for.
+using MemoryParts = std::vector<std::pair<const char*, int64_t>>;
+MemoryParts SplitMemory(const Inventory& inventory);
+
 // The inventory's note, and if it has verdicts, one line on where the memory is.
 std::string RenderMemoryUse(const Inventory& inventory);
 
@@ -30,5 +35,8 @@ std::string RenderInventoryChange(const Inventory& change, const ReportOptions& 
 
 // "39 MiB in 40,000 billing::Voucher"
 std::string DescribeGroup(const BlockGroup& group, Amount amount, bool sign = false);
+
+// "116 MiB by g_baskets, a std::unordered_map of 40,000 billing::Basket"
+std::string DescribeHolder(const Holder& holder, bool sign = false);
 
 }  // namespace mlbpf

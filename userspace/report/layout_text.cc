@@ -22,8 +22,7 @@ std::string RenderPinned(const Process& process, const HeapLayout& layout, size_
   std::string text;
   for (const PinnedPages& pinned :
        std::span(layout.pinned).first(std::min(layout.pinned.size(), most))) {
-    StrAppend(&text, "  ", FormatSize(pinned.page_bytes), " of pages pinned by ",
-              Describe(pinned.live), " from ", Headline(*process.site(pinned.site).stack), "\n");
+    StrAppend(&text, "  ", DescribePinned(process, pinned), "\n");
   }
   return text;
 }
@@ -82,6 +81,11 @@ std::string RenderLayouts(const Process& process, const ReportOptions& options) 
     if (options.layout) text += RenderLayout(process, layout);
   }
   return text;
+}
+
+std::string DescribePinned(const Process& process, const PinnedPages& pinned) {
+  return absl::StrCat(FormatSize(pinned.page_bytes), " of pages pinned by ", Describe(pinned.live),
+                      " from ", Headline(*process.site(pinned.site).stack));
 }
 
 }  // namespace mlbpf

@@ -12,4 +12,7 @@ namespace mlbpf {
 // for a heap that is fragmented.
 std::string RenderLayouts(const Process& process, const ReportOptions& options);
 
+// "12 MiB of pages pinned by 48 KiB in 3,000 blocks from keep_label (labels.c:9)"
+std::string DescribePinned(const Process& process, const PinnedPages& pinned);
+
 }  // namespace mlbpf

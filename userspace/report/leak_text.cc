@@ -26,12 +26,13 @@ std::string AmountText(const Process& process, const Site& site, Amount amount) 
   return About(process, site) + DescribeAmount(site, amount);
 }
 
-std::string RenderEachSite(const Process& process, std::span<const RankedSite> sites) {
+std::string RenderEachSite(const Process& process, std::span<const RankedSite> sites,
+                           const ReportOptions& options) {
   std::string text;
   for (const RankedSite& share : sites) {
     const Site& site = process.site(share.site);
     absl::StrAppend(&text, "  ", AmountText(process, site, share.amount), " from\n",
-                    RenderStack(*site.stack, "    ", /*every_frame=*/true));
+                    RenderStack(*site.stack, "    ", options));
   }
   return text;
 }
@@ -41,8 +42,8 @@ std::string RenderEachSite(const Process& process, std::span<const RankedSite> s
 std::string RenderCallers(const Process& process, std::span<const RankedSite> sites,
                           const ReportOptions& options) {
   const Site& first = process.site(sites[0].site);
-  if (sites.size() == 1) return RenderStack(*first.stack, "  ", options.all);
-  if (options.all) return RenderEachSite(process, sites);
+  if (sites.size() == 1) return RenderStack(*first.stack, "  ", options);
+  if (options.all) return RenderEachSite(process, sites, options);
 
   std::map<SiteId, std::vector<StackRow>> rows;
   for (const RankedSite& share : sites)
@@ -54,14 +55,15 @@ std::string RenderCallers(const Process& process, std::span<const RankedSite> si
     other[0] = lead[0];
     common = std::min(common, CountCommonRows(lead, other));
   }
-  std::string text = RenderRows({lead.begin(), lead.begin() + static_cast<ptrdiff_t>(common)}, "  ",
-                                /*whole_names=*/false);
+  std::string text =
+      RenderRows({lead.begin(), lead.begin() + static_cast<ptrdiff_t>(common)}, "  ", options) +
+      RenderSourceLine(*first.stack, 2, options);
 
-  const auto caller_of = [&](SiteId id) {
-    return rows[id].size() > common
-               ? absl::StrCat(rows[id][common].function, "\n", rows[id][common].place)
-               : "";
-  };
+  std::map<SiteId, std::string> caller_keys;
+  for (const auto& [id, own] : rows) {
+    if (own.size() > common) caller_keys[id] = own[common].function + "\n" + own[common].place;
+  }
+  const auto caller_of = [&](SiteId id) -> const std::string& { return caller_keys[id]; };
   const std::vector<RankedSite> callers = SumByKey(sites, options.sort, caller_of);
   if (callers.size() == 1) return text;
   const std::span shown = std::span(callers).first(std::min(callers.size(), kCallersShown));
@@ -75,7 +77,7 @@ std::string RenderCallers(const Process& process, std::span<const RankedSite> si
                     end == common ? " with no further caller\n" : " called from\n",
                     RenderRows({own.begin() + static_cast<ptrdiff_t>(common),
                                 own.begin() + static_cast<ptrdiff_t>(end)},
-                               "    ", /*whole_names=*/false));
+                               "    ", options));
   }
   if (const std::span rest = std::span(callers).subspan(shown.size()); !rest.empty()) {
     absl::StrAppend(&text, "  ", AmountText(process, first, Sum(rest)), " called from ",

@@ -47,7 +47,8 @@ std::vector<std::pair<const char*, StackRef>> StacksOf(const MemoryError& findin
   return stacks;
 }
 
-std::string FindingText(const Process& process, const MemoryError& finding, bool every_frame) {
+std::string FindingText(const Process& process, const MemoryError& finding,
+                        const ReportOptions& options) {
   std::string text = FindingLabel(finding);
   if (finding.heap == kFdHeap) {
     absl::StrAppend(&text, "  descriptor ", finding.address);
@@ -63,7 +64,7 @@ std::string FindingText(const Process& process, const MemoryError& finding, bool
   if (finding.uncertain) text += " (uncertain: a dropped event could explain it)";
   text += "\n";
   for (const auto& [label, stack] : StacksOf(finding)) {
-    text += RenderStack(*stack, absl::StrFormat("  %-14s", label), every_frame);
+    text += RenderStack(*stack, absl::StrFormat("  %-14s", label), options);
   }
   const bool writer_is_unknown = finding.kind == MemoryErrorKind::kOverflow &&
                                  finding.stack->frames.empty() && finding.alloc_stack;
@@ -71,8 +72,7 @@ std::string FindingText(const Process& process, const MemoryError& finding, bool
 }
 
 std::string RenderMemoryError(const Process& process, const MemoryError& finding) {
-  return absl::StrCat(ProcessTitle(process), ": ",
-                      FindingText(process, finding, /*every_frame=*/false));
+  return absl::StrCat(ProcessTitle(process), ": ", FindingText(process, finding, {}));
 }
 
 }  // namespace mlbpf

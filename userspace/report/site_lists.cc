@@ -31,9 +31,9 @@ void MergeLeaks(const Process& process, SortOrder order, SiteLists& lists) {
 
 std::string CauseOf(const Process& process, SiteId id) {
   const Site& site = process.site(id);
-  const std::vector<Call> calls = CallsAboveStart(*site.stack);
-  if (calls.empty()) return absl::StrCat(static_cast<uint32_t>(id));
-  const Call& call = calls[HeadlinePosition(calls)];
+  const std::optional<Call> headline = HeadlineOf(*site.stack);
+  if (!headline) return absl::StrCat(static_cast<uint32_t>(id));
+  const Call& call = *headline;
   const Location& place = *call.location;
   const Module module = call.frame->module ? *call.frame->module : Module();
   return absl::StrJoin(

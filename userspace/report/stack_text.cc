@@ -17,11 +17,9 @@ namespace {
 // A longer name pushes only its own place to the right.
 constexpr size_t kWidestAlignedName = 48;
 constexpr size_t kColumnGap = 3;
-constexpr size_t kLineWidth = 160;
-// A headline shares its line with an amount and a few words.
-constexpr size_t kWidestHeadlineName = 60;
 constexpr size_t kWidestCallee = 44;
 constexpr size_t kNarrowestName = 24;
+constexpr char kViaLibrary[] = ", via ";
 
 StackRow RowOf(const Call& call) {
   return {call.location->function.empty() ? "?" : FunctionName(call),
@@ -56,7 +54,7 @@ std::vector<StackRow> FoldedRows(const Stack& stack) {
   std::vector<StackRow> rows = {RowOf(*call)};
   if (call != calls.begin() && call[-1].role() == FrameRole::kLibrary &&
       !call[-1].location->function.empty())
-    rows[0].place += ", via " + ShortName(BareName(FunctionName(call[-1])), kWidestCallee);
+    rows[0].place += kViaLibrary + ShortName(BareName(FunctionName(call[-1])), kWidestCallee);
   const bool has_own_code = call->role() == FrameRole::kOwn;
   for (++call; call != calls.end();) {
     const auto own =
@@ -81,21 +79,26 @@ std::vector<StackRow> StackRows(const Stack& stack, bool every_frame) {
   return rows;
 }
 
-std::string NameBeside(const StackRow& row, size_t columns_taken) {
-  const size_t taken =
-      std::min(columns_taken + kColumnGap + row.place.size(), kLineWidth - kNarrowestName);
-  return ShortName(row.function, kLineWidth - taken);
+std::string NameBeside(const StackRow& row, size_t columns_taken, size_t columns) {
+  const size_t taken = columns_taken + kColumnGap + row.place.size();
+  return ShortName(row.function, std::max(columns, taken + kNarrowestName) - taken);
 }
 
-std::string RenderRows(std::vector<StackRow> rows, std::string_view label, bool whole_names) {
+std::string RenderRows(std::vector<StackRow> rows, std::string_view label,
+                       const ReportOptions& options) {
   size_t width = 0;
   size_t widest_place = 0;
   for (StackRow& row : rows) {
-    if (!whole_names) row.function = NameBeside(row, label.size());
+    if (!options.all) {
+      // The library's function matters less than the program's.
+      if (label.size() + kNarrowestName + kColumnGap + row.place.size() > options.columns)
+        row.place = row.place.substr(0, row.place.find(kViaLibrary));
+      row.function = NameBeside(row, label.size(), options.columns);
+    }
     if (row.function.size() <= kWidestAlignedName) width = std::max(width, row.function.size());
     widest_place = std::max(widest_place, row.place.size());
   }
-  if (label.size() + width + kColumnGap + widest_place > kLineWidth) width = 0;
+  if (label.size() + width + kColumnGap + widest_place > options.columns) width = 0;
   std::string text;
   std::string lead(label);
   for (const StackRow& row : rows) {
@@ -106,14 +109,25 @@ std::string RenderRows(std::vector<StackRow> rows, std::string_view label, bool 
   return text;
 }
 
-std::string RenderStack(const Stack& stack, std::string_view label, bool every_frame) {
-  return RenderRows(StackRows(stack, every_frame), label, every_frame);
+std::string RenderSourceLine(const Stack& stack, size_t indent, const ReportOptions& options) {
+  const std::optional<Call> call = options.source_line ? HeadlineOf(stack) : std::nullopt;
+  if (!call || call->location->line == 0) return "";
+  const std::string code = options.source_line(*call->frame, *call->location);
+  if (code.empty()) return "";
+  const std::string lead = absl::StrCat(std::string(indent, ' '), call->location->line, " | ");
+  const size_t room = std::max(options.columns, lead.size() + kNarrowestName) - lead.size();
+  return lead + WithoutMiddle(Printable(code), room) + "\n";
+}
+
+std::string RenderStack(const Stack& stack, std::string_view label, const ReportOptions& options) {
+  return RenderRows(StackRows(stack, options.all), label, options) +
+         RenderSourceLine(stack, label.size(), options);
 }
 
 std::string Headline(const Stack& stack) {
-  const std::vector<Call> calls = CallsAboveStart(stack);
-  if (calls.empty()) return "(no stack)";
-  const Call& call = calls[HeadlinePosition(calls)];
+  const std::optional<Call> headline = HeadlineOf(stack);
+  if (!headline) return "(no stack)";
+  const Call& call = *headline;
   if (call.location->function.empty()) return PlaceOf(call);
   return absl::StrCat(ShortName(FunctionName(call), kWidestHeadlineName), " (", PlaceOf(call), ")");
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/snapshot.h"
+#include "report/options.h"
 
 namespace mlbpf {
 
@@ -22,11 +23,19 @@ struct StackRow {
 std::vector<StackRow> StackRows(const Stack& stack, bool every_frame);
 
 // The row's function, short enough for a line that has so many columns before it.
-std::string NameBeside(const StackRow& row, size_t columns_taken);
+std::string NameBeside(const StackRow& row, size_t columns_taken, size_t columns = kReportColumns);
 
 // Two aligned columns. `label` leads the first line, and the others are indented as far.
-std::string RenderRows(std::vector<StackRow> rows, std::string_view label, bool whole_names);
-std::string RenderStack(const Stack& stack, std::string_view label, bool every_frame = false);
+std::string RenderRows(std::vector<StackRow> rows, std::string_view label,
+                       const ReportOptions& options);
+// The code of the stack's headline, on a line that is indented so far. Empty if it is not known.
+std::string RenderSourceLine(const Stack& stack, size_t indent, const ReportOptions& options);
+// The rows, and then the source line.
+std::string RenderStack(const Stack& stack, std::string_view label,
+                        const ReportOptions& options = {});
+
+// A headline shares its line with an amount and a few words.
+inline constexpr size_t kWidestHeadlineName = 60;
 
 // "open_job (jobs.c:9)": the first frame of the program's own code.
 std::string Headline(const Stack& stack);

@@ -18,6 +18,7 @@
 #include "report/layout_text.h"
 #include "report/leak_text.h"
 #include "report/memory_error_text.h"
+#include "report/missing_names.h"
 #include "report/quiet_processes.h"
 #include "report/site_lists.h"
 #include "report/stack_text.h"
@@ -82,7 +83,7 @@ class ProcessText {
     AddList(lists_.leaks, "leaked", [&](const RankedSite& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
     for (const MemoryError& finding : process_.errors)
-      text_ += "\n" + FindingText(process_, finding, options_.all);
+      text_ += "\n" + FindingText(process_, finding, options_);
     if (ListsPossible())
       AddSites(lists_.possible, "POSSIBLE LEAK", "possibly lost",
                ", no pointer leads to their start");
@@ -172,7 +173,7 @@ class ProcessText {
   void AddSite(const RankedSite& share, const char* label, const char* reason) {
     const Site& site = process_.site(share.site);
     AddHeading(site, share.amount, label, reason);
-    text_ += RenderStack(*site.stack, "  ", options_.all);
+    text_ += RenderStack(*site.stack, "  ", options_);
     AddBlocks(share.site);
   }
 
@@ -370,7 +371,7 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
         StrCat(RenderQuietProcesses(quiet), "See each process with: ", HowToSeeAll(options), "\n"));
   }
   return absl::StrJoin(paragraphs, "\n") + RenderMachineGrowth(snapshot.machine) +
-         RenderGap(snapshot);
+         RenderGap(snapshot) + RenderMissingNames(snapshot);
 }
 
 }  // namespace mlbpf

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <span>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
@@ -17,12 +16,10 @@
 #include "model/enum_names.h"
 #include "model/inventory.h"
 #include "report/growth_text.h"
-#include "report/inventory_text.h"
 #include "report/outcome_json.h"
-#include "report/ranking.h"
-#include "report/site_lists.h"
 #include "report/stack_text.h"
 #include "report/story_text.h"
+#include "report/view_story.h"
 
 namespace mlbpf {
 namespace {
@@ -34,6 +31,17 @@ constexpr size_t kFindingsOfAKind = 3;
 
 ViewJson LostOrNull(const ProcessSummary& summary) {
   return summary.lost_bytes ? ViewJson(*summary.lost_bytes) : ViewJson();
+}
+
+int64_t PossiblyLostAt(const Site& site) {
+  return site.verdicts ? (*site.verdicts)[Verdict::kPossiblyLost].bytes : 0;
+}
+
+int64_t PossiblyLostIn(const Process& process) {
+  int64_t bytes = 0;
+  for (const Site& site : process.sites)
+    bytes += site.heap == kMallocHeap && site.suppressed_by.empty() ? PossiblyLostAt(site) : 0;
+  return bytes;
 }
 
 ViewJson OverviewOf(const std::string& id, const Process& process) {
@@ -53,6 +61,7 @@ ViewJson OverviewOf(const std::string& id, const Process& process) {
   json["live_bytes"] = summary.live.value_or(process.held()).bytes;
   json["lost_bytes"] = LostOrNull(summary);
   json["rss_bytes"] = process.os.rss_bytes;
+  json["possibly_lost_bytes"] = PossiblyLostIn(process);
   json["errors"] = summary.outcome.errors;
   json["outcome"] = OutcomeJson(summary.outcome);
   json["growing"] = summary.outcome.growing;
@@ -76,38 +85,10 @@ Process ChangeIn(const Snapshot& before, ListedProcess after) {
 }
 
 void AddFindingsOf(const std::string& id, const Process& process, ViewJson& findings) {
-  const auto add = [&](const char* kind, const std::string& text, bool uncertain) {
-    findings.push_back({{"process", id}, {"kind", kind}, {"text", text}, {"uncertain", uncertain}});
-  };
-  if (process.out_of_memory) add(kOutOfMemoryFinding, "killed by the kernel", false);
-  for (size_t i = 0; i < std::min(process.errors.size(), kFindingsOfAKind); ++i) {
-    const MemoryError& error = process.errors[process.errors.size() - 1 - i];
-    if (error.count <= 0) continue;
-    add(NameOf(error.kind), FormatCount(error.count, "time") + " at " + Headline(error.lead()),
-        error.uncertain);
+  for (const ViewedFinding& one : FindingsOf(process, kFindingsOfAKind)) {
+    findings.push_back(
+        {{"process", id}, {"kind", one.kind}, {"text", one.text}, {"uncertain", one.uncertain}});
   }
-  std::vector<RankedSite> leaks;
-  for (uint32_t i = 0; i < process.sites.size(); ++i) {
-    const Amount lost = LostAt(process.sites[i]);
-    if (lost.blocks > 0 && process.sites[i].heap != kInventoryHeap)
-      leaks.push_back({SiteId{i}, lost});
-  }
-  leaks = SumByKey(leaks, SortOrder::kSize, [&](SiteId site) { return CauseOf(process, site); });
-  leaks.resize(std::min(leaks.size(), kFindingsOfAKind));
-  for (const RankedSite& leak : leaks) {
-    const Site& site = process.site(leak.site);
-    add(kLeakFinding, DescribeAmount(site, leak.amount) + " at " + Headline(*site.stack),
-        site.uncertain);
-  }
-  if (process.has_budgeted_walk()) {
-    const std::vector<const BlockGroup*> groups = LeakingGroups(*process.inventory);
-    for (const BlockGroup* group :
-         std::span(groups).first(std::min(groups.size(), kFindingsOfAKind))) {
-      add(kLeakFinding,
-          DescribeGroup(*group, LostIn(*group)) + DescribeSites(process, group->sites), false);
-    }
-  }
-  if (process.growth.growing()) add("growing", Printable(SummarizeGrowth(process.growth)), false);
 }
 
 std::string SitesText(const Process& process, ViewStacks& stacks) {
@@ -117,13 +98,12 @@ std::string SitesText(const Process& process, ViewStacks& stacks) {
     std::string& heap = heaps[site.heap];
     if (heap.empty()) heap = NameText(site.heap);
     const Amount lost = LostAt(site);
-    const int64_t possible = site.verdicts ? (*site.verdicts)[Verdict::kPossiblyLost].bytes : 0;
     const int marks = (site.growing ? 1 : 0) | (*About(process, site) != '\0' ? 2 : 0) |
                       (site.uncertain ? 4 : 0) | (site.suppressed_by.empty() ? 0 : 8) |
                       (site.verdicts ? 16 : 0);
     absl::StrAppend(sites.Next(), "[", stacks.Add(site.stack), ",", heap, ",", marks, ",",
                     site.live.bytes, ",", site.live.blocks, ",", lost.bytes, ",", lost.blocks, ",",
-                    possible, ",", site.allocs, ",", site.frees, "]");
+                    PossiblyLostAt(site), ",", site.allocs, ",", site.frees, "]");
   }
   return sites.Text();
 }
@@ -171,8 +151,10 @@ std::string HeapMapText(const Process& process, const std::string& heap,
       {{"heap", NameText(heap)}, {"figures", stats.dump()}, {"blocks", numbers.Text()}});
 }
 
-std::string SitesAndErrorsText(const std::string& id, const Process& process, ViewStacks& stacks) {
+std::string SitesAndErrorsText(const std::string& id, const Process& process,
+                               const std::string& story, ViewStacks& stacks) {
   return ObjectText({{"overview", OverviewOf(id, process).dump()},
+                     {"story", story},
                      {"sites", SitesText(process, stacks)},
                      {"errors", ErrorsText(process, stacks)}});
 }
@@ -238,11 +220,12 @@ std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier) {
 }
 
 std::string ProcessView(ListedProcess listed, ViewStacks& stacks) {
-  return SitesAndErrorsText(ViewId(listed), listed.process, stacks);
+  return SitesAndErrorsText(ViewId(listed), listed.process, StoryView(listed.process, stacks),
+                            stacks);
 }
 
 std::string ChangeView(const Snapshot& before, ListedProcess after, ViewStacks& stacks) {
-  return SitesAndErrorsText(ViewId(after), ChangeIn(before, after), stacks);
+  return SitesAndErrorsText(ViewId(after), ChangeIn(before, after), "null", stacks);
 }
 
 std::string StatsView(const Process& process) {

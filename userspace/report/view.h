@@ -21,7 +21,7 @@ const Process* FindViewed(const Snapshot& snapshot, const std::string& id);
 // The processes, worst first, and the findings that `earlier` lacks. That may be null.
 std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier);
 
-// The stats, sites and errors of a process.
+// The stats, story, sites and errors of a process.
 std::string ProcessView(ListedProcess listed, ViewStacks& stacks);
 // The same for what has changed since `before`, which lacks the process if that is new.
 std::string ChangeView(const Snapshot& before, ListedProcess after, ViewStacks& stacks);

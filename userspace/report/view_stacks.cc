@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
+#include "base/short_names.h"
 #include "report/calls.h"
+#include "report/stack_text.h"
 
 namespace mlbpf {
 namespace {
@@ -19,11 +21,16 @@ uint64_t MixHash(uint64_t hash, uint64_t more) {
 std::string CallText(const Call& call) {
   const Location& location = *call.location;
   const std::string module = call.frame->module ? call.frame->module->path : "";
-  return nlohmann::json::array({FunctionName(call), PlaceOf(call),
-                                Printable(location.file.empty() ? module : location.file),
-                                call.inlined, call.role() == FrameRole::kWrapper,
-                                call.role() == FrameRole::kLibrary})
-      .dump();
+  const std::string name = FunctionName(call);
+  const FrameRole role = call.role();
+  nlohmann::json row = {name,
+                        PlaceOf(call),
+                        Printable(location.file.empty() ? module : location.file),
+                        call.inlined,
+                        role == FrameRole::kWrapper,
+                        role == FrameRole::kLibrary};
+  if (name.size() > kWidestHeadlineName) row.push_back(ShortName(name, kWidestHeadlineName));
+  return row.dump();
 }
 
 }  // namespace

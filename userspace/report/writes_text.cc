@@ -44,7 +44,7 @@ std::string RenderWriter(const WatchedWrites& watched, const WritingStack& write
   const uint32_t thread = writer.first.thread;
   return absl::StrCat("\nWRITE  ", ChangeText(watched, writer.first),
                       thread == 0 ? "" : absl::StrCat(", by thread ", thread), Doubt(writer), "\n",
-                      RenderStack(*writer.stack, "  ", every_frame));
+                      RenderStack(*writer.stack, "  ", {.all = every_frame}));
 }
 
 std::string RenderWrites(const WatchedWrites& watched) {

@@ -318,10 +318,11 @@ class PointerReader {
           MayBeChunkLink(blocks_[to].size, offset, kWord)) {
         continue;
       }
-      const bool leads_to_table =
-          offset != 0 && !pass_.graph.IsReachable(to) && shapes_.IsHashTable(blocks_[to], offset);
+      const bool is_known = offset != 0 && !pass_.graph.IsReachable(to) &&
+                            (shapes_.IsHashTable(blocks_[to], offset) ||
+                             shapes_.IsProtobufField(blocks_[to], offset, candidate.address));
       Add(candidate, to,
-          pointer == candidate.word ? KindOfPointer(leads_to_table ? 0 : offset, kWord)
+          pointer == candidate.word ? KindOfPointer(is_known ? 0 : offset, kWord)
                                     : PointerKind::kUnaligned);
     }
     pass_.graph.Spread();

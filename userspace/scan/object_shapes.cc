@@ -57,4 +57,31 @@ bool ObjectShapes::IsHashTable(const Block& block, uint64_t offset) {
   return false;
 }
 
+// The elements of a repeated field follow an arena's address, which is null on the heap. Its size
+// and capacity stand before the pointer. The pointer to a std::string has a tag in its low bits.
+bool ObjectShapes::IsProtobufField(const Block& block, uint64_t offset, uint64_t holder) {
+  constexpr uint64_t kStringTag = 2;
+  const bool may_be_string = offset == kStringTag && block.size == 2 * word_size_ + 16;
+  if (!may_be_string && offset != word_size_) return false;
+  int& mismatches = field_mismatches_[block.site];
+  if (mismatches >= kMostTableMismatches) return false;
+  const auto word = [&](uint64_t position) {
+    return memory_.ReadWord(block.address + position * word_size_, word_size_).value_or(1);
+  };
+  bool fits = false;
+  if (may_be_string) {
+    const bool is_short = word(0) == block.address + 2 * word_size_;
+    fits = is_short ? word(1) < 16
+                    : word(2) >= 16 && word(1) <= word(2) && word(2) <= INT32_MAX &&
+                          memory_.ReadWord(word(0) + word(1), 1) == 0;
+  } else {
+    const uint64_t capacity = memory_.ReadWord(holder - 4, 4).value_or(0);
+    const uint64_t bytes = block.size - offset;
+    fits = (bytes == capacity || bytes == 4 * capacity || bytes == 8 * capacity) &&
+           memory_.ReadWord(holder - 8, 4) <= capacity && word(0) == 0;
+  }
+  mismatches = fits ? 0 : mismatches + 1;
+  return fits;
+}
+
 }  // namespace mlbpf

@@ -33,12 +33,16 @@ class ObjectShapes {
   // Whether the block is one of Rust's hash tables, with its control bytes at that offset.
   bool IsHashTable(const Block& block, uint64_t offset);
 
+  // Whether the block is one that a protobuf message refers to by that offset, from `holder`.
+  bool IsProtobufField(const Block& block, uint64_t offset, uint64_t holder);
+
  private:
   MemoryReader& memory_;
   const std::vector<AddressRange>& constants_;
   uint64_t word_size_;
   absl::flat_hash_map<uint64_t, std::optional<uint64_t>> offsets_to_top_;
   absl::flat_hash_map<SiteId, int> table_mismatches_;
+  absl::flat_hash_map<SiteId, int> field_mismatches_;
 };
 
 }  // namespace mlbpf

@@ -137,11 +137,13 @@ absl::Status CheckEndpoint(const Endpoint& endpoint) {
 
 absl::StatusOr<HttpAnswer> ServiceClient::Request(const std::string& method,
                                                   const std::string& path,
-                                                  const HttpParameters& parameters) const {
+                                                  const HttpParameters& parameters,
+                                                  std::optional<absl::Duration> timeout) const {
   return AskEndpoint(endpoint_, {.method = method,
                                  .path = path,
                                  .parameters = parameters,
-                                 .timeout = method == "GET" ? kReadingTimeout : kControlTimeout});
+                                 .timeout = timeout.value_or(method == "GET" ? kReadingTimeout
+                                                                             : kControlTimeout)});
 }
 
 absl::Status ServiceClient::Stream(const std::function<bool(std::string_view)>& take) const {

@@ -9,6 +9,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,7 +42,8 @@ class ServiceClient {
 
   // Whatever the service answers to a whole path, such as "/api/v1/status". Also its errors.
   absl::StatusOr<HttpAnswer> Request(const std::string& method, const std::string& path,
-                                     const HttpParameters& parameters = {}) const;
+                                     const HttpParameters& parameters = {},
+                                     std::optional<absl::Duration> timeout = std::nullopt) const;
   // Hands over the bytes of the stream of events as they come, which is about once a second or
   // more. It succeeds when `take` gives false, and fails when the stream ends or falls silent.
   absl::Status Stream(const std::function<bool(std::string_view bytes)>& take) const;

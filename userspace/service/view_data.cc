@@ -1,8 +1,8 @@
 #include "service/view_data.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -15,31 +15,27 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "analysis/identity.h"
 #include "analysis/inventories.h"
 #include "base/json_text.h"
 #include "codec/api.h"
-#include "codec/messages.h"
-#include "http/errors.h"
 #include "http/message.h"
 #include "http/server.h"
 #include "model/snapshot.h"
 #include "report/view.h"
 #include "report/view_stacks.h"
+#include "service/view_file.h"
+#include "service/view_points.h"
 #include "store/history_reader.h"
 #include "store/when.h"
 
 namespace mlbpf {
 namespace {
 
-using Summaries = std::span<const SnapshotSummary>;
 using ViewText = absl::StatusOr<std::string>;
 using SharedSnapshot = std::shared_ptr<const Snapshot>;
 
-// Each point of a graph costs the loading of a snapshot.
-constexpr size_t kGraphPoints = 128;
 constexpr size_t kRememberedPoints = 4096;
 constexpr size_t kRememberedSnapshots = 2;
 constexpr int kEarlierTraces = 3;
@@ -58,16 +54,19 @@ absl::StatusOr<absl::Time> QueryTime(const ViewQuery& query, const std::string& 
   return absl::InvalidArgumentError(key + " must be a number of milliseconds since 1970");
 }
 
+absl::StatusOr<std::string> WhenOf(const ViewQuery& query, Summaries all) {
+  if (!query.contains("near") || all.empty()) return QueryValue(query, "at", "last");
+  uint32_t near = 0;
+  if (!absl::SimpleAtoi(QueryValue(query, "near", ""), &near))
+    return absl::InvalidArgumentError("near must be the number of a snapshot");
+  const auto distance = [&](const SnapshotSummary& one) { return std::abs(one.number - near); };
+  return absl::StrCat(std::ranges::min_element(all, {}, distance)->number);
+}
+
 // The list up to the snapshot that `when` names.
 absl::StatusOr<Summaries> UpTo(const std::string& when, Summaries all) {
   ASSIGN_OR_RETURN(const int64_t number, ResolveWhen(when, all));
   return all.first(std::ranges::find(all, number, &SnapshotSummary::number) - all.begin() + 1);
-}
-
-const SnapshotSummary* NewestWithBlocks(Summaries all) {
-  const auto found =
-      std::ranges::find(all.rbegin(), all.rend(), true, &SnapshotSummary::has_blocks);
-  return found == all.rend() ? nullptr : &*found;
 }
 
 // Null if all findings are recent.
@@ -76,45 +75,6 @@ const SnapshotSummary* BeforeRecentFindings(Summaries all) {
     return all.back().time - one.time >= kRecentFindings;
   });
   return found == all.rend() ? nullptr : &*found;
-}
-
-std::string SnapshotInfoText(Summaries all, bool is_service) {
-  const SnapshotSummary* blocks = NewestWithBlocks(all);
-  return ObjectText({{"snapshot", absl::StrCat(all.back().number)},
-                     {"name", NameText(all.back().name)},
-                     {"time", absl::StrCat(absl::ToUnixMillis(all.back().time))},
-                     {"blocks_at", blocks ? absl::StrCat(blocks->number) : "null"},
-                     {"service", is_service ? "true" : "false"}});
-}
-
-// Both ends, and the first in each period of the clock. Periods are powers of two, so the choice
-// stays the same while a history grows, and its points can be remembered.
-void PickPoints(Summaries range, std::set<const SnapshotSummary*>& picked) {
-  if (range.empty()) return;
-  const auto [first, last] = std::ranges::minmax(range, {}, &SnapshotSummary::time);
-  const auto span = static_cast<uint64_t>(absl::ToInt64Milliseconds(last.time - first.time));
-  const auto period = static_cast<int64_t>(std::bit_ceil(span / kGraphPoints + 1));
-  std::set<int64_t> periods;
-  for (const SnapshotSummary& one : range) {
-    const bool opens_period = periods.insert(absl::ToUnixMillis(one.time) / period).second;
-    if (opens_period || range.size() <= kGraphPoints) picked.insert(&one);
-  }
-  picked.insert(&range.back());
-}
-
-// `previous` is the point before, in the same list, or null.
-std::string PointText(const SnapshotSummary& one, const SnapshotSummary* previous,
-                      const std::string& stats) {
-  const bool thinned = previous != nullptr && one.number - previous->number > &one - previous;
-  return ObjectText({{"snapshot", absl::StrCat(one.number)},
-                     {"time", absl::StrCat(absl::ToUnixMillis(one.time))},
-                     {"thinned", thinned ? "true" : "false"},
-                     {"figures", stats}});
-}
-
-absl::Status NotListed(const Snapshot& snapshot, const std::string& id) {
-  return absl::NotFoundError(
-      absl::StrCat("snapshot ", snapshot.number, " has no process '", id, "'"));
 }
 
 std::string WithStacks(std::string answer, const ViewStacks& stacks) {
@@ -131,7 +91,8 @@ class HistoryView {
                   const ViewQuery& query) {
     ASSIGN_OR_RETURN(HistoryReader history, HistoryReader::Open(path));
     ASSIGN_OR_RETURN(const std::vector<SnapshotSummary> whole, history.List());
-    ASSIGN_OR_RETURN(const Summaries all, UpTo(QueryValue(query, "at", "last"), whole));
+    ASSIGN_OR_RETURN(const std::string when, WhenOf(query, whole));
+    ASSIGN_OR_RETURN(const Summaries all, UpTo(when, whole));
     if (route == "moment") return SnapshotInfoText(all, is_service);
     // Only after that one, by which the page tells that its server is alive.
     const std::lock_guard lock(turn_);
@@ -143,6 +104,7 @@ class HistoryView {
     const absl::Cleanup keep_rows = [&] { history.SwapRows(rows_); };
     if (route == "machine") return MachineText(history, all);
     const std::string id = QueryValue(query, "process", "");
+    if (route == "file") return FileText(history, all, id, query);
     if (id.empty())
       return absl::InvalidArgumentError(route + " needs process=ID or process=PID.GENERATION");
     if (route == "series") return SeriesText(history, all, id, query);
@@ -211,6 +173,30 @@ class HistoryView {
     return WithStacks(ChangeView(*before, {*snapshot, *process}, stacks), stacks);
   }
 
+  // Without an id, the file holds every process.
+  ViewText FileText(HistoryReader& history, Summaries all, const std::string& id,
+                    const ViewQuery& query) {
+    ASSIGN_OR_RETURN(const SharedSnapshot last, Load(history, all.back()));
+    const Process* chosen = nullptr;
+    if (!id.empty()) {
+      ASSIGN_OR_RETURN(chosen, Resolve(history, all, *last, id));
+    }
+    ViewFileOptions options;
+    if (query.contains("from")) {
+      ASSIGN_OR_RETURN(const int64_t from, ResolveWhen(QueryValue(query, "from", ""), all));
+      ASSIGN_OR_RETURN(const int64_t to, ResolveWhen(QueryValue(query, "to", "last"), all));
+      options.range = {from, to};
+    }
+    const auto load = [&](int64_t number, bool with_blocks) -> absl::StatusOr<Snapshot> {
+      ASSIGN_OR_RETURN(Snapshot snapshot, history.Load(number, with_blocks, namer_));
+      std::erase_if(snapshot.processes,
+                    [&](const Process& one) { return chosen && one.key.pid != chosen->key.pid; });
+      return snapshot;
+    };
+    ASSIGN_OR_RETURN(const std::string page, RenderViewFile(all, load, options));
+    return JsonText({{"page", page}});
+  }
+
   // The process of a graph.
   struct Graphed {
     std::string id;
@@ -274,53 +260,6 @@ class HistoryView {
   std::map<std::pair<absl::Time, std::string>, std::string> stats_;
 };
 
-// Each answer is an element of its own, which the page parses only when it needs it.
-void EmbedAnswer(const std::string& name, const std::string& json, std::string& page) {
-  // Only a JSON string can hold a "<", and there it has an escape.
-  absl::StrAppend(&page, "<script type=\"application/json\" id=\"answer-", name, "\">",
-                  absl::StrReplaceAll(json, {{"<", "\\u003c"}}), "</script>\n");
-}
-
-// The page adds up the changes from point to point to get that of any range.
-absl::Status EmbedGraphs(Summaries all, const Snapshot& last, const SnapshotLoader& load,
-                         ViewStacks& stacks, std::string& page) {
-  struct Graph {
-    ListText points;
-    ListText steps;
-    const SnapshotSummary* previous = nullptr;
-  };
-  std::vector<Graph> graphs(last.processes.size());
-  std::set<const SnapshotSummary*> picked;
-  PickPoints(all, picked);
-  Snapshot before;
-  for (const SnapshotSummary* one : picked) {
-    absl::StatusOr<Snapshot> snapshot = load(one->number, /*with_blocks=*/false);
-    if (absl::IsNotFound(snapshot.status())) continue;  // A running trace has just thinned it.
-    RETURN_IF_ERROR(snapshot.status());
-    for (size_t i = 0; i < graphs.size(); ++i) {
-      const Process* found = FindProgram(*snapshot, {last, last.processes[i]});
-      if (found == nullptr) continue;
-      const Process& process = *found;
-      Graph& graph = graphs[i];
-      graph.points.Next()->append(PointText(*one, graph.previous, StatsView(process)));
-      if (graph.previous != nullptr) {
-        graph.steps.Next()->append(
-            ObjectText({{"snapshot", absl::StrCat(one->number)},
-                        {"change", ChangeView(before, {*snapshot, process}, stacks)}}));
-      }
-      graph.previous = one;
-    }
-    before = *std::move(snapshot);
-  }
-  for (size_t i = 0; i < graphs.size(); ++i) {
-    const std::string id = ViewId({last, last.processes[i]});
-    const Graph& graph = graphs[i];
-    EmbedAnswer("series-" + id, ObjectText({{"points", graph.points.Text()}}), page);
-    EmbedAnswer("steps-" + id, graph.steps.Text(), page);
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 void AddViewRoutes(HttpServer& server, const ViewAnswerer& answer) {
@@ -329,7 +268,8 @@ void AddViewRoutes(HttpServer& server, const ViewAnswerer& answer) {
         absl::StrCat(kApiRoot, "view/", route), std::move(parameters),
         [route, answer](const HttpRequest& request) { return answer(route, request.parameters); });
   };
-  add("moment", {"at"});
+  add("moment", {"at", "near"});
+  add("file", {"at", "process", "from", "to"});
   add("machine", {"at"});
   add("sites", {"at", "process", "from"});
   add("series", {"at", "process", "start", "end"});
@@ -341,32 +281,6 @@ ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service, F
           is_service](const std::string& route, const ViewQuery& query) {
     return view->Answer(path(), is_service, route, query);
   };
-}
-
-ViewText RenderViewFile(Summaries snapshots, const SnapshotLoader& load) {
-  std::string page = kWebPage;
-  ASSIGN_OR_RETURN(Snapshot last, load(snapshots.back().number, /*with_blocks=*/false));
-  AddGroupsAsSites(last);
-  EmbedAnswer("moment", SnapshotInfoText(snapshots, /*is_service=*/false), page);
-  EmbedAnswer("machine", MachineView(last, /*earlier=*/nullptr), page);
-  ViewStacks stacks;
-  RETURN_IF_ERROR(EmbedGraphs(snapshots, last, load, stacks, page));
-  Snapshot with_blocks;
-  if (const SnapshotSummary* summary = NewestWithBlocks(snapshots)) {
-    ASSIGN_OR_RETURN(with_blocks, load(summary->number, /*with_blocks=*/true));
-  }
-  ApiJson ids = ApiJson::object();
-  for (const Process& process : last.processes) {
-    const std::string id = ViewId({last, process});
-    EmbedAnswer("sites-" + id, ProcessView({last, process}, stacks), page);
-    ids[IdInTrace(process.key)] = id;
-    const Process* mapped = FindProgram(with_blocks, {last, process});
-    const ViewText layout = mapped ? LayoutView(*mapped, stacks) : NotListed(with_blocks, id);
-    EmbedAnswer("layout-" + id, layout.ok() ? *layout : ErrorBody(layout.status()), page);
-  }
-  EmbedAnswer("ids", ids.dump(), page);
-  EmbedAnswer("table", stacks.Text(), page);
-  return page;
 }
 
 }  // namespace mlbpf

@@ -1,5 +1,5 @@
-// Answers the web view's questions from a history, for the routes under /api/v1/view/ and for the
-// HTML export. docs/web.md lists them.
+// Answers the web view's questions from a history, for the routes under /api/v1/view/.
+// docs/web.md lists them.
 //
 //   ASSIGN_OR_RETURN(const std::string json, data.Answer(path, "sites", {{"process", "4242.0"}}));
 #pragma once
@@ -27,13 +27,5 @@ void AddViewRoutes(HttpServer& server, const ViewAnswerer& answer);
 // question at a time, and remembers the last few snapshots and the points of graphs.
 ViewAnswerer ViewOfHistory(std::function<std::string()> path, bool is_service,
                            FrameNamer namer = {});
-
-// The page with every answer in it, for the last of `snapshots`.
-using SnapshotLoader = std::function<absl::StatusOr<Snapshot>(int64_t number, bool with_blocks)>;
-absl::StatusOr<std::string> RenderViewFile(std::span<const SnapshotSummary> snapshots,
-                                           const SnapshotLoader& load);
-
-// The page, which has its script and style in it. The build makes it from userspace/web.
-extern const char kWebPage[];
 
 }  // namespace mlbpf

@@ -1,5 +1,6 @@
 #include "service/web_server.h"
 
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,19 +10,24 @@
 #include "http/token.h"
 #include "service/tcp_server.h"
 #include "service/view_data.h"
+#include "service/view_file.h"
 
 namespace mlbpf {
 namespace {
 
 absl::StatusOr<std::string> Relay(const ServiceClient& service, const std::string& method,
                                   const std::string& route, const ViewQuery& query) {
-  absl::StatusOr<HttpAnswer> answer = service.Request(method, kApiRoot + route, query);
-  if (answer.ok() && answer->status == 200) return std::move(answer->body);
-  const absl::Status error =
-      answer.ok() ? ErrorFromAnswer(answer->status, answer->body) : answer.status();
+  // The page waits ten seconds for this route, and then takes `mlbpf web` for dead.
+  const std::optional<absl::Duration> timeout =
+      route == "view/moment" ? std::optional(absl::Seconds(7)) : std::nullopt;
+  absl::StatusOr<HttpAnswer> answer = service.Request(method, kApiRoot + route, query, timeout);
+  if (!answer.ok()) return absl::UnavailableError(answer.status().message());
+  if (answer->status == 200) return std::move(answer->body);
+  const absl::Status error = ErrorFromAnswer(answer->status, answer->body);
+  if (!absl::IsUnauthenticated(error)) return error;
   // To the page, a refused token would mean its own.
-  if (answer.ok() && !absl::IsUnauthenticated(error)) return error;
-  return absl::UnavailableError(error.message());
+  return absl::UnavailableError("the service on " + service.address() +
+                                " refuses the token of --token-file");
 }
 
 void AddRelayedRoutes(HttpServer& server, const ServiceClient& service) {

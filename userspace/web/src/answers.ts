@@ -32,6 +32,8 @@ export interface Overview {
   inspected: boolean;
   live_bytes: number;
   lost_bytes: number | null;
+  /** An older service gives none. */
+  possibly_lost_bytes?: number;
   rss_bytes: number;
   errors: number;
   outcome: Outcome;
@@ -82,8 +84,24 @@ export const COUNTS = [
 ] as const;
 export const MARKS = { growing: 1, estimated: 2, uncertain: 4, suppressed: 8, scanned: 16 };
 
+/** A line of a story, with the stacks behind it. */
+export interface Entry<S> {
+  text: string;
+  stacks: [label: string, stack: S][];
+}
+
+export interface Story<S> {
+  memory: [name: string, bytes: number][];
+  findings: (Entry<S> & { kind: string; uncertain: boolean })[];
+  types: Entry<S>[];
+  holders: (Entry<S> & { name: string; bytes: number })[];
+  pinned: Entry<S>[];
+}
+
 export interface SitesJson {
   overview: Overview;
+  /** A change has none. */
+  story?: Story<number> | null;
   sites: [stack: number, heap: string, marks: number, ...counts: number[]][];
   errors: BadFree<number>[];
   table?: TableJson;
@@ -110,19 +128,41 @@ export type Site = Record<(typeof COUNTS)[number], number> & {
 
 export interface Sites {
   overview: Overview;
+  story?: Story<Stack>;
   sites: Site[];
   errors: BadFree<Stack>[];
 }
+
+/** The numbers of two snapshots. */
+export type Range = [from: number, to: number];
+
+/** Its range is the nearest to the one asked for whose figures are known. */
+export type Change = Sites & { range: Range };
 
 export interface Layout {
   sites: Stack[];
   heaps: HeapMap[];
 }
 
+function decodeStory(story: Story<number>, stacks: Stack[]): Story<Stack> {
+  const decode = <E extends Entry<number>>(entry: E) => ({
+    ...entry,
+    stacks: entry.stacks.map(([label, position]): [string, Stack] => [label, stacks[position]]),
+  });
+  return {
+    memory: story.memory,
+    findings: story.findings.map(decode),
+    types: story.types.map(decode),
+    holders: story.holders.map(decode),
+    pinned: story.pinned.map(decode),
+  };
+}
+
 export function decodeSites(json: SitesJson, stacks: Stack[]): Sites {
   const stackAt = (position: number | null) => (position === null ? null : stacks[position]);
   return {
     overview: json.overview,
+    story: json.story ? decodeStory(json.story, stacks) : undefined,
     sites: json.sites.map(
       ([stack, heap, marks, live, blocks, lost, lostBlocks, possible, allocs, frees]) => {
         const counts = { live, blocks, lost, lostBlocks, possible, allocs, frees };
@@ -138,11 +178,18 @@ export function decodeSites(json: SitesJson, stacks: Stack[]): Sites {
   };
 }
 
-/** The change over several steps, of which there is at least one. */
+/** The change over steps that add up, of which there is at least one. */
 export function sumChanges(steps: Sites[]): Sites {
   const overview = { ...steps[steps.length - 1].overview };
-  for (const key of ["live_bytes", "rss_bytes", "errors", "dropped_events"] as const) {
-    overview[key] = steps.reduce((sum, step) => sum + step.overview[key], 0);
+  const figures = [
+    "live_bytes",
+    "possibly_lost_bytes",
+    "rss_bytes",
+    "errors",
+    "dropped_events",
+  ] as const;
+  for (const key of figures) {
+    overview[key] = steps.reduce((sum, step) => sum + (step.overview[key] ?? 0), 0);
   }
   if (steps.length > 1) overview.story = [];
   const scanned = steps.every((step) => step.overview.lost_bytes !== null);
@@ -159,10 +206,6 @@ export function sumChanges(steps: Sites[]): Sites {
       for (const count of COUNTS) sum[count] += earlier[count];
       sum.marks |= earlier.marks & (MARKS.estimated | MARKS.uncertain);
     }
-    if (!scanned) {
-      sum.lost = sum.lostBlocks = sum.possible = 0;
-      sum.marks &= ~MARKS.scanned;
-    }
     sites.set(key, sum);
   }
   const errors = new Map<string, BadFree<Stack>>();
@@ -171,5 +214,6 @@ export function sumChanges(steps: Sites[]): Sites {
     const key = [kind, heap, stack.key, free_stack?.key, alloc_stack?.key].join("\n");
     errors.set(key, { ...error, count: error.count + (errors.get(key)?.count ?? 0) });
   }
-  return { overview, sites: [...sites.values()], errors: [...errors.values()] };
+  const changed = [...sites.values()].filter((site) => COUNTS.some((count) => site[count] !== 0));
+  return { overview, sites: changed, errors: [...errors.values()] };
 }

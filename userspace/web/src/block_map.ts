@@ -88,6 +88,12 @@ export class BlockMap {
     return found;
   }
 
+  /** There is at least one block. */
+  nearest(place: number): number {
+    const next = Math.min(this.firstAfter(place), this.count - 1);
+    return next > 0 && place - this.end(next - 1) < this.start(next) - place ? next - 1 : next;
+  }
+
   /** Cuts `span` into cells, and gives the paint of each and the share of it that blocks fill. */
   cells([start, end]: Span, cells: number) {
     const paints = new Uint8Array(cells);

@@ -18,22 +18,26 @@ interface Walk {
 }
 
 export class Branch {
+  /** In a range, a site that shrinks counts against those that grow. */
   value = 0;
+  /** The same with every site counted as positive. */
+  extent = 0;
   private readonly walks: Walk[] = [];
   private readonly places = new Set<string>();
 
   private constructor(
     readonly name: string,
+    readonly short: string,
     private readonly direction: Direction,
   ) {}
 
   /** From one end of every stack, or with `through`, from that function in the stacks that have it. */
   static root(sites: Site[], weight: Weight, direction: Direction, through?: string): Branch {
-    const root = new Branch(through ?? "all", direction);
+    const root = new Branch(through ?? "all", through ?? "all", direction);
     for (const site of sites) {
       const value =
         weight === "lost" ? site.lost : weight === "allocations" ? site.allocs : site.live;
-      if (value <= 0) continue;
+      if (value === 0) continue;
       const { calls } = site.stack;
       let next = direction === TO_CALLERS ? 0 : calls.length - 1;
       if (through !== undefined) {
@@ -49,6 +53,7 @@ export class Branch {
   private add(walk: Walk) {
     this.walks.push(walk);
     this.value += walk.value;
+    this.extent += Math.abs(walk.value);
   }
 
   /** Empty where its stacks pass several lines of the function. */
@@ -67,10 +72,13 @@ export class Branch {
       const call = calls[next];
       if (!call) continue;
       let branch = branches.get(call.name);
-      if (!branch) branches.set(call.name, (branch = new Branch(call.name, this.direction)));
+      if (!branch) {
+        branch = new Branch(call.name, call.short, this.direction);
+        branches.set(call.name, branch);
+      }
       branch.add({ calls, next: next + this.direction, value });
       if (branch.places.size < 2) branch.places.add(call.place);
     }
-    return [...branches.values()].sort((a, b) => b.value - a.value);
+    return [...branches.values()].sort((a, b) => b.extent - a.extent);
   }
 }

@@ -49,6 +49,17 @@ export function button(text: string, click: () => void, attributes: Attributes =
   return el("button", { type: "button", "data-key": text, click, ...attributes }, text);
 }
 
+/** For what must not happen twice: it ignores a double click's second, and any while it works. */
+export function slowButton(text: string, work: () => Promise<void>) {
+  let isWorking = false;
+  const click = async (event: MouseEvent) => {
+    if (isWorking || event.detail > 1) return;
+    isWorking = true;
+    await work().finally(() => (isWorking = false));
+  };
+  return el("button", { type: "button", "data-key": text, click }, text);
+}
+
 /** `options` are pairs of a value and its text. */
 export function select(
   label: string,
@@ -62,6 +73,12 @@ export function select(
     ...options.map(([value, text]) => new Option(text, value, false, value === chosen)),
   );
   return el("label", {}, `${label} `, list);
+}
+
+export function checkbox(label: string, checked: boolean, choose: (checked: boolean) => void) {
+  const change = () => choose(box.checked);
+  const box = el("input", { type: "checkbox", "data-key": label, checked, change });
+  return el("label", {}, box, ` ${label}`);
 }
 
 /** It is never rebuilt, so that a refresh does not disturb typing. */
@@ -90,3 +107,6 @@ export const note = (...children: Child[]) => el("p", { class: "note" }, ...chil
 /** A colour of the present theme, for drawing on a canvas. */
 export const colour = (name: string) =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+export const swatch = (name: string, text: string) =>
+  el("span", {}, el("i", { class: "swatch", style: `background: var(--${name})` }), text);

@@ -2,23 +2,23 @@
 import type { BadFree, Sites } from "./answers";
 import { type Child, el, note, tag } from "./dom";
 import { counted, weightOf, words } from "./format";
-import { type Stack, stackList } from "./stacks";
+import { treeLinkAmong } from "./sites";
+import { type Stack, stackColumns, type TreeLink } from "./stacks";
 
-function errorView(error: BadFree<Stack>): HTMLElement {
-  const column = (title: string, stack: Stack | null) =>
-    stack && el("div", {}, el("h3", {}, title), stackList(stack));
-  const columns =
+function errorView(error: BadFree<Stack>, link: TreeLink): HTMLElement {
+  const stacks: [string, Stack | null][] =
     error.kind === "overflow"
       ? [
-          column("Written", error.stack.calls.length > 0 ? error.stack : null),
-          column("Allocated", error.alloc_stack),
-          column("Noticed", error.free_stack),
+          ["written", error.stack.isEmpty ? null : error.stack],
+          ["allocated", error.alloc_stack],
+          ["noticed", error.free_stack],
         ]
       : [
-          column(error.free_stack ? "Freed again" : "Freed", error.stack),
-          column("First freed", error.free_stack),
-          column("Allocated", error.alloc_stack),
+          [error.free_stack ? "freed again" : "freed", error.stack],
+          ["first freed", error.free_stack],
+          ["allocated", error.alloc_stack],
         ];
+  const known = stacks.filter((one): one is [string, Stack] => one[1] !== null);
   const facts = [
     `${error.size === null ? "" : `${weightOf(error.heap)(error.size)} `}at ${error.address}`,
     error.heap !== "malloc" && `heap ${error.heap}`,
@@ -35,12 +35,13 @@ function errorView(error: BadFree<Stack>): HTMLElement {
       ` ${facts.filter(Boolean).join(", ")}`,
       error.uncertain && tag("uncertain", "", "A dropped event could explain it"),
     ),
-    el("div", { class: "columns" }, ...columns),
+    stackColumns(known, link),
   );
 }
 
-export function errorsView({ overview, errors }: Sites): Child[] {
-  if (errors.length > 0) return errors.map(errorView);
+export function errorsView({ overview, errors, sites }: Sites): Child[] {
+  const link = treeLinkAmong(sites);
+  if (errors.length > 0) return errors.map((error) => errorView(error, link));
   if (overview.coverage === "counters") return [note("It was not traced, so errors are unknown.")];
   return [note("No error was seen in what was traced.")];
 }

@@ -2,8 +2,9 @@
 import flamegraph from "d3-flame-graph";
 import { select } from "d3-selection";
 import type { Branch } from "./branches";
-import { type Child, el, note } from "./dom";
+import { type Child, el } from "./dom";
 import { state } from "./state";
+import { totalOf } from "./trees";
 
 interface Flame {
   name: string;
@@ -21,28 +22,29 @@ function flameOf(branch: Branch, path: string[], focus: string[], width: number,
   const toFocus = branches.find((one) => one.name === focus[0]);
   if (toFocus) {
     const child = flameOf(toFocus, [...path, toFocus.name], focus.slice(1), width);
-    return { name: branch.name, value: child.value, children: [child], branch, path };
+    return { name: branch.short, value: child.value, children: [child], branch, path };
   }
-  least ||= (branch.value * NARROWEST_PIXELS) / width;
+  least ||= (branch.extent * NARROWEST_PIXELS) / width;
   const children = branches
-    .filter((one) => one.value >= least)
+    .filter((one) => one.extent >= least)
     .sort((a, b) => (a.name < b.name ? -1 : 1))
     .map((one) => flameOf(one, [...path, one.name], [], width, least));
-  return { name: branch.name, value: branch.value, children, branch, path };
+  return { name: branch.short, value: branch.extent, children, branch, path };
 }
 
-function warmColour(name: string): string {
+/** What has shrunk is blue. */
+function colourOf({ name, value }: Branch): string {
   let hash = 0;
   for (const letter of name) hash = (hash * 31 + letter.charCodeAt(0)) % 1009;
-  return `hsl(${12 + (hash % 40)} 90% ${66 + (hash % 11)}%)`;
+  return `hsl(${(value < 0 ? 190 : 12) + (hash % 40)} 90% ${66 + (hash % 11)}%)`;
 }
 
 export function flameView(root: Branch, format: (value: number) => string, width: number): Child[] {
-  const details = note();
+  const details = el("p", { class: "note pointed" });
   const area = el("div", { class: "flame" });
   const focusOn = ({ data }: { data: Flame }) => state.set({ focus: data.path.join("\n") });
   const label = ({ data: { branch } }: { data: Flame }) => {
-    const share = ((100 * branch.value) / root.value).toFixed(1);
+    const share = ((100 * branch.extent) / root.extent).toFixed(1);
     return `${`${branch.name} ${branch.place}`.trim()}: ${format(branch.value)}, ${share}%`;
   };
   const chart = flamegraph<Flame>()
@@ -51,7 +53,7 @@ export function flameView(root: Branch, format: (value: number) => string, width
     .inverted(true)
     .transitionDuration(0)
     .setLabelHandler(label)
-    .setColorMapper(({ data }) => warmColour(data.name))
+    .setColorMapper(({ data }) => colourOf(data.branch))
     .setDetailsElement(details)
     .onClick(focusOn);
   select(area)
@@ -68,9 +70,5 @@ export function flameView(root: Branch, format: (value: number) => string, width
     .attr("data-key", ({ data }) => `flame ${data.path.join("\n")}`)
     .on("focus", (_, node) => (details.textContent = label(node)))
     .on("keydown", (event: KeyboardEvent, node) => event.key === "Enter" && focusOn(node));
-  return [
-    note(`${format(root.value)} in all. Click a function to fill the width with it.`),
-    area,
-    details,
-  ];
+  return [totalOf(root, format, "Click a function to fill the width with it."), area, details];
 }

@@ -1,6 +1,6 @@
 // Numbers as the text reports write them.
 
-const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB"];
+const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 const grouped = new Intl.NumberFormat("en-US");
 
 export const count = (value: number) => grouped.format(value);
@@ -9,11 +9,19 @@ export function counted(value: number, noun: string): string {
   return `${count(value)} ${noun}${Math.abs(value) === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 }
 
+/** printf rounds a tie to the even digit, and toFixed does not. */
+function fixed(value: number, digits: number): string {
+  const scaled = value * 10 ** digits;
+  const rounded = Math.abs(scaled % 1) === 0.5 ? 2 * Math.round(scaled / 2) : Math.round(scaled);
+  return (rounded / 10 ** digits).toFixed(digits);
+}
+
 export function size(bytes: number): string {
   if (Math.abs(bytes) < 1024) return counted(Math.round(bytes), "byte");
-  const power = Math.min(Math.floor(Math.log2(Math.abs(bytes)) / 10), UNITS.length);
-  const value = bytes / 1024 ** power;
-  return `${value.toFixed(Math.abs(value) < 9.95 ? 1 : 0)} ${UNITS[power - 1]}`;
+  let [value, unit] = [bytes / 1024, 0];
+  while (Math.abs(value) >= 1023.5 && unit < UNITS.length - 1)
+    [value, unit] = [value / 1024, unit + 1];
+  return `${fixed(value, Math.abs(value) < 9.95 ? 1 : 0)} ${UNITS[unit]}`;
 }
 
 export const countsBytes = (heap: string) =>

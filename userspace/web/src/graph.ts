@@ -257,19 +257,29 @@ export class Graph {
 
   private buildControls() {
     const [from, to] = [state.number("from"), state.number("to")];
-    const last = this.points[this.points.length - 1].snapshot;
-    const list = (label: string, chosen: number | undefined, choose: (value?: number) => void) => {
+    const [first, last] = [this.points[0].snapshot, this.points[this.points.length - 1].snapshot];
+    const list = (
+      label: string,
+      chosen: number | undefined,
+      points: Point[],
+      choose: (value: number) => void,
+    ) => {
       const options = new Map([["", "–"]]);
       if (chosen !== undefined) options.set(`${chosen}`, `#${chosen}`);
-      for (const one of this.points)
+      for (const one of points)
         options.set(`${one.snapshot}`, `#${one.snapshot}, ${time(one.time)}`);
       return select(label, [...options], `${chosen ?? ""}`, (value) =>
-        choose(value ? +value : undefined),
+        value ? choose(+value) : this.choose(),
       );
     };
+    // The end that was chosen stays. The other gives way if it is on the wrong side.
     return [
-      list("Diff from", from, (value) => this.choose(value, to ?? last)),
-      list("to", to, (value) => this.choose(from ?? this.points[0].snapshot, value)),
+      list("Diff from", from, this.points.slice(0, -1), (value) =>
+        this.choose(value, to !== undefined && to > value ? to : last),
+      ),
+      list("to", to, this.points.slice(1), (value) =>
+        this.choose(from !== undefined && from < value ? from : first, value),
+      ),
       from !== undefined && button("Clear range", () => this.choose()),
       button("+", () => this.zoom(0.5), { "aria-label": "Zoom in on the graph" }),
       button("−", () => this.zoom(2), { "aria-label": "Zoom out of the graph" }),

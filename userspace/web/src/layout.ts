@@ -1,9 +1,9 @@
 // A zoomable map of a heap's address space, read like lines of text.
 import type { HeapMap, Layout } from "./answers";
 import { BlockMap, LONGEST_GAP, Paint, VERDICTS } from "./block_map";
-import { button, type Child, colour, el, note } from "./dom";
+import { button, type Child, colour, el, note, swatch } from "./dom";
 import { address, counted, size } from "./format";
-import { stackList } from "./stacks";
+import { stackList, type TreeLink } from "./stacks";
 import { state } from "./state";
 import { moved, type Span, zoomed } from "./zoom";
 
@@ -21,6 +21,8 @@ export class LayoutView {
     role: "img",
     "aria-label": "Map of the address space",
     pointermove: (event: PointerEvent) => this.onPointer(event),
+    pointerdown: () => (this.hasPanned = false),
+    click: (event: MouseEvent) => this.onClick(event),
     wheel: (event: WheelEvent) => this.onWheel(event),
     keydown: (event: KeyboardEvent) => this.onKey(event),
   });
@@ -28,10 +30,15 @@ export class LayoutView {
   private readonly details = el(
     "aside",
     { class: "side", "aria-label": "Block", "aria-live": "polite" },
-    note("Point at a block to see its stack. Scroll to zoom, and drag up or down to pan."),
+    note(
+      "Point at a block to see its stack, and click to hold it. Scroll to zoom, and drag up or down to pan.",
+    ),
   );
   readonly element: HTMLElement;
   private block?: number;
+  private described = "";
+  private isHeld = false;
+  private hasPanned = false;
   private dragged = 0;
   private readonly picture = el("canvas");
   private drawn = "";
@@ -41,8 +48,6 @@ export class LayoutView {
     readonly heap: HeapMap,
   ) {
     this.map = new BlockMap(heap);
-    const key = (name: string, text: string) =>
-      el("span", {}, el("i", { class: "swatch", style: `background: var(--${name})` }), text);
     const bar = el(
       "div",
       { class: "bar" },
@@ -50,11 +55,11 @@ export class LayoutView {
       button("−", () => this.zoom(2, 0.5), { "aria-label": "Zoom out of the map" }),
       button("All", () => this.show(this.map.whole), { "aria-label": "Show the whole map" }),
       button("Next lost block", () => this.step(1, Paint.Lost)),
-      key("bad", "lost"),
-      key("warn", "possibly lost"),
-      key("live", "live"),
-      key("gap", "gap"),
-      key("faint", `gap over ${size(LONGEST_GAP)}, folded`),
+      swatch("bad", "lost"),
+      swatch("warn", "possibly lost"),
+      swatch("live", "live"),
+      swatch("gap", "gap"),
+      swatch("faint", `gap over ${size(LONGEST_GAP)}, folded`),
       this.scale,
     );
     const split = el("div", { class: "split" }, el("div", {}, this.canvas), this.details);
@@ -105,24 +110,29 @@ export class LayoutView {
       const rows = Math.trunc(this.dragged / ROW_HEIGHT);
       this.dragged -= rows * ROW_HEIGHT;
       if (rows !== 0) this.show(moved(this.shown(), -rows / ROWS, this.map.whole));
-      return;
+      this.hasPanned ||= rows !== 0;
+    } else if (!this.isHeld) {
+      this.pointAt(event);
     }
+  }
+
+  /** A click holds a block, so that the pointer can leave for its stack. The next lets go. */
+  private onClick(event: MouseEvent) {
+    if (this.hasPanned) return;
+    this.isHeld = !this.isHeld;
+    this.pointAt(event);
+  }
+
+  private pointAt(event: MouseEvent) {
     if (event.offsetX < LABEL_WIDTH) return;
+    const { map } = this;
     const [start, end] = this.shown();
     const place = start + this.shareAt(event) * (end - start);
-    const block = this.map.blockIn([place, place + (end - start) / ROWS / this.columns]);
+    const block = map.blockIn([place, place + (end - start) / ROWS / this.columns]);
     if (block !== undefined) return this.describe(block);
-    const next = this.map.firstAfter(place);
-    if (next === this.map.count) return;
-    this.block = undefined;
-    const gap = this.map.gapBefore(next);
-    this.details.replaceChildren(
-      el("h2", {}, `Gap of ${size(gap)} at ${address(this.map.address(next) - gap)}`),
-      note(
-        "No traced block lies here: it is free, the allocator's own, unmapped, or older than the trace.",
-      ),
-    );
-    this.draw();
+    const next = Math.min(map.firstAfter(place), map.count - 1);
+    const gap = map.gapBefore(next);
+    this.describe(map.nearest(place), `Gap of ${size(gap)} at ${address(map.address(next) - gap)}`);
   }
 
   private onKey(event: KeyboardEvent) {
@@ -154,18 +164,25 @@ export class LayoutView {
       if (share < 0 || share >= 1) this.show(moved([start, end], share - 0.5, map.whole));
       return this.describe(block);
     }
+    this.described = "";
     this.details.replaceChildren(note("No block here is known to be lost."));
   }
 
-  private describe(block: number) {
-    if (block === this.block) return;
-    this.block = block;
+  /** With `gap`, the pointer is in that, and the block is the nearest. */
+  private describe(block: number, gap?: string) {
+    const described = [block, gap, this.isHeld].join();
+    if (described === this.described) return;
+    [this.block, this.described] = [block, described];
     const { map } = this;
     const stack = this.layout.sites[map.site(block)];
+    const link: TreeLink = () => ({ heap: this.heap.heap, weight: "live", from: "", to: "" });
     const children: Child[] = [
+      gap && el("h2", {}, gap),
+      gap && note("No traced block lies here. The nearest, which keeps its own page in use, is:"),
       el("h2", {}, `${size(map.size(block))} at ${address(map.address(block))}`),
       el("p", { class: map.paint(block) === Paint.Lost && "lost" }, VERDICTS[map.verdict(block)]),
-      stack ? stackList(stack) : note("A size filter hid its stack."),
+      stack ? stackList(stack, link) : note("A size filter hid its stack."),
+      this.isHeld && note("It is held. Click the map again to let go."),
     ];
     this.details.replaceChildren(el("div", {}, ...children));
     this.draw();

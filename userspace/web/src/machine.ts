@@ -2,7 +2,7 @@
 import type { Machine, Moment, Overview } from "./answers";
 import { type Child, el, note, SearchBox, Slot, tag } from "./dom";
 import { count, counted, size, time, words } from "./format";
-import { source } from "./source";
+import { source } from "./open_source";
 import { state } from "./state";
 import { type Column, table } from "./table";
 
@@ -22,14 +22,21 @@ export function problemTags(process: Overview): Child[] {
   ];
 }
 
+export const findingTag = (kind: string) => tag(words(kind), kind === "growing" ? "warn" : "bad");
+export const uncertainTag = () => tag("uncertain");
+
+const isUnseen = (process: Overview) => process.coverage === "counters" && !process.inspected;
 const unknown = (text: string, why: string) => el("span", { class: "faint", title: why }, text);
 
 /** What was not traced or scanned must not read as zero. */
 export function liveCell(process: Overview, format = size): Child {
-  if (process.coverage === "counters" && !process.inspected) {
+  if (isUnseen(process)) {
     return unknown("not traced", process.coverage_reason);
   }
-  return (process.coverage === "sampled" && !process.inspected ? "about " : "") + format(process.live_bytes);
+  return (
+    (process.coverage === "sampled" && !process.inspected ? "about " : "") +
+    format(process.live_bytes)
+  );
 }
 
 export function lostCell(process: Overview, format = size): Child {
@@ -74,7 +81,11 @@ const COLUMNS: Column<Overview>[] = [
   { title: "Trend", value: (one) => one.trend, cell: (one) => one.trend },
 ];
 
-function findingList(machine: Machine): Child[] {
+const NOT_YET =
+  "The service had not looked into any process when it took this snapshot. It starts within " +
+  "seconds, and shows what it finds in its next snapshot. “Snapshot now” takes one at once.";
+
+function findingList(machine: Machine, isService: boolean): Child[] {
   const names = new Map(
     machine.processes.map((one) => [one.id, `${one.command} (pid ${one.pid})`]),
   );
@@ -90,12 +101,12 @@ function findingList(machine: Machine): Child[] {
           { href: state.pageLink({ process, tab }), "data-key": process + text },
           names.get(process),
         ),
-        el("span", {}, tag(words(kind), kind === "growing" ? "warn" : "bad")),
-        el("span", {}, text, uncertain && tag("uncertain")),
+        el("span", {}, findingTag(kind)),
+        el("span", {}, text, uncertain && uncertainTag()),
       );
     });
   const since = machine.findings_since;
-  const untraced = machine.processes.filter((one) => one.coverage === "counters" && !one.inspected).length;
+  const untraced = machine.processes.filter(isUnseen).length;
   const more = machine.findings.length - items.length;
   return [
     el("h2", {}, since === null ? "Recent findings" : `Recent findings, since ${time(since)}`),
@@ -103,6 +114,7 @@ function findingList(machine: Machine): Child[] {
     items.length > 0 ? el("ul", { class: "findings" }, ...items) : note("None in what was traced."),
     more > 0 && note(`And ${count(more)} more.`),
     untraced > 0 && note(`Leaks are unknown in ${counted(untraced, "process")} not traced.`),
+    isService && untraced === machine.processes.length && note(NOT_YET),
   ];
 }
 
@@ -128,7 +140,7 @@ export class MachinePage {
       machine.total_bytes > 0
         ? `${size(machine.available_bytes)} of ${size(machine.total_bytes)} available`
         : "";
-    const search = (state.get("search") ?? "").toLowerCase();
+    const { search } = state;
     this.processes.show([machine, search, state.get("sort")], () => {
       const rows = machine.processes.filter((one) =>
         `${one.command} ${one.pid} ${one.exe}`.toLowerCase().includes(search),
@@ -139,6 +151,6 @@ export class MachinePage {
         rows.length === 0 && note("No process matches."),
       ];
     });
-    this.findings.show([machine, state.pageLink({})], () => findingList(machine));
+    this.findings.show([machine, state.pageLink({})], () => findingList(machine, moment.service));
   }
 }

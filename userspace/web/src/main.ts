@@ -1,10 +1,12 @@
 // The frame around the pages: refreshing, the controls on top, and the keyboard.
 import type { Moment } from "./answers";
-import { button, el, select, Slot } from "./dom";
+import { button, type Child, el, select, Slot, slowButton } from "./dom";
 import { time } from "./format";
 import { MachinePage } from "./machine";
+import { source } from "./open_source";
 import { ProcessPage, TABS } from "./process";
-import { Failure, source } from "./source";
+import { saveView } from "./save_view";
+import { Failure, NOT_FOUND } from "./source";
 import { state } from "./state";
 import { stepThroughRows } from "./table";
 import "./style.css";
@@ -46,27 +48,52 @@ let moment: Moment | undefined;
 let momentAsked: string | undefined;
 let turn = 0;
 let timer: number | undefined;
-/** It stays until the next attempt, where a refresh would clear it unread. */
-let refusal = "";
+/** It stays until there is another snapshot or the server is back. A refresh would clear it unread. */
+let refusal: { text: string; snapshot?: number } | undefined;
+let alerted = "";
 
-function showAlert(text: string) {
+function showAlert(text: string, offer?: Child) {
   alert.hidden = !text;
-  if (alert.textContent !== text) alert.textContent = text;
+  if (alerted !== text) alert.replaceChildren(text, offer || "");
+  alerted = text;
 }
 
 function togglePause() {
   if (source.live) state.set({ at: state.get("at") ? undefined : moment?.snapshot });
 }
 
-async function takeSnapshot(name: string) {
-  refusal = "";
+async function attempt(lead: string, work: () => Promise<void>) {
+  refusal = undefined;
   try {
-    await source.takeSnapshot(name);
-    state.set({ at: undefined });
+    await work();
   } catch (failure) {
-    refusal = `No snapshot was taken: ${(failure as Error).message}`;
+    refusal = { text: `${lead}: ${(failure as Error).message}`, snapshot: moment?.snapshot };
   }
   await refresh(true);
+}
+
+const takeSnapshot = (name: string) =>
+  attempt("No snapshot was taken", async () => {
+    await source.takeSnapshot(name);
+    state.set({ at: undefined });
+  });
+
+const exportView = () =>
+  attempt("No file was made", async () => moment && saveView(moment.snapshot));
+
+/** The text of an alert, and perhaps a way out. */
+async function explain(failure: Error): Promise<[string, Child?]> {
+  const status = failure instanceof Failure && failure.status;
+  if (failure instanceof Failure && failure.lost) {
+    return [`Connection lost: ${failure.message}. Reconnecting…`];
+  }
+  const at = state.number("at");
+  const nearest = status === NOT_FOUND && at ? await source.nearest(at).catch(() => at) : at;
+  if (nearest === at) return [`Cannot show this: ${failure.message}`];
+  return [
+    `Snapshot ${at} is not in the history. The nearest is ${nearest}. `,
+    button(`Open snapshot ${nearest}`, () => state.set({ at: nearest })),
+  ];
 }
 
 function showFrame() {
@@ -82,9 +109,10 @@ function showFrame() {
     .sort((a, b) => +a - +b)
     .map((one): [string, string] => [one, `${one} s`]);
   controls.show([paused, rate, theme(), moment?.service], () => [
-    moment?.service && button("Snapshot now", () => takeSnapshot("")),
+    moment?.service && slowButton("Snapshot now", () => takeSnapshot("")),
     source.live && button(paused ? "Resume" : "Pause", togglePause, { "data-key": "pause" }),
     source.live && select("Refresh", rates, rate, (every) => state.set({ every })),
+    slowButton("Export view", exportView),
     button(theme() === "dark" ? "Light" : "Dark", switchTheme, { "data-key": "theme" }),
     button("Keys", () => help.showModal()),
   ]);
@@ -117,15 +145,16 @@ async function refresh(askForUpdates: boolean) {
     }
     await page.update(moment, isCurrent);
     if (!isCurrent()) return;
-    showAlert(refusal);
+    if (main.classList.contains("stale") || refusal?.snapshot !== moment.snapshot)
+      refusal = undefined;
+    showAlert(refusal?.text ?? "");
     main.classList.remove("stale");
   } catch (failure) {
+    const explanation = await explain(failure as Error);
     if (!isCurrent()) return;
-    const { message } = failure as Error;
-    const lost = failure instanceof Failure && failure.lost;
-    showAlert(lost ? `Connection lost: ${message}. Reconnecting…` : `Cannot show this: ${message}`);
+    showAlert(...explanation);
     main.classList.add("stale");
-    if (lost) wait = RETRY_MS;
+    if (failure instanceof Failure && failure.lost) wait = RETRY_MS;
   }
   main.removeAttribute("aria-busy");
   if (source.live) timer = window.setTimeout(() => refresh(true), wait);
@@ -134,7 +163,10 @@ async function refresh(askForUpdates: boolean) {
 function onKey(event: KeyboardEvent) {
   const { key, target } = event;
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || help.open) return;
-  if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) {
+  if (
+    (target instanceof HTMLInputElement && target.type === "search") ||
+    target instanceof HTMLSelectElement
+  ) {
     if (key === "Escape" || (key === "Enter" && target instanceof HTMLInputElement)) target.blur();
     return;
   }
@@ -143,7 +175,7 @@ function onKey(event: KeyboardEvent) {
   if (tab) state.set({ tab });
   else if (key === "j" || (onRow && key === "ArrowDown")) stepThroughRows(1);
   else if (key === "k" || (onRow && key === "ArrowUp")) stepThroughRows(-1);
-  else if (key === "/") main.querySelector("input")?.focus();
+  else if (key === "/") main.querySelector<HTMLElement>("[type=search]")?.focus();
   else if (key === "p") togglePause();
   else if (key === "t") switchTheme();
   else if (key === "?") help.showModal();

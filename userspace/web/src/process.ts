@@ -1,22 +1,34 @@
 // The page of one process: its graph, and below it the tab that is open.
-import type { Moment, Overview, Point, Sites } from "./answers";
+import type { Change, Moment, Overview, Point, Range, Sites } from "./answers";
 import { Branch, TO_CALLEES, TO_CALLERS, WEIGHTS } from "./branches";
-import { button, type Child, el, note, SearchBox, select, Slot } from "./dom";
+import { button, checkbox, type Child, el, note, SearchBox, select, Slot, slowButton } from "./dom";
 import { errorsView } from "./errors";
 import { flameView } from "./flame";
 import { count, counted, signed, size, weightOf } from "./format";
 import { Graph } from "./graph";
 import { LayoutView } from "./layout";
 import { liveCell, lostCell, problemTags } from "./machine";
+import { source } from "./open_source";
 import { matchingSites, sitesView } from "./sites";
-import { Failure, NOT_FOUND, source } from "./source";
+import { Failure, NOT_FOUND } from "./source";
 import { type Key, state } from "./state";
+import { entryView, storyView } from "./story";
 import { treesView } from "./trees";
 
 export const TABS = ["sites", "flame", "trees", "layout", "errors"] as const;
 type Tab = (typeof TABS)[number];
 const TAB_TITLES = ["Sites", "Flame graph", "Callers and callees", "Layout", "Errors"];
-const BODY_KEYS: Key[] = ["tab", "heap", "search", "sort", "site", "weight", "focus", "function"];
+const BODY_KEYS: Key[] = [
+  "tab",
+  "heap",
+  "search",
+  "empty",
+  "sort",
+  "site",
+  "weight",
+  "focus",
+  "function",
+];
 
 const pairs = (values: readonly string[]) => values.map((one): [string, string] => [one, one]);
 
@@ -24,6 +36,7 @@ function figures(process: Overview, format: typeof size): Child[] {
   const figure = (name: string, value: Child) => el("span", {}, `${name} `, el("b", {}, value));
   return [
     figure("Lost", lostCell(process, format)),
+    !!process.possibly_lost_bytes && figure("Possibly lost", format(process.possibly_lost_bytes)),
     figure("Live", liveCell(process, format)),
     figure("RSS", format(process.rss_bytes)),
   ];
@@ -47,35 +60,65 @@ function heading(process: Overview): Child[] {
   ];
 }
 
-const storyLines = ({ story = [] }: Overview): Child[] => story.map((line) => el("p", {}, line));
+function rangeLine({ overview, range: [from, to] }: Change, wanted?: Range): Child[] {
+  return [
+    el("b", {}, `Change from snapshot ${from} to ${to}:`),
+    ...figures(overview, signed(size)),
+    el("span", {}, counted(overview.errors, "new error")),
+    overview.coverage === "sampled" &&
+      el("span", {}, "Of samples, only proven losses are compared."),
+    wanted &&
+      el(
+        "b",
+        { class: "moved" },
+        `The range was moved: the change from ${wanted[0]} to ${wanted[1]} is not kept.`,
+      ),
+  ];
+}
 
 export class ProcessPage {
   private readonly heading = new Slot("bar");
-  private readonly story = new Slot("story");
+  private readonly story = new Slot();
+  /** A link to a tab or a range shows that first. */
+  private readonly summary: HTMLDetailsElement = el(
+    "details",
+    {
+      class: "summary",
+      open:
+        state.get("summary") === "open" ||
+        !["summary", "tab", "from"].some((key) => state.get(key as Key)),
+      toggle: () => state.setSoon({ summary: this.summary.open ? "open" : "closed" }),
+    },
+    el("summary", {}, "Summary"),
+    this.story.element,
+  );
   private readonly graph = new Graph();
   private readonly range = new Slot("bar range");
   private readonly tabs = new Slot("tabs");
   private readonly search = new SearchBox("Search sites");
   private readonly choices = new Slot("bar");
+  private readonly pinned = new Slot("pinned");
   private readonly body = new Slot();
   readonly element = el(
     "section",
     {},
     this.heading.element,
-    this.story.element,
+    this.summary,
     this.graph.element,
     this.range.element,
     el("div", { class: "bar ruled" }, this.tabs.element, this.search.element, this.choices.element),
+    this.pinned.element,
     this.body.element,
   );
   private map?: LayoutView;
   private lastSeen?: number;
+  private moved?: { wanted: Range; shown: Range };
   /** The link's id may hold for one trace only. The server's answer gives one that lasts. */
   private id: string;
 
   constructor(
     readonly linkedId: string,
-    private readonly takeSnapshot: (name: string) => void,
+    private readonly takeSnapshot: (name: string) => Promise<void>,
   ) {
     this.id = linkedId;
   }
@@ -93,12 +136,13 @@ export class ProcessPage {
     this.id = whole.overview.id;
     document.title = `${whole.overview.command} – mlbpf`;
     this.heading.show([whole], () => heading(whole.overview));
-    this.story.show([whole], () => storyLines(whole.overview));
+    this.story.show([whole], () => storyView(whole));
     const tab = state.choice("tab", TABS);
     this.showTabs(tab, whole.overview.errors);
     // The map is of one moment, and needs the room.
     this.graph.element.hidden = tab === "layout";
-    if (tab === "layout") return this.showLayout(moment, isCurrent);
+    this.pinned.element.hidden = tab !== "layout";
+    if (tab === "layout") return this.showLayout(whole, moment, isCurrent);
     // A long history takes a while to graph, so the tab asks first and does not wait for it.
     const points = Promise.resolve().then(() =>
       source.series(this.id, moment.snapshot, state.span("zoom")),
@@ -142,26 +186,27 @@ export class ProcessPage {
     let [from, to] = [state.number("from"), state.number("to")];
     if (from === undefined && weighs && weight === "grown") from = (await points)[0]?.snapshot;
     to ??= moment.snapshot;
-    const isChange = from !== undefined && from < to;
-    const shown = isChange ? await source.sites(this.id, to, from) : whole;
+    const wanted: Range | undefined = from !== undefined && from < to ? [from, to] : undefined;
+    const change = wanted && (await source.change(this.id, wanted));
     if (!isCurrent()) return;
+    if (change && `${change.range}` !== `${wanted}`) {
+      this.moved = { wanted, shown: change.range };
+      if (state.get("from")) return state.set({ from: change.range[0], to: change.range[1] });
+    }
+    const moved = `${this.moved?.shown}` === `${change?.range}` ? this.moved?.wanted : undefined;
+    this.range.show([change, `${moved}`], () => (change ? rangeLine(change, moved) : []));
 
-    this.range.show([isChange && shown], () => {
-      if (!isChange) return [];
-      const { overview } = shown;
-      return [
-        el("b", {}, `Change from snapshot ${from} to ${to}:`),
-        ...figures(overview, signed(size)),
-        el("span", {}, counted(overview.errors, "new error")),
-        overview.coverage === "sampled" &&
-          el("span", {}, "Of samples, only proven losses are compared."),
-      ];
-    });
+    const [shown, isChange] = [change ?? whole, change !== undefined];
     const heaps = [...new Set(["malloc", ...whole.sites.map((site) => site.heap)])];
     const heap = state.choice("heap", heaps);
     const through = state.get("function");
-    this.choices.show([tab, heaps.join("\n"), heap, weight, through], () => [
+    const hidesEmpty = state.get("empty") === "hidden";
+    this.choices.show([tab, heaps.join("\n"), heap, weight, through, hidesEmpty], () => [
       tab !== "errors" && this.heapChoice(heaps),
+      tab === "sites" &&
+        checkbox("Hide sites with no live bytes", hidesEmpty, (hides) =>
+          state.set({ empty: hides ? "hidden" : undefined }),
+        ),
       weighs && select("Weight", pairs(WEIGHTS), weight, (value) => state.set({ weight: value })),
       tab === "trees" &&
         through &&
@@ -176,7 +221,7 @@ export class ProcessPage {
         if (shown.overview.coverage === "counters" && shown.sites.length === 0) {
           return [note("It was not traced, so its sites and leaks are unknown.")];
         }
-        const sites = matchingSites(shown.sites, heap, state.get("search") ?? "");
+        const sites = matchingSites(shown.sites, heap);
         if (tab === "sites") return sitesView(sites, heap, isChange);
         if (weight === "grown" && !isChange) return [note("Growth needs two snapshots.")];
         if (weight === "lost" && (shown.overview.lost_bytes === null || heap !== "malloc")) {
@@ -190,7 +235,7 @@ export class ProcessPage {
           TO_CALLEES,
           tab === "trees" ? through : undefined,
         );
-        if (callees.value === 0) return [note(`No site that matches counts for “${weight}”.`)];
+        if (callees.extent === 0) return [note(`No site that matches counts for “${weight}”.`)];
         if (tab === "flame") return flameView(callees, format, width);
         return treesView(Branch.root(sites, weight, TO_CALLERS, through), callees, format, through);
       },
@@ -198,7 +243,11 @@ export class ProcessPage {
   }
 
   /** The blocks are asked for here and nowhere else, so they cost nothing until this tab is open. */
-  private async showLayout({ blocks_at: at, service }: Moment, isCurrent: () => boolean) {
+  private async showLayout(
+    whole: Sites,
+    { blocks_at: at, service }: Moment,
+    isCurrent: () => boolean,
+  ) {
     const layout = await (at === null ? undefined : source.layout(this.id, at))?.catch(
       (failure) => {
         if (failure instanceof Failure && !failure.lost) return failure.message;
@@ -214,12 +263,17 @@ export class ProcessPage {
     this.choices.show([layout, heap, service], () => [
       this.heapChoice(names),
       heap && el("span", { class: "faint" }, `The blocks of snapshot ${at}`),
-      service && button("Take a snapshot with blocks", take),
+      service && slowButton("Take a snapshot with blocks", take),
+    ]);
+    const pinned = whole.story?.pinned ?? [];
+    this.pinned.show([whole], () => [
+      pinned.length > 0 && el("h2", {}, "Sites that pin nearly empty pages"),
+      ...pinned.map((entry) => entryView(entry)),
     ]);
     if (typeof layout !== "object" || !heap) {
       const why =
         layout === undefined
-          ? "No snapshot holds single blocks yet. The final one of a trace does, and so does each named one."
+          ? "No snapshot holds single blocks up to this one, so there is no map. The final one of a trace does, and so does each named one."
           : typeof layout === "string"
             ? `No map from snapshot ${at}: ${layout}`
             : `No live block was traced in snapshot ${at}.`;

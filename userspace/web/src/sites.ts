@@ -2,15 +2,32 @@
 import { MARKS, type Site } from "./answers";
 import { type Child, el, note, tag } from "./dom";
 import { count, counted, signed, weightOf } from "./format";
-import { type Call, stackList } from "./stacks";
+import { type Call, functionName, stackList, type TreeLink } from "./stacks";
 import { state } from "./state";
 import { type Column, table } from "./table";
 
-/** The sites of one heap with `search` in a function, a place or a path of their stack. */
-export function matchingSites(sites: Site[], heap: string, search: string): Site[] {
+/** The trees open with a weight by which a site of that function counts. */
+export function treeLinkAmong(sites: Site[]): TreeLink {
+  let byName: Map<string, Site> | undefined;
+  return (name) => {
+    if (!byName) {
+      byName = new Map();
+      for (const site of sites.filter((one) => one.live !== 0 || one.allocs !== 0)) {
+        for (const call of site.stack.calls) {
+          if (site.live !== 0 || !byName.has(call.name)) byName.set(call.name, site);
+        }
+      }
+    }
+    const site = byName.get(name);
+    return site && { heap: site.heap, weight: site.live !== 0 ? "live" : "allocations" };
+  };
+}
+
+/** The sites of one heap with the search in a function, a place or a path of their stack. */
+export function matchingSites(sites: Site[], heap: string): Site[] {
   const ofHeap = sites.filter((site) => site.heap === heap);
-  if (!search) return ofHeap;
-  const wanted = search.toLowerCase();
+  const wanted = state.search;
+  if (!wanted) return ofHeap;
   const verdicts = new Map<Call, boolean>();
   const matches = (call: Call) => {
     let found = verdicts.get(call);
@@ -28,12 +45,15 @@ function siteTags({ lost, lostBlocks, marks }: Site): Child[] {
     (lost > 0 || lostBlocks > 0) && tag("leak", "bad"),
     !!(marks & MARKS.growing) && tag("growing", "warn"),
     !!(marks & MARKS.estimated) && tag("estimated"),
-    !!(marks & MARKS.uncertain) && tag("uncertain", "", "A dropped event or unread memory could explain it"),
+    !!(marks & MARKS.uncertain) &&
+      tag("uncertain", "", "A dropped event or unread memory could explain it"),
     !!(marks & MARKS.suppressed) && tag("suppressed"),
   ];
 }
 
-export function sitesView(sites: Site[], heap: string, isChange: boolean): Child[] {
+export function sitesView(matching: Site[], heap: string, isChange: boolean): Child[] {
+  const hidesEmpty = state.get("empty") === "hidden";
+  const sites = hidesEmpty ? matching.filter((site) => site.live !== 0) : matching;
   const weight = isChange ? signed(weightOf(heap)) : weightOf(heap);
   const number = isChange ? signed(count) : count;
   const figure = (
@@ -52,10 +72,10 @@ export function sitesView(sites: Site[], heap: string, isChange: boolean): Child
       title: "Site",
       value: (site) => site.stack.calls[0].name,
       cell: (site) => {
-        const [{ name, place, path }] = site.stack.calls;
+        const [call] = site.stack.calls;
         return [
-          el("code", {}, name),
-          el("span", { class: "place", title: path }, place),
+          functionName(call),
+          el("span", { class: "place", title: call.path }, call.place),
           ...siteTags(site),
         ];
       },
@@ -79,12 +99,18 @@ export function sitesView(sites: Site[], heap: string, isChange: boolean): Child
     "aside",
     { class: "side", "aria-label": "Chosen site" },
     el("h2", {}, "Allocated at"),
-    stackList(chosen.stack),
+    stackList(chosen.stack, treeLinkAmong([chosen])),
     chosen.lostBlocks > 0 &&
       el("p", {}, `Nothing points to ${lostAmount}${isChange ? ", lost in this range" : ""}.`),
     chosen.possible > 0 && el("p", {}, `Possibly lost: ${weight(chosen.possible)}.`),
   );
+  const total = sites.reduce((sum, site) => sum + site.live, 0);
   return [
+    el(
+      "p",
+      { class: "note total" },
+      `${weight(total)} in all, at ${counted(sites.length, "site")}.`,
+    ),
     el(
       "div",
       { class: "split" },

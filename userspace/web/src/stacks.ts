@@ -1,6 +1,6 @@
 // Call stacks, and how one is shown.
 import { el } from "./dom";
-import { state } from "./state";
+import { type Changes, state } from "./state";
 
 export interface TableJson {
   calls: [
@@ -10,12 +10,15 @@ export interface TableJson {
     inlined: boolean,
     wrapper: boolean,
     library?: boolean,
+    short?: string,
   ][];
   stacks: [key: string, truncated: boolean, calls: number[]][];
 }
 
 export interface Call {
   name: string;
+  /** The name, shortened as in a headline. */
+  short: string;
   place: string;
   path: string;
   inlined: boolean;
@@ -26,6 +29,7 @@ export interface Call {
 
 const mark = (name: string): Call => ({
   name,
+  short: name,
   place: "",
   path: "",
   inlined: false,
@@ -45,6 +49,10 @@ export class Stack {
     private readonly table: Call[],
   ) {}
 
+  get isEmpty(): boolean {
+    return this.positions.length === 0;
+  }
+
   /** Innermost first, from the program's own code up to main. Never empty. */
   get calls(): Call[] {
     return (this.trimmed ??= this.trim());
@@ -63,28 +71,58 @@ export class Stack {
 }
 
 export function decodeStacks(json: TableJson): Stack[] {
-  const calls = json.calls.map(([name, place, path, inlined, wrapper, library]) => {
-    return { name, place, path, inlined, wrapper, library };
+  const calls = json.calls.map(([name, place, path, inlined, wrapper, library, short]) => {
+    return { name, short: short ?? name, place, path, inlined, wrapper, library };
   });
   return json.stacks.map(
     ([key, truncated, positions]) => new Stack(key, truncated, positions, calls),
   );
 }
 
-/** Each function leads to its callers and callees. */
-export function stackList(stack: Stack): HTMLElement {
-  const row = (call: Call) => {
-    const trees = () => (location.hash = state.link({ tab: "trees", function: call.name }));
-    return el(
+/** What else the address needs so that the trees hold that function. Undefined if they cannot. */
+export type TreeLink = (name: string) => Changes | undefined;
+
+export const functionName = (call: Pick<Call, "name" | "short">) =>
+  el("code", { title: call.short !== call.name && call.name }, call.short);
+
+function callRow(call: Call, link?: TreeLink): HTMLElement {
+  const changes = link?.(call.name);
+  const trees = () => {
+    location.hash = state.link({ tab: "trees", function: call.name, search: "", ...changes });
+  };
+  const title = "Show its callers and callees";
+  return el(
+    "li",
+    {},
+    changes
+      ? el("button", { class: "link", click: trees, title }, functionName(call))
+      : functionName(call),
+    el("span", { class: "place", title: call.path }, call.place, call.inlined && " (inlined)"),
+  );
+}
+
+/** A run of the standard library's calls is one row, until that is clicked. */
+export function stackList({ calls }: Stack, link?: TreeLink): HTMLElement {
+  const isOwn = (call: Call) => !call.library && !call.wrapper;
+  const rows: HTMLElement[] = [];
+  for (let start = 0, end = 1; start < calls.length; start = end++) {
+    if (isOwn(calls[0]) && !isOwn(calls[start])) while (calls[end] && !isOwn(calls[end])) ++end;
+    const run = calls.slice(start, end).map((call) => callRow(call, link));
+    const unfold = () => folded.replaceWith(...run);
+    const folded = el(
       "li",
       {},
-      el(
-        "button",
-        { class: "link", click: trees, title: "Show its callers and callees" },
-        call.name,
-      ),
-      el("span", { class: "place", title: call.path }, call.place, call.inlined && " (inlined)"),
+      el("button", { class: "link faint", click: unfold }, calls[end - 1].short),
+      el("span", { class: "place" }, `(${run.length} library frames)`),
     );
-  };
-  return el("ol", { class: "stack" }, ...stack.calls.map(row));
+    rows.push(run.length === 1 ? run[0] : folded);
+  }
+  return el("ol", { class: "stack" }, ...rows);
+}
+
+/** Side by side, each under what happened there. */
+export function stackColumns(stacks: [label: string, stack: Stack][], link?: TreeLink) {
+  const column = ([label, stack]: [string, Stack]) =>
+    el("div", {}, el("h3", {}, label[0].toUpperCase() + label.slice(1)), stackList(stack, link));
+  return el("div", { class: "columns stacks" }, ...stacks.map(column));
 }

@@ -9,9 +9,11 @@ export type Key =
   | "from" // With "to": the snapshots whose diff is shown.
   | "to"
   | "zoom" // Of the graph: "START-END", in milliseconds since 1970.
+  | "summary" // "open" or "closed".
   | "tab"
   | "heap"
   | "search"
+  | "empty" // "hidden" leaves out the sites with no live bytes.
   | "sort" // A column; with a "-" before it, in its other direction.
   | "site"
   | "weight"
@@ -23,8 +25,12 @@ export type Changes = Partial<Record<Key, string | number | undefined>>;
 
 const KEPT_BETWEEN_PAGES: Key[] = ["token", "theme", "every", "at"];
 
+/** An exported file may say where it opens. */
+const start = (): string =>
+  JSON.parse(document.getElementById("answer-start")?.textContent ?? '""');
+
 class State {
-  private values = new URLSearchParams(location.hash.slice(1));
+  private values = new URLSearchParams(location.hash.slice(1) || start());
   private writing?: number;
   onChange = () => {};
 
@@ -48,6 +54,11 @@ class State {
   span(key: Key): [number, number] | undefined {
     const [start, end] = (this.get(key) ?? "").split("-").map(Number);
     return end > start && Number.isFinite(end) ? [start, end] : undefined;
+  }
+
+  /** What the user looks for, as it is compared. */
+  get search(): string {
+    return (this.get("search") ?? "").trim().toLowerCase();
   }
 
   /** The value if it is one of `choices`, and else the first of them. */

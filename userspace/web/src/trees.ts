@@ -2,11 +2,18 @@
 import type { Branch } from "./branches";
 import { type Child, el, note } from "./dom";
 import { counted } from "./format";
+import { functionName } from "./stacks";
 
 const BRANCHES_SHOWN = 100;
 
 /** By path, so that a refresh leaves them open. */
 const opened = new Set<string>();
+
+export function totalOf({ value, extent }: Branch, format: (value: number) => string, hint = "") {
+  const [grown, shrunk] = [(value + extent) / 2, (value - extent) / 2];
+  const parts = grown > 0 && shrunk < 0 ? `: ${format(grown)} and ${format(shrunk)}` : "";
+  return el("p", { class: "note total" }, `${format(value)} in all${parts}. ${hint}`);
+}
 
 function treeView(title: string, root: Branch, format: (value: number) => string): HTMLElement {
   const list = (parent: Branch, path: string): Child[] => {
@@ -21,9 +28,9 @@ function treeView(title: string, root: Branch, format: (value: number) => string
   };
   const item = (branch: Branch, path: string, isOnly: boolean) => {
     const line = [
-      el("progress", { "aria-hidden": "true", value: String(branch.value / root.value) }),
+      el("progress", { "aria-hidden": "true", value: String(branch.extent / root.extent) }),
       el("span", { class: "amount" }, format(branch.value)),
-      el("code", {}, branch.name),
+      functionName(branch),
       el("span", { class: "place" }, branch.place),
     ];
     if (branch.isLeaf) return el("div", { class: "leaf" }, ...line);
@@ -52,6 +59,7 @@ export function treesView(
   through?: string,
 ): Child[] {
   return [
+    totalOf(callers, format),
     el(
       "div",
       { class: "columns" },

@@ -6,6 +6,8 @@ import { chromium, type Locator, type Page } from "playwright-core";
 
 const TIMEOUT_MS = 90_000;
 
+export type Scenes = Record<string, (page: Page, link: string, argument: string) => Promise<void>>;
+
 /** Fails on a script's error, a dialog, or a request to any place but the link's own. */
 export async function withPage(link: string, scene: (page: Page) => Promise<void>) {
   const executablePath = (process.env.PATH ?? "")

@@ -1,5 +1,5 @@
-// drive SCENE LINK [ARGUMENT]: plays one scene on the view of tests/programs/web/billing.cc. What
-// only the caller can judge goes to standard output.
+// drive SCENE LINK [ARGUMENT]: plays one scene. Those of this file are on the view of
+// tests/programs/web/billing.cc. What only the caller can judge goes to standard output.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -11,12 +11,16 @@ import {
   pixelsOf,
   press,
   row,
+  type Scenes,
   screenshot,
   stateOf,
   until,
   withPage,
 } from "./browser";
 import { useEveryControl } from "./controls";
+import { DETAIL_SCENES } from "./details";
+import { RANGE_SCENES } from "./ranges";
+import { SERVICE_SCENES } from "./service";
 
 async function pointAtLostBlock(page: Page) {
   const map = page.locator("canvas.map");
@@ -198,7 +202,10 @@ async function time(page: Page, link: string, selector: string) {
   console.log(JSON.stringify({ seconds, text: await page.locator("main").innerText() }));
 }
 
-const SCENES: Record<string, (page: Page, link: string, argument: string) => Promise<void>> = {
+const SCENES: Scenes = {
+  ...DETAIL_SCENES,
+  ...RANGE_SCENES,
+  ...SERVICE_SCENES,
   hunt,
   names,
   reconnect,

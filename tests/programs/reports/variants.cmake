@@ -1,0 +1,1 @@
+target_link_libraries(program_reports_messages PRIVATE protobuf)
