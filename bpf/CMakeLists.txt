@@ -1,6 +1,8 @@
 # Each NAME.bpf.c becomes "skeletons/NAME.skel.h", which embeds the object in the program.
 find_program(BPF_CLANG clang REQUIRED)
-find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
+# Ubuntu's /usr/sbin/bpftool only finds the tool of the running kernel, and any will do.
+file(GLOB kernel_tools /usr/lib/linux-tools/*)
+find_program(BPFTOOL bpftool HINTS ${kernel_tools} PATHS /usr/sbin REQUIRED)
 find_program(LLVM_STRIP llvm-strip REQUIRED)
 
 # The few kernel headers that they use are alike for all processors.

@@ -27,8 +27,9 @@ install(FILES CHANGELOG.md userspace/codec/snapshot.proto TYPE DOC)
 install(FILES packaging/completion.sh
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME mlbpf)
 install(FILES packaging/mlbpf.sysusers DESTINATION lib/sysusers.d RENAME mlbpf.conf)
-install(FILES packaging/mlbpf.toml packaging/mlbpf.rules.yml
+install(FILES packaging/mlbpf.toml packaging/mlbpf.rules.yml packaging/mlbpf.dashboard.json
   DESTINATION ${CMAKE_INSTALL_DATADIR}/mlbpf)
+install(DIRECTORY packaging/kubernetes DESTINATION ${CMAKE_INSTALL_DATADIR}/mlbpf)
 # These two name the program, whose prefix is known only at install time.
 install(CODE "
   get_filename_component(program \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_BINDIR}/mlbpf\" ABSOLUTE)
@@ -42,6 +43,6 @@ install(CODE "
 file(GLOB_RECURSE packaged CONFIGURE_DEPENDS packaging/* docs/* include/*)
 list(APPEND packaged ${PROJECT_SOURCE_DIR}/CHANGELOG.md)
 add_custom_command(OUTPUT mlbpf.deb
-  COMMAND ${packaging}/deb/build.sh ${PROJECT_BINARY_DIR} ${PROJECT_VERSION} mlbpf.deb
-  DEPENDS installables mlbpf mlbpf_testing ${packaged} ${CMAKE_CURRENT_LIST_FILE} VERBATIM)
+  COMMAND ${packaging}/package.sh ${PROJECT_BINARY_DIR} ${PROJECT_BINARY_DIR} mlbpf.deb
+  DEPENDS installables mlbpf_static mlbpf_testing ${packaged} ${CMAKE_CURRENT_LIST_FILE} VERBATIM)
 add_custom_target(deb DEPENDS mlbpf.deb)

@@ -1,6 +1,5 @@
-# For the agent: only archives, and code that is small.
+# For the agent and for cross builds, which have only archives.
 set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
-add_compile_options(-Os -g0 -ffunction-sections -fdata-sections)
 
 # Debian's CMake files for Abseil know only its shared libraries.
 find_library(ABSL_BASE absl_base REQUIRED)

@@ -13,8 +13,10 @@ target_compile_features(mlbpf_testing INTERFACE cxx_std_17)
 target_compile_options(mlbpf_testing PRIVATE $<TARGET_PROPERTY:mlbpf_common,INTERFACE_COMPILE_OPTIONS>)
 target_include_directories(mlbpf_testing PRIVATE userspace PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(mlbpf_testing PRIVATE
-  absl::statusor absl::strings absl::time $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_link_libraries(mlbpf_testing PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+if(TARGET absl::strings)
+  target_link_libraries(mlbpf_testing PRIVATE absl::statusor absl::strings absl::time)
+endif()
 if(MLBPF_BUILD_PROGRAM)
   target_compile_definitions(mlbpf_testing INTERFACE
     $<BUILD_INTERFACE:MLBPF_PROGRAM="$<TARGET_FILE:mlbpf>">

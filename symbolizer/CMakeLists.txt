@@ -13,6 +13,7 @@ find_library(LIBBFD libbfd.a REQUIRED)
 find_library(LIBSFRAME libsframe.a REQUIRED)
 pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
 # Only its header is needed: the library is loaded when a file is to be fetched.
-find_path(DEBUGINFOD_HEADER elfutils/debuginfod.h REQUIRED)
+mlbpf_require_header(elfutils/debuginfod.h "the debuginfod client of elfutils")
+mlbpf_require_header(bfd.h "libbfd of binutils")
 mlbpf_folder(names PkgConfig::libseccomp PkgConfig::liblzma
   ${LIBBFD} ${LIBSFRAME} ${LIBIBERTY} PkgConfig::libzstd ZLIB::ZLIB)

@@ -45,11 +45,14 @@ mlbpf_folder(store SQLite::SQLite3)
 mlbpf_folder(report ZLIB::ZLIB)
 mlbpf_folder(outputs)
 add_subdirectory(web)
-mlbpf_folder(service mlbpf_web_page PkgConfig::systemd PkgConfig::toml)
+mlbpf_folder(service mlbpf_web_page)
 mlbpf_folder(cli ${ncurses_LINK_LIBRARIES})
 # The macros of curses.h must not reach other files.
 set_source_files_properties(cli/terminal.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-add_executable(mlbpf cli/main.cc)
-target_link_libraries(mlbpf PRIVATE mlbpf_cli)
+# cmake/static_program.cmake links it once more.
+add_library(mlbpf_main OBJECT cli/main.cc)
+target_link_libraries(mlbpf_main PUBLIC mlbpf_cli)
+add_executable(mlbpf)
+target_link_libraries(mlbpf PRIVATE mlbpf_main)
 set_target_properties(mlbpf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -38,8 +38,9 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(uint64_t memor
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, theirs.get(), kChildSocket);
+  // It uses none of these, and a bare root has no /dev/null.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_addopen(&files, stream, "/proc/self/exe", O_RDONLY, 0);
   }
   posix_spawn_file_actions_addclosefrom_np(&files, kChildSocket + 1);
   posix_spawnattr_t attributes;

@@ -11,18 +11,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/name_services.h"
 #include "base/subprocess.h"
 #include "symbolizer/names/debug_search.h"
 
 namespace mlbpf {
 namespace {
 
-// A static program cannot load the client's library, so it runs the client's command.
-#ifdef MLBPF_STATIC
-constexpr char kFetchingProgram[] = "debuginfod-find";
-#else
-constexpr char kFetchingProgram[] = "/proc/self/exe";
-#endif
 constexpr char kFetcherName[] = "mlbpf-debuginfod";
 
 // The servers may waste this much in each period. A server that sends a MiB a second wastes none.
@@ -57,9 +52,11 @@ absl::StatusOr<Fd> FetchDebugFile(const std::string& build_id, const std::atomic
   const absl::Status too_slow = absl::UnavailableError("the debuginfod server is down or too slow");
   if (wasted >= kFetchAllowance) return too_slow;
 
+  // A static program cannot load the client's library, so it runs the client's command.
+  const char* program = IsStaticProgram() ? "debuginfod-find" : "/proc/self/exe";
   absl::Duration earned;
   const absl::StatusOr<std::string> path =
-      OutputOf(kFetchingProgram, {kFetcherName, "debuginfo", build_id}, [&](pid_t fetcher) {
+      OutputOf(program, {kFetcherName, "debuginfo", build_id}, [&](pid_t fetcher) {
         earned = std::max(earned, TimeEarnedBy(fetcher));
         return !cancelled && wasted + Uptime() - start - earned < kFetchAllowance;
       });
@@ -76,7 +73,6 @@ absl::StatusOr<Fd> FetchDebugFile(const std::string& build_id, const std::atomic
 // because it brings thirty others along.
 void FetchIfDebuginfodChild(int argc, char** argv) {
   if (argc != 3 || std::string_view(argv[0]) != kFetcherName) return;
-#ifndef MLBPF_STATIC
   std::string answer = "!DEBUGINFOD_URLS is set, but " DEBUGINFOD_SONAME " is not installed";
   if (void* library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW)) {
     const auto begin =
@@ -90,7 +86,6 @@ void FetchIfDebuginfodChild(int argc, char** argv) {
       answer = absl::StrCat("!", ErrnoError("cannot ask the debuginfod server", -file).message());
   }
   WriteAll(STDOUT_FILENO, answer).IgnoreError();
-#endif
   _exit(EXIT_SUCCESS);
 }
 

@@ -124,7 +124,8 @@ INSTANTIATE_TEST_SUITE_P(Mipsel, FromInit, ::testing::Values("mipsel"));
 using FullProgram = OnBoard;
 
 TEST_P(FullProgram, NamesEachFaultByItself) {
-  RunTool({"cp", "-a", BuildPath("arm64-full/root/."), scratch_ / "debug", overlay_});
+  RunTool({"install", "-D", BuildPath("arm64-static/static/mlbpf"), overlay_ + "/usr/bin/mlbpf"});
+  RunTool({"cp", "-a", scratch_ / "debug", overlay_});
   Board board = Boot();
   const Outcome run = board.Run(
       "mlbpf run --check overflow --debug-dir /debug --json /tmp/report -- /opt/router once");

@@ -47,9 +47,8 @@ const Build kStatic = {"static_glibc", {"g++", "-static"}};
 const Build kJemalloc = {"jemalloc", {"g++"}, {"-l:libjemalloc.so.2"}};
 const Build kStaticJemalloc = {"static_jemalloc", {"g++"}, {"-l:libjemalloc_pic.a"}};
 const Build kTcmalloc = {"tcmalloc", {"g++"}, {"-l:libtcmalloc_minimal.so.4"}};
-const Build kMimalloc = {"mimalloc", {"g++"}, {"-l:libmimalloc.so.2"}};
-const Build kGlibc32 = {"glibc_32",
-                        {"g++-12", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"}};
+const Build kMimalloc = {"mimalloc", {"g++"}, {"-l:libmimalloc.so"}};
+const Build kGlibc32 = {"glibc_32", {"g++", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"}};
 
 std::string Make(const Build& build, const std::string& source, const TempDir& dir) {
   return Compile(build.compiler + Command{"-g", "-pthread", "-Wl,--no-as-needed"},
@@ -178,8 +177,8 @@ TEST_P(CProgram, SitesSizesAndVerdicts) {
 
 INSTANTIATE_TEST_SUITE_P(Allocators, CProgram,
                          testing::Values(Build{"glibc", {"gcc"}},
-                                         Build{"glibc_32", {"gcc-12", "-m32"}},
-                                         Build{"static_glibc_32", {"gcc-12", "-m32", "-static"}},
+                                         Build{"glibc_32", {"gcc", "-m32"}},
+                                         Build{"static_glibc_32", {"gcc", "-m32", "-static"}},
                                          Build{"musl", {"musl-gcc"}},
                                          Build{"static_musl", {"musl-gcc", "-static"}}),
                          testing::PrintToStringParamName());

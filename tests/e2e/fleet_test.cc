@@ -1,4 +1,5 @@
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -79,6 +80,7 @@ TEST(Fleet, PromtoolAcceptsTheRulesAndEachFiresOnItsCause) {
   const TempDir scratch;
   ASSERT_TRUE(WriteFile(scratch / "test.yml", absl::Substitute(kRuleTest, Rules())).ok());
   RunTool({PrometheusTool("promtool"), "check", "rules", Rules()});
+
   const Outcome tested =
       Execute({PrometheusTool("promtool"), "test", "rules", scratch / "test.yml"});
   EXPECT_EQ(tested.status, 0) << tested.out << tested.err;
@@ -130,6 +132,15 @@ TEST(Fleet, PrometheusScrapesTwoServicesAndAlertsOnTheLeakingOneOnly) {
   EXPECT_EQ(alerts[0]["metric"]["alertstate"], "firing");
   EXPECT_EQ(alerts[0]["metric"]["instance"], "127.0.0.1:7001");
   EXPECT_EQ(alerts[0]["metric"]["command"], R"(<b>"\\x0a\x1b[2J\xff)");
+  const Json dashboard = Json::parse(*ReadFile(SourcePath("packaging/mlbpf.dashboard.json")));
+  for (const Json& panel : dashboard.at("panels")) {
+    const std::string expression = panel["targets"][0]["expr"];
+    const Json series = query(absl::StrReplaceAll(expression, {{"$instance", ".*"}}));
+    // Nothing here has grown for long enough to have these.
+    const bool may_be_empty =
+        panel["title"] == "Growth of holders" || panel["title"] == "Time until memory runs out";
+    EXPECT_TRUE(may_be_empty || !series.empty()) << expression;
+  }
   const Json site = query("mlbpf_site_lost_bytes").at(0);
   EXPECT_EQ(site["value"][1], "70000");
   EXPECT_THAT(site["metric"]["site"].get<std::string>(), HasSubstr(R"(<i>"\x0a\x1b[H\xff!)"));

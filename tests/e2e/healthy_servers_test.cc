@@ -54,7 +54,7 @@ TEST(HealthyServer, Node) {
 }
 
 TEST(HealthyServer, CPython311) {
-  ExpectHealthyRuntime({"/usr/bin/python3.11", Script("busy.py")}, "Python's arenas");
+  ExpectHealthyRuntime({"/usr/bin/python3", Script("busy.py")}, "Python's arenas");
 }
 
 TEST(HealthyServer, CPython313) {

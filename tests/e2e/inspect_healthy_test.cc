@@ -82,7 +82,7 @@ TEST(InspectHealthy, PostgreSql) {
 }
 
 TEST(InspectHealthy, Python) {
-  ExpectNeverAccused({"/usr/bin/python3.11", Script("busy.py")}, "ready", 150);
+  ExpectNeverAccused({"/usr/bin/python3", Script("busy.py")}, "ready", 150);
 }
 
 TEST(InspectHealthy, Node) { ExpectNeverAccused({MLBPF_NODE, Script("busy.cjs")}, "ready", 50); }

@@ -194,7 +194,7 @@ TEST(Inspect, FindsALossInRedisAndWhoHoldsItsKeys) {
 
 TEST(Inspect, NamesAnAllocatorThatItCannotWalk) {
   for (const auto& [name, library] :
-       {std::pair("tcmalloc", "libtcmalloc_minimal.so.4"), {"mimalloc", "libmimalloc.so.2"}}) {
+       {std::pair("tcmalloc", "libtcmalloc_minimal.so.4"), {"mimalloc", "libmimalloc.so"}}) {
     Child target({"env", std::string("LD_PRELOAD=") + library, Program("inspect/planted")});
     target.AwaitStep();
     const Report report = Inspect(target.pid());

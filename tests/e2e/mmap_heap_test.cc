@@ -49,7 +49,7 @@ void ExpectOnlyTheProgramsMapping(const Command& command, const std::string& nam
 
 TEST(MmapHeap, TheAllocatorsMappingsAndThreadStacksAreNotThePrograms) {
   for (const std::string preload :
-       {"", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"}) {
+       {"", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so"}) {
     SCOPED_TRACE(preload);
     ExpectOnlyTheProgramsMapping({"env", "LD_PRELOAD=" + preload, Program("heaps/own_mappings")},
                                  "own_mappings");

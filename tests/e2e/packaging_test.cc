@@ -124,6 +124,9 @@ TEST(Install, WorksFromACloneIntoAPrefix) {
   const Outcome install =
       Execute({"env", "CMAKE_BUILD_TYPE=" + BuildType(), scratch / "clone/dev", "install", prefix});
   ASSERT_EQ(install.status, 0) << install.err;
+  RunTool({"cmake", "--build", scratch / "clone/build", "--target", "mlbpf_static"});
+  EXPECT_EQ(
+      Execute({"cmp", scratch / "clone/build/static/mlbpf", BuildPath("static/mlbpf")}).status, 0);
   std::filesystem::remove_all(scratch / "clone");
 
   const Outcome run = Execute({prefix + "/bin/mlbpf", "run", "--", Program("leaks/lost_list")});

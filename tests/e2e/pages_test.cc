@@ -61,7 +61,7 @@ TEST(Pages, AreNotRecordedUnlessAskedFor) {
 
 TEST(Pages, NeedNoAllocatorThatMlbpfKnows) {
   const Report report = Trace(
-      {"--heap", "pages"}, {"/usr/bin/python3.11", "-c",
+      {"--heap", "pages"}, {"/usr/bin/python3", "-c",
                             "import os; kept = [bytes(400) for i in range(10**5)]; os._exit(0)"});
   double bytes = 0;
   for (const Json& site : report.process()["sites"]) {

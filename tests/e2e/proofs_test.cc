@@ -240,7 +240,7 @@ TEST(AllClear, IsNotGivenToAProgramWithAHeapOfItsOwn) {
 
 TEST(AllClear, IsGivenToAProgramThatHoldsAsMuchFromMalloc) {
   for (const std::string allocator :
-       {"", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"}) {
+       {"", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so"}) {
     const Report report =
         Trace({}, {"env", "LD_PRELOAD=" + allocator, Program("proofs/own_heap"), "malloc"});
     EXPECT_THAT(report.err, HasSubstr("exact: no leaks and no errors\n")) << allocator;

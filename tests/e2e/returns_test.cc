@@ -37,7 +37,7 @@ TEST_P(EveryPath, IsCountedAsTheProgramCountsIt) {
   EXPECT_EQ(absl::StrCat(blocks, " ", bytes, "\n"), report.out);
 }
 
-const Command kGcc32 = {"gcc-12", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"};
+const Command kGcc32 = {"gcc", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"};
 
 INSTANTIATE_TEST_SUITE_P(
     , EveryPath,
@@ -48,7 +48,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Way{"static_glibc_32", kGcc32 + Command{"-static"}}, Way{"musl", {"musl-gcc"}},
                     Way{"jemalloc", {"gcc"}, {"-l:libjemalloc.so.2"}},
                     Way{"tcmalloc", {"gcc"}, {"-l:libtcmalloc_minimal.so.4"}},
-                    Way{"mimalloc", {"gcc"}, {"-l:libmimalloc.so.2"}}),
+                    Way{"mimalloc", {"gcc"}, {"-l:libmimalloc.so"}}),
     [](const auto& way) { return way.param.name; });
 
 class Hooks : public testing::TestWithParam<const char*> {};

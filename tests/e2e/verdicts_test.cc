@@ -126,7 +126,7 @@ TEST_P(EachAllocator, JudgesAsGlibcDoes) {
 
 INSTANTIATE_TEST_SUITE_P(Verdicts, EachAllocator,
                          ::testing::Values("libjemalloc.so.2", "libtcmalloc_minimal.so.4",
-                                           "libmimalloc.so.2"),
+                                           "libmimalloc.so"),
                          [](const auto& info) { return info.param.substr(3, 8); });
 
 TEST(Verdicts, MuslJudgesAsGlibcDoes) {

@@ -18,9 +18,9 @@ namespace {
 
 // Each of these has its input, and waits for more.
 const std::vector<Command> kStockPrograms = {
-    {"sort"},         {"tsort"},       {"grep", "-E", "a|b"},         {"sed", "s/a/b/"},
-    {"tr", "a", "b"}, {"uniq", "-c"},  {"xz", "-1", "-T1"},           {"sqlite3"},
-    {"bash", "-s"},   {"paste", "-s"}, {"/usr/bin/python3.11", "-S"}, {"sha256sum"}};
+    {"sort"},         {"tsort"},       {"grep", "-E", "a|b"},      {"sed", "s/a/b/"},
+    {"tr", "a", "b"}, {"uniq", "-c"},  {"xz", "-1", "-T1"},        {"sqlite3"},
+    {"bash", "-s"},   {"paste", "-s"}, {"/usr/bin/python3", "-S"}, {"sha256sum"}};
 
 // That call is read, with its number in 64 or in 32 bits, or poll.
 void AwaitReading(pid_t pid) {

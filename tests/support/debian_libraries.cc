@@ -19,9 +19,10 @@ Command OnGlibcOf(const std::string& suite, const std::string& more_path) {
 }
 
 std::string MimallocOf(const std::string& suite) {
-  if (suite == "bookworm") return "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2";
-  return UnpackedPackages("mimalloc-" + suite, {"libmimalloc3"}, suite) +
-         "/usr/lib/x86_64-linux-gnu/libmimalloc.so.3";
+  const bool is_old = suite == "bookworm";
+  return UnpackedPackages("mimalloc-" + suite, {is_old ? "libmimalloc2.0" : "libmimalloc3"},
+                          suite) +
+         "/usr/lib/x86_64-linux-gnu/libmimalloc.so." + (is_old ? "2" : "3");
 }
 
 std::string CompileMimalloc(const std::string& output, const Command& flags) {

@@ -140,6 +140,9 @@ Snapshot FullSnapshot() {
                                    .coverage = Coverage::kCounters,
                                    .coverage_reason = "no allocator found"}});
   snapshot.name = "every-field";
+  snapshot.host = "db1";
+  snapshot.processes[0].workload = {"billing.service", "billing", 1,
+                                    Container{"9f2c", "billing", "billing-7d9", "shop"}};
   snapshot.cgroups = {{"/system.slice/billing.service", Numbered(200, kCgroupFields)}};
   snapshot.machine = {Numbered(300, kMachineFields), {{"dentry", 12, 8192}}, {Trend::kSawtooth}};
   return snapshot;

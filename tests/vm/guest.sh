@@ -6,10 +6,12 @@
 #
 #   sudo tests/vm/guest.sh debian 6.1 build "$PWD/build/mlbpf" doctor
 #
-# debian   systemd, Debian's essential packages and those that mlbpf.deb depends on
-# busybox  BusyBox's init and syslogd on two processors, with the package's files in /package
+# debian      systemd, Debian 12's essential packages and those that mlbpf.deb depends on
+# debian13    the same of Debian 13, with rpm
+# containers  debian with Docker, containerd and Podman, and with images in /images
+# busybox     BusyBox's init and syslogd on two processors, with the package's files in /package
 set -euo pipefail
-usage() { echo "usage: $0 debian|busybox 6.1|6.12 BUILD_DIR COMMAND..." >&2 && exit 2; }
+usage() { echo "usage: $0 debian|debian13|containers|busybox 5.10|6.1|6.12 BUILD_DIR COMMAND..." >&2 && exit 2; }
 (($# >= 4)) || usage
 system=$1 linux=$2 build=$(realpath "$3")
 shift 3
@@ -35,15 +37,16 @@ add() {
 }
 libraries_of() { { ldd "$@" 2>/dev/null || true; } | grep -Po '\s\K/\S+(?= \(0x)' || true; }
 
+# make_debian SUITE [,PACKAGE...]
 make_debian() {
   local packages image
-  packages=systemd-sysv,$(dpkg-deb -f "$build/mlbpf.deb" Depends | sed -E 's/ \([^)]*\)| //g')
-  image=$cache/debian-$(md5sum <<<"$packages" | cut -c 1-8).tar
+  packages=systemd-sysv${2-},$(dpkg-deb -f "$build/mlbpf.deb" Depends | sed -E 's/ \([^)]*\)| //g')
+  image=$cache/debian-$(md5sum <<<"$1 $packages" | cut -c 1-8).tar
   if [[ ! -f $image ]]; then
     TMPDIR=$work mmdebstrap --quiet --variant=essential "--include=$packages" \
       --aptopt='Acquire::Retries "3"' --dpkgopt='path-exclude=/usr/share/doc/*' \
       --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \
-      bookworm "$work/debian.tar" "deb $("$here/../../scripts/debian_archive.sh") bookworm main"
+      "$1" "$work/debian.tar" "deb $("$here/../../scripts/debian_archive.sh") $1 main"
     mv "$work/debian.tar" "$image"
   fi
   tar -xf "$image" -C "$root" --exclude './dev/*' --exclude 99mmdebstrap
@@ -70,6 +73,25 @@ StandardOutput=tty
 Environment=TERM=dumb
 OOMPolicy=continue
 END
+}
+
+# The kernel has no modules here, so the runtimes get no overlayfs and no network. The leaking
+# image has a stripped program, and its debug file where a package would put it.
+add_containers() {
+  local id leaker=$root/images/leaker program=$build/tests/programs/guest/forgetful
+  mkdir -p "$leaker"/etc "$root"/etc/{containers,docker} "$root/usr/share/mlbpf"
+  echo '{"bridge": "none", "iptables": false, "storage-driver": "vfs"}' >"$root/etc/docker/daemon.json"
+  printf '[storage]\ndriver = "vfs"\n' >"$root/etc/containers/storage.conf"
+  rm -f "$root"/etc/systemd/system/*.wants/{docker.service,podman*}
+  "$here/../../packaging/package.sh" "$build" "$build" "$root/images/mlbpf.oci.tar"
+  cp -r "$here/../../packaging/kubernetes" "$root/usr/share/mlbpf"
+  id=$(readelf -n "$program" | sed -n 's/.*Build ID: //p')
+  mkdir -p "$leaker/usr/lib/debug/.build-id/${id:0:2}"
+  objcopy --only-keep-debug "$program" "$leaker/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
+  strip "$program" -o "$leaker/forgetful"
+  libraries_of "$program" | xargs cp -L --parents -t "$leaker"
+  echo 'clerk:x:77:77::/:/forgetful' >"$leaker/etc/passwd"
+  tar -cf "$leaker.tar" -C "$leaker" .
 }
 
 make_busybox() {
@@ -120,7 +142,7 @@ END
 # Threaded emulation crashes when the kernel patches its code. On a busy host, the kernel's check of
 # its timer fails.
 boot() {
-  timeout --foreground 1500 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m 512 \
+  timeout --foreground 1500 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m "$mebibytes" \
     -smp "$processors" -nodefaults -nic none -display none -serial stdio -no-reboot \
     -kernel "$cache/vmlinuz-$linux" \
     -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=0 \
@@ -135,13 +157,20 @@ rw rootwait root=/dev/nvme0n1 systemd.unit=command.service systemd.show_status=e
 }
 
 case $linux in
+  5.10) fetch_kernel bullseye ;;
   6.1) fetch_kernel bookworm ;;
   6.12) fetch_kernel trixie ;;
   *) usage ;;
 esac
 mkdir -m 755 "$root"
+processors=1 mebibytes=512
 case $system in
-  debian) make_debian; processors=1 ;;
+  debian) make_debian bookworm ;;
+  debian13)
+    make_debian trixie ,rpm
+    "$here/../../packaging/package.sh" "$build" "$build" "$root/mlbpf.rpm"
+    ;;
+  containers) make_debian bookworm ,docker.io,podman; add_containers; mebibytes=1024 ;;
   busybox) make_busybox; processors=2 ;;
   *) usage ;;
 esac
@@ -151,6 +180,6 @@ add_commands "$@"
 chmod -R a+rX "$root/$(cut -d / -f 2 <<<"$build")"
 # Tests that must never run on a real machine look for this file.
 echo "$linux" >"$root/etc/mlbpf-guest"
-mke2fs -q -t ext4 -O ^has_journal -d "$root" "$work/disk" 2G >/dev/null
+mke2fs -q -t ext4 -O ^has_journal -d "$root" "$work/disk" 4G >/dev/null
 rm -rf "$root"
 for ((number = 1; number <= boots; ++number)); do boot $number; done

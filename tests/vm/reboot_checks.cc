@@ -29,7 +29,8 @@ std::string AwaitLog(const std::string& text) {
 TEST_F(Rebooted, TheLogAndTheDiffNameTheLeak) {
   const std::string place = absl::StrCat("drip.c:", LineOf("guest/drip.c", "leak"));
   const std::string log = AwaitLog("at forget_invoice (" + place + ")\n");
-  EXPECT_THAT(log, ContainsRegex("drip \\(pid [0-9]+\\): LEAK [^\n]* at forget_invoice"));
+  EXPECT_THAT(
+      log, ContainsRegex("drip \\(pid [0-9]+(, drip.service)?\\): LEAK [^\n]* at forget_invoice"));
   EXPECT_THAT(log, Not(ContainsRegex("LEAK [^\n]* at replace_cache")));
 
   const Outcome diff = Execute({"mlbpf", "diff", "@first", "@last"});
@@ -56,7 +57,7 @@ TEST_F(Rebooted, AProcessKilledForLackOfMemoryLeavesItsSite) {
 
   const std::string place = absl::StrCat("hog.c:", LineOf("guest/hog.c", "hoard"));
   EXPECT_THAT(AwaitLog("its largest site is hoard_frames (" + place + ")"),
-              HasSubstr(absl::StrCat("hog (pid ", hog.pid(), "): OUT OF MEMORY")));
+              ContainsRegex(absl::StrCat("hog .pid ", hog.pid(), "[^\n]*: OUT OF MEMORY")));
   const Report report = AskService({"report"});
   const Json& process = ProcessIn(report, hog.pid());
   EXPECT_EQ(process["out_of_memory"], true);

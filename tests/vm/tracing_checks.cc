@@ -135,5 +135,25 @@ TEST_F(Exact, CountsEveryCallOfShortProcesses) {
   EXPECT_EQ(number, count);
 }
 
+using OutOfMemory = InGuest;
+
+TEST_F(OutOfMemory, TheReportOnAKillForLackOfMemoryTellsWhereTheGrowthWent) {
+  Child leaker(InCgroup("story", {Program("guest/forgetful")}));
+  leaker.AwaitStep();
+  Write("/run/story.toml", "include = [\"name:forgetful\"]\ninterval = \"2s\"\n");
+  const Command connect = {"--connect", "/run/story.sock"};
+  Child service({Mlbpf(), "--all-pids", "--config", "/run/story.toml", "--socket", connect[1], "-o",
+                 "/run/story.mlbpf"});
+  AwaitSlowly("two walks", [&] {
+    return Execute(Command{Mlbpf(), "status"} + connect).out.find("GREW  ") != std::string::npos;
+  });
+  Write("/sys/fs/cgroup/story/memory.max", "1M");
+  EXPECT_EQ(leaker.Wait().status, 128 + SIGKILL);
+  service.AwaitOutput("OUT OF MEMORY");
+  const std::string log = service.err();
+  EXPECT_THAT(log.substr(log.find("OUT OF MEMORY")),
+              ::testing::ContainsRegex("GREW  [^\n]* lost, [^\n]*\n +lost  "));
+}
+
 }  // namespace
 }  // namespace mlbpf::test

@@ -129,17 +129,16 @@ TEST_F(InstalledUnit, LosesNoSnapshotToAnOpenQuery) {
               ::testing::ElementsAre("Result=success"));
 }
 
-TEST_F(InstalledUnit, StopsForGoodWhereBpfIsUnavailable) {
+TEST_F(InstalledUnit, RunsOnWalksAloneWhereBpfIsUnavailable) {
   RunTool({"cp", kSavedConfig, kConfig});
   // It lasts until the reboot.
   std::filesystem::create_directories("/run/systemd/system/mlbpf.service.d");
   Write("/run/systemd/system/mlbpf.service.d/no-bpf.conf", "[Service]\nSystemCallFilter=~bpf\n");
   RunTool({"systemctl", "daemon-reload"});
-  EXPECT_NE(Execute({"systemctl", "start", "mlbpf"}).status, 0);
-  // One that will be restarted is "activating" meanwhile.
-  EXPECT_THAT(RunTool({"systemctl", "show", "-pActiveState,ExecMainStatus", "mlbpf"}),
-              ::testing::UnorderedElementsAre("ActiveState=failed", "ExecMainStatus=125"));
-  AwaitInJournal("the service cannot monitor this machine");
+  RunTool({"systemctl", "start", "mlbpf"});
+  AwaitInJournal("The service runs on walks alone");
+  EXPECT_THAT(Execute({"mlbpf", "status"}).out, ::testing::HasSubstr("it runs on walks alone"));
+  RunTool({"systemctl", "stop", "mlbpf"});
 }
 
 }  // namespace

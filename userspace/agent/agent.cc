@@ -109,7 +109,9 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(AgentFlags flags) {
 
 void Agent::Run(Driver& driver) {
   monitors_all_ = dynamic_cast<SystemMonitor*>(&driver) != nullptr;
-  if (monitors_all_) runner_.Deliver(collector().TakeSnapshot(), SnapshotReason::kScheduled);
+  if (monitors_all_)
+    runner_.Deliver(collector().TakeSnapshot(false, absl::InfiniteDuration()),
+                    SnapshotReason::kScheduled);
   if (server_ != nullptr) {
     const absl::Status started = server_->Start();
     started.ok() ? PrintNote("Listening on " + server_->url()) : PrintError(started);

@@ -13,6 +13,7 @@
 #include "app/log.h"
 #include "app/policy_flags.h"
 #include "app/target_flags.h"
+#include "base/name_services.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "collector/attacher.h"
@@ -118,6 +119,7 @@ const std::vector<CommandEntry> kAgentCommands = {
 }  // namespace mlbpf
 
 int main(int argc, char** argv) {
+  mlbpf::KeepNameServicesBuiltIn();
   const int status = mlbpf::RunProgram(
       {"mlbpf-agent", "Records leaks and bad frees on a board, for mlbpf on a workstation to name.",
        mlbpf::kAgentCommands},

@@ -135,7 +135,8 @@ Process SubtractProcesses(const Match<Process>& match) {
                  .scan_note = newest.scan_note,
                  .cgroup = newest.cgroup,
                  .start_ns = newest.start_ns,
-                 .untraced = UntracedMemory()};
+                 .untraced = UntracedMemory(),
+                 .workload = newest.workload};
   if (!match.after.empty()) {
     change.growth = newest.growth;
     // A trace's later snapshots still hold the killed process, which is nothing new.
@@ -281,7 +282,8 @@ Diff DiffSnapshots(const Snapshot& before, const Snapshot& after, Histories hist
             .name = after.name,
             .time = after.time,
             .monotonic_ns = after.monotonic_ns,
-            .boot_id = after.boot_id};
+            .boot_id = after.boot_id,
+            .host = after.host};
   for (const Match<Process>& match : MatchProcesses(before, after, histories)) {
     change.processes.push_back(DiffMatch(before, after, match));
     diff.presence.push_back(match.paired()        ? Presence::kBoth

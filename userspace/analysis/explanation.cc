@@ -179,6 +179,12 @@ void CarrySites(const std::vector<T>& before, std::string (*key)(const T&), std:
 }  // namespace
 
 Explanation Explain(const Explanation* earlier, Inventory walked, std::span<const Lead> leads) {
+  // What was lost stays lost.
+  if (!walked.scanned && earlier != nullptr && earlier->inventory.scanned) {
+    Explanation kept = *earlier;
+    kept.inventory.note = "a later walk failed: " + walked.note;
+    return kept;
+  }
   walked.by_budget = walked.beside_probes = true;
   if (!walked.scanned) return {std::move(walked)};
   std::vector<Site> sites = earlier != nullptr ? earlier->sites : std::vector<Site>();

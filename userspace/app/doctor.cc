@@ -22,7 +22,8 @@ std::string Render(const Check& check) {
   } else if (advice.empty() || advice.ends_with("mlbpf doctor")) {
     advice = "The kernel's options are set. It may be older than Linux 5.17, or locked down";
   }
-  return line("MISSING", check.result.message()) + absl::StrFormat("%-8s %s\n", "", advice);
+  return line(check.is_optional ? "limited" : "MISSING", check.result.message()) +
+         absl::StrFormat("%-8s %s\n", "", advice);
 }
 
 class Doctor : public Command {
@@ -38,9 +39,11 @@ class Doctor : public Command {
     bool healthy = true;
     for (const Check& check : check_features_()) {
       text += Render(check);
-      healthy &= check.result.ok();
+      healthy &= check.result.ok() || check.is_optional;
     }
-    text += healthy ? "\nmlbpf can run here.\n" : "\nmlbpf cannot do all of its work here.\n";
+    text += healthy ? "\nmlbpf can run here.\n"
+                    : "\nmlbpf cannot do all of its work here.\nWithout BPF, inspect still works, "
+                      "and the service runs on walks alone.\n";
     RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
     return healthy ? kExitClean : kExitFailure;
   }

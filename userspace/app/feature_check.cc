@@ -1,11 +1,13 @@
 #include "app/feature_check.h"
 
 #include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 #include <zlib.h>
 
+#include <cstdlib>
 #include <functional>
 #include <set>
 
@@ -15,6 +17,7 @@
 #include "absl/strings/strip.h"
 #include "kernel_config.h"
 #include "probes/bpf_register_reader.h"
+#include "probes/bpf_support.h"
 #include "probes/process_events.h"
 #include "probes/self_test.h"
 #include "proc/process_dir.h"
@@ -52,21 +55,49 @@ std::vector<std::string> MissingOptions(const std::string& feature) {
   return missing;
 }
 
-absl::Status CheckCapabilities() {
+bool IsInAContainer() {
+  return access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0 ||
+         std::getenv("container") != nullptr || std::getenv("KUBERNETES_SERVICE_HOST") != nullptr;
+}
+
+// The names lack their "CAP_", as those of a container's runtime do.
+absl::Status CheckCapabilities(std::initializer_list<std::pair<int, const char*>> needed) {
   __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
   __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
   syscall(SYS_capget, &header, sets);
   std::vector<std::string> missing;
-  for (const auto& [capability, name] :
-       {std::pair(CAP_SYS_ADMIN, "CAP_SYS_ADMIN"), {CAP_SYS_PTRACE, "CAP_SYS_PTRACE"}}) {
+  for (const auto& [capability, name] : needed) {
     if (!(sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability))) {
       missing.emplace_back(name);
     }
   }
   if (missing.empty()) return absl::OkStatus();
   return WithHint(
-      absl::PermissionDeniedError("this process lacks " + absl::StrJoin(missing, " and ")),
-      "Run mlbpf as root, for example with sudo");
+      absl::PermissionDeniedError("this process lacks CAP_" + absl::StrJoin(missing, " and CAP_")),
+      "Run mlbpf as root, for example with sudo. In a container, add --cap-add " +
+          absl::StrJoin(missing, " --cap-add "));
+}
+
+// Root that has the capability is refused by a filter or a security module.
+absl::Status CheckBpf() {
+  const absl::Status tried = TryBpf();
+  if (!absl::IsPermissionDenied(tried) || prctl(PR_GET_SECCOMP) <= 0) return tried;
+  return WithHint(absl::PermissionDeniedError("a seccomp filter refuses the bpf call"),
+                  "In a container, add --security-opt seccomp=unconfined");
+}
+
+absl::Status CheckHostProcesses() {
+  ASSIGN_OR_RETURN(const PidNamespace own, OwnPidNamespace());
+  if (!own.is_first) {
+    return WithHint(absl::FailedPreconditionError("this container sees only its own processes"),
+                    "Add --pid=host, or in a pod hostPID: true");
+  }
+  RETURN_IF_ERROR(
+      CheckCapabilities({{CAP_DAC_READ_SEARCH, "DAC_READ_SEARCH"}, {CAP_FOWNER, "FOWNER"}}));
+  if (OpenFile(ProcessDir(1).Path("root"), O_PATH).ok()) return absl::OkStatus();
+  return WithHint(
+      absl::PermissionDeniedError("a security module hides them"),
+      "Add --security-opt apparmor=unconfined, or with SELinux --security-opt label=disable");
 }
 
 absl::Status CheckProcessMemory() {
@@ -96,8 +127,13 @@ std::vector<Check> CheckFeatures(ElfReader& reader, bool is_confined, const Prob
     return entry.result.ok();
   };
 
-  const bool privileged = check("privilege", true, CheckCapabilities);
-  const bool has_bpf = check("BPF programs", privileged, TryBpf);
+  const bool privileged = check("privilege", true, [] {
+    return CheckCapabilities({{CAP_SYS_ADMIN, "SYS_ADMIN"}, {CAP_SYS_PTRACE, "SYS_PTRACE"}});
+  });
+  // A container that only checks its own commands does without them.
+  if (IsInAContainer() && !check("the host's processes", true, CheckHostProcesses))
+    checks.back().is_optional = true;
+  const bool has_bpf = check("BPF programs", privileged, CheckBpf);
   LinkCloser closer;
   ProbeOptions options = limits;
   const bool has_uprobes =
@@ -120,6 +156,10 @@ std::vector<Check> CheckFeatures(ElfReader& reader, bool is_confined, const Prob
   }
   check("process memory", true, CheckProcessMemory);
   check(is_confined ? "confined ELF reader" : "ELF reader", true, [&]() -> absl::Status {
+    if (is_confined && geteuid() == 0) {
+      RETURN_IF_ERROR(
+          CheckCapabilities({{CAP_SETUID, "SETUID"}, {CAP_SETGID, "SETGID"}, {CAP_KILL, "KILL"}}));
+    }
     ASSIGN_OR_RETURN(const Fd self, OpenFile("/proc/self/exe", O_RDONLY));
     return reader.Summarize(self.get(), {}).status();
   });

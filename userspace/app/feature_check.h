@@ -12,7 +12,8 @@ namespace mlbpf {
 struct Check {
   std::string feature;
   absl::Status result;  // kCancelled if it was not tried, because it needs one that failed.
-  std::string note;     // What works, or what is done in its place.
+  bool is_optional = false;
+  std::string note;  // What works, or what is done in its place.
   // For a failure: the kernel options that the feature needs, less those known to be set.
   std::vector<std::string> missing_options;
 };

@@ -1,5 +1,6 @@
 #include "app/policy_flags.h"
 
+#include <map>
 #include <optional>
 
 #include "absl/strings/numbers.h"
@@ -21,14 +22,18 @@ absl::Status ParseBudget(absl::string_view text, MonitorPolicy& policy) {
 
 absl::Status ParseRule(const std::string& text, Selection& selection) {
   const std::pair<std::string, std::string> rule = absl::StrSplit(text, absl::MaxSplits(':', 1));
-  std::vector<std::string>* list = rule.first == "name"     ? &selection.names
-                                   : rule.first == "unit"   ? &selection.units
-                                   : rule.first == "cgroup" ? &selection.cgroups
-                                                            : nullptr;
-  if (list == nullptr || rule.second.empty()) {
-    return absl::InvalidArgumentError("a rule is name:NAME, unit:UNIT or cgroup:PATH, not " + text);
+  const std::map<std::string, std::vector<std::string>*> lists = {
+      {"name", &selection.names},
+      {"unit", &selection.units},
+      {"cgroup", &selection.cgroups},
+      {"container", &selection.containers},
+      {"pod", &selection.pods}};
+  if (!lists.contains(rule.first) || rule.second.empty()) {
+    return WithHint(
+        absl::InvalidArgumentError("a rule is name:NAME, unit:UNIT or cgroup:PATH, not " + text),
+        "It may also be container:NAME or pod:NAME.");
   }
-  list->push_back(rule.second);
+  lists.at(rule.first)->push_back(rule.second);
   return absl::OkStatus();
 }
 
@@ -44,8 +49,10 @@ void AddPolicyFlags(Flags& flags, MonitorPolicy* policy) {
   flags.Option("--budget", "PERCENT", "The slowdown allowed for each process and the machine (2%)",
                [policy](const std::string& text) { return ParseBudget(text, *policy); });
   const auto add_rule = [&](const char* name, const std::string& help, Selection* selection) {
-    flags.Repeated(name, "RULE", help + ": name:NAME, unit:UNIT or cgroup:PATH; may be repeated",
-                   [selection](const std::string& text) { return ParseRule(text, *selection); });
+    flags.Repeated(
+        name, "RULE",
+        help + ": name:NAME, unit:UNIT, cgroup:PATH, container:NAME or pod:NAME; may be repeated",
+        [selection](const std::string& text) { return ParseRule(text, *selection); });
   };
   add_rule("--include", "Probe only these", &policy->include);
   add_rule("--exclude", "Never probe these", &policy->exclude);

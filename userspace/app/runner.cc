@@ -30,6 +30,7 @@ absl::Status Runner::StartCollector(CollectorOptions options, std::shared_ptr<El
                                     std::shared_ptr<Symbolizer> symbolizer) {
   ASSIGN_OR_RETURN(collector_,
                    Collector::Create(std::move(options), std::move(reader), std::move(symbolizer)));
+  maker_ = collector_.get();
   return absl::OkStatus();
 }
 
@@ -55,9 +56,9 @@ Snapshot Runner::Run(Driver& driver, const Schedule& schedule) {
     if (must_quit_ || driver.Done() || hooks_.must_end() || Uptime() >= end) break;
 
     const bool wanted =
-        driver.WantsSnapshot() || collector_->TakeNewLoss() || signals.contains(SIGUSR1);
+        driver.WantsSnapshot() || maker_->TakeNewLoss() || signals.contains(SIGUSR1);
     if (const absl::Duration start = Uptime(); start >= next_snapshot || wanted) {
-      Deliver(collector_->TakeSnapshot(/*with_blocks=*/false, wanted ? kNever : interval),
+      Deliver(maker_->TakeSnapshot(/*with_blocks=*/false, wanted ? kNever : interval),
               SnapshotReason::kScheduled);
       if (start >= next_snapshot) next_snapshot += interval;
       // Snapshots that take most of their interval must leave time for the processes.
@@ -66,17 +67,17 @@ Snapshot Runner::Run(Driver& driver, const Schedule& schedule) {
           took > interval / 2 ? std::min(interval, took) : absl::ZeroDuration();
       next_snapshot = std::max(next_snapshot, Uptime() + pause);
     } else if (start >= next_for_clients) {
-      Deliver(collector_->TakeSnapshot(), SnapshotReason::kForClients);
+      Deliver(maker_->TakeSnapshot(/*with_blocks=*/false, kNever), SnapshotReason::kForClients);
       next_for_clients = Uptime() + std::max(*schedule.interval_for_clients,
                                              kRestAfterSnapshotForClients * (Uptime() - start));
     } else if (start >= next_tick) {
-      collector_->OnTick();
+      maker_->Tick();
       driver.OnTick();
       hooks_.on_update();
       next_tick = start + kTickInterval;
-    } else if (!is_busy && !collector_->events().HasChanges()) {
+    } else if (!is_busy && !maker_->HasChanges()) {
       pollfd sources[] = {
-          {self_.signal_fd(), POLLIN}, {collector_->events().fd(), POLLIN}, {tasks_.fd(), POLLIN}};
+          {self_.signal_fd(), POLLIN}, {maker_->event_fd(), POLLIN}, {tasks_.fd(), POLLIN}};
       const absl::Duration wake =
           std::min({end, next_snapshot, next_for_clients, next_tick, start + driver.PollTimeout(),
                     start + hooks_.longest_sleep});
@@ -87,7 +88,7 @@ Snapshot Runner::Run(Driver& driver, const Schedule& schedule) {
   hooks_.on_stop();
   RefuseCalls();
   driver.Stopping();
-  return collector_->Finish();
+  return maker_->Finish();
 }
 
 bool Runner::Advance() {
@@ -95,7 +96,7 @@ bool Runner::Advance() {
   // The events come after the tasks are taken, since a client expects all that happened before it
   // asked to be known.
   std::vector<TaskQueue::Task> tasks = tasks_.Take();
-  collector_->events().Dispatch();
+  maker_->DispatchEvents();
   const bool is_busy = driver_->Advance();
   for (TaskQueue::Task& task : tasks) task();
   return is_busy || !tasks.empty();
@@ -128,7 +129,8 @@ absl::StatusOr<int64_t> Runner::TakeSnapshot(const std::string& name) {
     for (SnapshotSink* sink : sinks_) {
       if (!name.empty()) RETURN_IF_ERROR(sink->CheckName(name));
     }
-    Snapshot snapshot = collector_->TakeSnapshot(/*with_blocks=*/!name.empty());
+    Snapshot snapshot =
+        maker_->TakeSnapshot(/*with_blocks=*/!name.empty(), absl::InfiniteDuration());
     snapshot.name = name;
     const Delivery delivery = Deliver(std::move(snapshot), SnapshotReason::kForClients);
     number = delivery.snapshot->number;
@@ -141,7 +143,7 @@ absl::Status Runner::Change(absl::Status (SystemMonitor::*change)(pid_t), pid_t 
                             const char* result) {
   return Call([&]() -> absl::Status {
     auto* monitor = dynamic_cast<SystemMonitor*>(driver_);
-    if (monitor == nullptr || !collector_->processes().covers_whole_machine()) {
+    if (monitor == nullptr || !maker_->CoversWholeMachine()) {
       return absl::FailedPreconditionError(
           "this is run or attach; only the service and --all-pids add and remove processes");
     }

@@ -63,6 +63,12 @@ class Runner final : public Controller {
                               std::shared_ptr<Symbolizer> symbolizer);
   const OwnProcess& self() const { return self_; }
   Collector& collector() { return *collector_; }
+  // In place of a collector, which it ends. It must outlive the runner's last snapshot.
+  void UseWithoutProbes(SnapshotMaker& maker) {
+    maker_ = &maker;
+    collector_.reset();
+  }
+  SnapshotMaker& maker() { return *maker_; }
   Hooks& hooks() { return hooks_; }
   // The sink must outlive the runner's last snapshot.
   void AddSink(SnapshotSink& sink) { sinks_.push_back(&sink); }
@@ -95,6 +101,7 @@ class Runner final : public Controller {
 
   const OwnProcess self_;
   std::unique_ptr<Collector> collector_;
+  SnapshotMaker* maker_ = nullptr;
   Hooks hooks_;
   std::vector<SnapshotSink*> sinks_;
   TaskQueue tasks_;

@@ -19,19 +19,26 @@ void AddSelectionFlags(Flags& flags, Selection* selection, bool for_inspect) {
   flags.Texts("--name", "NAME", verb + " the processes of this name", &selection->names);
   flags.Texts("--unit", "UNIT", verb + " the processes of this systemd unit", &selection->units);
   flags.Texts("--cgroup", "PATH", verb + " the processes in this cgroup", &selection->cgroups);
+  flags.Texts("--container", "NAME", verb + " the processes of the container with this name or id",
+              &selection->containers);
+  flags.Texts("--pod", "NAME", verb + " the processes of this pod, or of NAMESPACE/NAME",
+              &selection->pods);
   flags.Switch("--wait", "Wait for such a process if there is none yet", &selection->wait);
 }
 
 absl::Status CheckSelection(const Selection& selection, const std::string& command) {
   if (!selection.IsOpen() && (selection.pids.empty() || selection.wait)) {
     return WithHint(
-        absl::InvalidArgumentError(selection.wait ? "--wait needs --name, --unit or --cgroup"
-                                                  : command + " needs a process"),
+        absl::InvalidArgumentError(
+            selection.wait ? "--wait needs --name, --unit or --cgroup, or --container or --pod"
+                           : command + " needs a process"),
         "For example: mlbpf " + command + " 4242, or mlbpf " + command + " --name nginx");
   }
-  for (const auto* words : {&selection.names, &selection.units, &selection.cgroups}) {
+  for (const auto* words : {&selection.names, &selection.units, &selection.cgroups,
+                            &selection.containers, &selection.pods}) {
     if (std::ranges::count(*words, std::string()) > 0) {
-      return absl::InvalidArgumentError("--name, --unit and --cgroup cannot be empty");
+      return absl::InvalidArgumentError(
+          "--name, --unit, --cgroup, --container and --pod cannot be empty");
     }
   }
   for (const pid_t pid : selection.pids) RETURN_IF_ERROR(CheckAttachable(pid));

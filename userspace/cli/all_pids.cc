@@ -15,6 +15,7 @@
 #include "cli/commands.h"
 #include "outputs/report_flags.h"
 #include "outputs/report_printer.h"
+#include "proc/host.h"
 #include "service/config_file.h"
 #include "service/service.h"
 #include "service/service_config.h"
@@ -66,6 +67,7 @@ class AllPidsCommand : public Command {
     syslog_ = loaded.ok() ? loaded->syslog : given_.syslog;
     const LogTarget target = syslog_ ? LogTarget::kSyslog : TargetOfStandardError();
     SetLogTarget(target);
+    JoinHostCgroups();
     ASSIGN_OR_RETURN(ServiceConfig config, loaded);
     // debuginfod's client takes its servers from nowhere else.
     setenv("DEBUGINFOD_URLS", config.debuginfod_urls.c_str(), /*replace=*/1);

@@ -12,6 +12,7 @@
 #include "collector/monitor_policy.h"
 #include "collector/system_monitor.h"
 #include "heaps/resource_heap.h"
+#include "proc/host.h"
 
 namespace mlbpf {
 namespace {
@@ -26,6 +27,7 @@ class AttachCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckSelection(selection_));
+    JoinHostCgroups();
     if (policy_) return RunWithinBudget();
     flags_.collector.inspects = true;
     ASSIGN_OR_RETURN(const std::unique_ptr<ReportingRun> run,

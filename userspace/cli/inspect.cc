@@ -33,6 +33,7 @@
 #include "outputs/output_flags.h"
 #include "outputs/report_flags.h"
 #include "outputs/report_printer.h"
+#include "proc/host.h"
 #include "proc/identity.h"
 #include "proc/process_dir.h"
 #include "proc/selection.h"
@@ -134,6 +135,7 @@ class InspectCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckFlags());
+    JoinHostCgroups();
     HistorySink history;
     RETURN_IF_ERROR(history.Open(outputs_));
     ASSIGN_OR_RETURN(std::vector<InspectedProcess> all, InspectAll());

@@ -1,5 +1,6 @@
 #include "app/dispatch.h"
 #include "app/doctor.h"
+#include "base/name_services.h"
 #include "cli/commands.h"
 #include "symbolizer/names/symbolizer.h"
 
@@ -39,6 +40,7 @@ const std::vector<CommandEntry> kCommands = {
 
 int main(int argc, char** argv) {
   mlbpf::ServeIfSymbolizerChild(argc, argv);
+  mlbpf::KeepNameServicesBuiltIn();
   return mlbpf::RunProgram(
       {"mlbpf", "Finds memory leaks and bad frees in unmodified processes.", mlbpf::kCommands},
       {argv + 1, argv + argc});

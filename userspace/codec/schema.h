@@ -254,6 +254,13 @@ void Fields(Is<Inventory> auto& m, auto& field) {
   field(17, m.untouched_lost_bytes);
 }
 
+void Fields(Is<Container> auto& m, auto& field) {
+  field(1, m.id);
+  field(2, m.name);
+  field(3, m.pod);
+  field(4, m.pod_namespace);
+}
+
 // An entry of a map.
 template <typename Entry>
 requires requires(Entry entry) { entry.second; }
@@ -296,6 +303,10 @@ void Fields(Is<Process> auto& m, auto& field) {
   field(30, m.runtime_memory);
   field(31, m.blind_spot);
   field(32, m.inventory);
+  field(33, m.workload.unit);
+  field(34, m.workload.user);
+  field(35, m.workload.inner_pid);
+  field(36, m.workload.container);
 }
 
 void Fields(Is<Cgroup> auto& m, auto& field) {
@@ -332,6 +343,7 @@ void Fields(Is<Snapshot> auto& m, auto& field) {
   field(7, m.trace_id);
   field(8, m.of_whole_machine);
   field(9, m.failure);
+  field(10, m.host);
 }
 
 }  // namespace mlbpf::schema

@@ -156,15 +156,8 @@ class BudgetedMonitor final : public SystemMonitor, public ProcessDescriber {
   }
 
   void Recall(Snapshot& earlier) override {
-    std::erase_if(earlier.processes, [&](const Process& process) {
-      const auto now = processes_.find(process.key.pid);
-      return process.ended || now == processes_.end() ||
-             now->second.known.start_ns != process.start_ns || now->second.known.exe != process.exe;
-    });
-    for (Process& process : earlier.processes) {
-      process.key = processes_.at(process.key.pid).known.key;
-      walks_.Recall(process);
-    }
+    KeepRunningPrograms(processes_, earlier);
+    for (const Process& process : earlier.processes) walks_.Recall(process);
   }
 
   // Whoever chose the processes is waiting for an answer about them.

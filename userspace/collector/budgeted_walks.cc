@@ -187,10 +187,7 @@ void BudgetedWalks::TakeResult(const WalkJob& job) {
   const Explanation before = walked.explanation.value_or(Explanation());
   if (!inventory.scanned) {
     walked.aim = {};
-    // What was lost stays lost.
-    walked.explanation = before.inventory.scanned ? before : Explain(nullptr, inventory, {});
-    if (before.inventory.scanned)
-      walked.explanation->inventory.note = "a later walk failed: " + inventory.note;
+    walked.explanation = Explain(&before, inventory, {});
     return;
   }
   const double age = static_cast<double>(job.result.surveyed_ns) / 1e9 - schedule_.BirthOf(job.pid);

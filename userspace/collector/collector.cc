@@ -68,7 +68,7 @@ void Collector::ReadFilesInBackground() {
   engine_->files().ReadInBackground(kFileTimeout * slowness_);
 }
 
-void Collector::OnTick() {
+void Collector::Tick() {
   events_.Dispatch();
   engine_->touches().Drain();
   processes_.OnTick();

@@ -4,7 +4,7 @@
 //   ASSIGN_OR_RETURN(const auto collector, Collector::Create(options, reader, symbolizer));
 //   ASSIGN_OR_RETURN(const auto attacher, Attacher::Start(*collector, {.pids = {pid}}));
 //   collector->events().Dispatch();
-//   Snapshot now = collector->TakeSnapshot();
+//   Snapshot now = collector->Finish();
 //
 // Only one thread uses it.
 #pragma once
@@ -24,6 +24,7 @@
 #include "collector/process_describer.h"
 #include "collector/process_table.h"
 #include "collector/snapshot_builder.h"
+#include "collector/snapshot_maker.h"
 #include "model/snapshot.h"
 #include "model/symbolizer.h"
 #include "probes/probe_engine.h"
@@ -32,7 +33,7 @@
 
 namespace mlbpf {
 
-class Collector {
+class Collector final : public SnapshotMaker {
  public:
   // Call it while this process has one thread.
   static absl::StatusOr<std::unique_ptr<Collector>> Create(CollectorOptions options,
@@ -50,23 +51,19 @@ class Collector {
   void UseSharedProbes(SharedProbes* probes) { shared_probes_ = probes; }
   // From now on a process whose files are slow to read waits for its probes, and nothing else does.
   void ReadFilesInBackground();
-  // They apply from the next snapshot on.
-  void SetSuppressions(Suppressions rules) { options_.suppressions = std::move(rules); }
-  // As SnapshotBuilder::Recall.
-  void Recall(Snapshot earlier) { snapshots_.Recall(std::move(earlier)); }
-
-  // Call it about once a second.
-  void OnTick();
   // Closes the files that no process has used for that long.
   void ReleaseFiles(absl::Duration unused_for);
 
-  // Tells whether a scan that no snapshot waited for has found a new loss since the last call.
-  bool TakeNewLoss() { return std::exchange(context_.has_new_loss, false); }
-  // A service keeps its wait for scans and names well within `interval`.
-  Snapshot TakeSnapshot(bool with_blocks = false,
-                        absl::Duration interval = absl::InfiniteDuration());
-  // Takes the final snapshot. The probes are off when it returns.
-  Snapshot Finish();
+  int event_fd() const override { return events_.fd(); }
+  void DispatchEvents() override { events_.Dispatch(); }
+  bool HasChanges() const override { return events_.HasChanges(); }
+  void Tick() override;
+  bool CoversWholeMachine() const override { return processes_.covers_whole_machine(); }
+  void SetSuppressions(Suppressions rules) override { options_.suppressions = std::move(rules); }
+  void RecallTrends(Snapshot earlier) override { snapshots_.Recall(std::move(earlier)); }
+  bool TakeNewLoss() override { return std::exchange(context_.has_new_loss, false); }
+  Snapshot TakeSnapshot(bool with_blocks, absl::Duration interval) override;
+  Snapshot Finish() override;
   // Says why the check that was asked for has failed, with a hint. It is valid after Finish.
   absl::Status failure() const { return failure_.ok() ? processes_.failure() : failure_; }
 

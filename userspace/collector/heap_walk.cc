@@ -16,6 +16,7 @@
 #include "model/snapshot.h"
 #include "model/stats.h"
 #include "probes/events.h"
+#include "proc/host.h"
 #include "proc/process_dir.h"
 #include "proc/stats.h"
 #include "target/target.h"
@@ -34,7 +35,7 @@ bool MayBeFragmented(const Process& process) {
 int64_t SpareMemory() {
   int64_t available = ReadMachine().value_or(Machine()).stats.available_bytes;
   if (const absl::StatusOr<std::string> path = ReadCgroupPath(ProcessDir(getpid())); path.ok()) {
-    const CgroupStats cgroup = ReadCgroupStats(*path).value_or(CgroupStats());
+    const CgroupStats cgroup = ReadCgroupStats(*path, CgroupMount()).value_or(CgroupStats());
     if (cgroup.limit_bytes != 0) available = std::min(available, cgroup.available_bytes);
   }
   return available / 2;

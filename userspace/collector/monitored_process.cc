@@ -44,7 +44,17 @@ void AddKnown(const MonitoredProcess& monitored, double cost, Process& process) 
   process.overhead = monitored.known.overhead;
   process.overhead.cost_ns = static_cast<int64_t>(cost * 1e9);
   process.start_ns = monitored.known.start_ns;
+  process.workload = monitored.known.workload;
   process.chosen_by = monitored.chosen_by;
+}
+
+void KeepRunningPrograms(const MonitoredProcesses& running, Snapshot& earlier) {
+  std::erase_if(earlier.processes, [&](const Process& process) {
+    const auto now = running.find(process.key.pid);
+    return process.ended || now == running.end() ||
+           now->second.known.start_ns != process.start_ns || now->second.known.exe != process.exe;
+  });
+  for (Process& process : earlier.processes) process.key = running.at(process.key.pid).known.key;
 }
 
 }  // namespace mlbpf

@@ -55,4 +55,7 @@ void AddKnown(const MonitoredProcess& monitored, double cost, Process& process);
 
 using MonitoredProcesses = std::map<pid_t, MonitoredProcess>;
 
+// Leaves in a snapshot of an earlier service only the programs that still run, under their keys.
+void KeepRunningPrograms(const MonitoredProcesses& running, Snapshot& earlier);
+
 }  // namespace mlbpf

@@ -13,6 +13,9 @@ namespace mlbpf {
 
 class RemovedProcesses {
  public:
+  static std::string PathBeside(const std::string& output) {
+    return output.empty() ? "" : output + ".removed";
+  }
   // With an empty path nothing is kept. The file exists only while it has something to say.
   static absl::StatusOr<RemovedProcesses> Load(std::string path);
 

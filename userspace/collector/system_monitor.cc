@@ -18,7 +18,7 @@ absl::StatusOr<std::unique_ptr<SystemMonitor>> SystemMonitor::Start(Collector& c
   constexpr double kOwnCodeDelaySeconds = 30;
   collector.context().engine.executables().set_delay_seconds(kOwnCodeDelaySeconds);
   collector.processes().CoverWholeMachine();
-  const std::string path = output.empty() ? "" : output + ".removed";
+  const std::string path = RemovedProcesses::PathBeside(output);
   ASSIGN_OR_RETURN(RemovedProcesses removed, RemovedProcesses::Load(path));
   if (!collector.context().options.probes.for_everyone) {
     return StartBudgetedMonitor(collector, std::move(policy), std::move(removed), std::nullopt);

@@ -10,6 +10,7 @@
 #include <regex>
 
 #include "absl/strings/str_cat.h"
+#include "base/name_services.h"
 
 namespace mlbpf {
 namespace {
@@ -70,6 +71,9 @@ absl::StatusOr<std::vector<SocketAddress>> ResolveHost(const HostAndPort& place,
   evutil_addrinfo* found = nullptr;
   if (const int error = evutil_getaddrinfo(place.host.c_str(), absl::StrCat(place.port).c_str(),
                                            &hints, &found)) {
+    const std::string known = looks_up_names ? AskGetent("ahosts", place.host) : "";
+    if (!known.empty())
+      return ResolveHost({known.substr(0, known.find(' ')), place.port}, /*looks_up_names=*/false);
     return AwaitingNetwork(absl::InvalidArgumentError("cannot find " + place.host + ": " +
                                                       evutil_gai_strerror(error)));
   }

@@ -19,6 +19,7 @@ struct MonitorStatus {
   int sampled = 0;
   int counters = 0;
   std::vector<std::string> shortages;  // What mlbpf has run out of.
+  std::string why_no_probes;           // It is empty unless the service runs on walks alone.
 };
 
 }  // namespace mlbpf

@@ -17,6 +17,7 @@
 #include "model/memory_error.h"
 #include "model/site.h"
 #include "model/stats.h"
+#include "model/workload.h"
 
 namespace mlbpf {
 
@@ -107,6 +108,7 @@ struct Process {
   std::string runtime_memory;  // Such as "the Java heap", if its runtime has a heap of its own.
   std::string blind_spot;      // What is known to hide its leaks, and how to turn that off.
   std::optional<Inventory> inventory;  // Absent where no walk was made.
+  Workload workload;
 
   // The kernel's heap is listed as a process of its own.
   bool is_kernel() const { return key.pid == 0; }
@@ -151,6 +153,7 @@ struct Snapshot {
   uint64_t trace_id = 0;  // Differs at each start of mlbpf.
   bool of_whole_machine = false;
   std::string failure;  // A part of the trace that the user asked for and that could not be done.
+  std::string host;     // The machine's name. Empty if it is not known.
 };
 
 }  // namespace mlbpf

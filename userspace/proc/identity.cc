@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "proc/stat_file.h"
+#include "proc/workload.h"
 
 namespace mlbpf {
 
@@ -31,6 +32,7 @@ bool ReadIdentity(const ProcessDir& thread, Process& process) {
   if (!name.ok() || !exe.ok()) return false;
   process.exe = std::string(absl::StripSuffix(*exe, " (deleted)"));
   process.command = WholeCommand(std::string(absl::StripSuffix(*name, "\n")), process.exe);
+  ReadWorkload(thread, process.workload);
   if (process.start_ns == 0) {
     // A process that began in the kernel's first tick must not read as one whose start is unknown.
     const absl::StatusOr<StatFile> stat = ReadStatFile(ProcessDir(process.key.pid));

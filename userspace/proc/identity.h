@@ -17,7 +17,8 @@ std::string WholeCommand(const std::string& name, const std::string& exe);
 // The result is 0 if the process has gone.
 pid_t ParentOf(pid_t pid);
 
-// Sets the command, executable and start time as `thread` shows them. False if it has gone.
+// Sets the command, executable, workload and start time as `thread` shows them. False if it has
+// gone.
 bool ReadIdentity(const ProcessDir& thread, Process& process);
 
 // Says why `pid` cannot be attached to. It needs no privilege.

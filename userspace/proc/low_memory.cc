@@ -4,6 +4,7 @@
 #include <set>
 
 #include "proc/counters.h"
+#include "proc/host.h"
 #include "proc/stats.h"
 
 namespace mlbpf {
@@ -29,7 +30,7 @@ bool LowMemoryAlarm::ShouldSnapshot(const std::vector<pid_t>& growing) {
   for (const pid_t pid : growing) {
     const absl::StatusOr<std::string> path = ReadCgroupPath(ProcessDir(pid));
     if (!path.ok() || !cgroups.insert(*path).second) continue;
-    const CgroupStats cgroup = ReadCgroupStats(*path).value_or(CgroupStats());
+    const CgroupStats cgroup = ReadCgroupStats(*path, CgroupMount()).value_or(CgroupStats());
     if (cgroup.limit_bytes > 0)
       count |= HasHalved(*path, 1.0 * cgroup.available_bytes / cgroup.limit_bytes);
   }

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "proc/workload.h"
 
 namespace mlbpf {
 namespace {
@@ -32,12 +33,27 @@ bool HasName(const ProcessDir& process, const std::string& name) {
          (!exe.empty() && (exe == name || std::filesystem::path(exe).filename() == name));
 }
 
+bool IsInContainer(const Selection& selection, const ProcessDir& process) {
+  constexpr size_t kShortestId = 6;
+  if (selection.containers.empty() && selection.pods.empty()) return false;
+  const std::optional<Container> own = ReadContainer(process);
+  const auto is_container = [&](const std::string& name) {
+    return name == own->name || (name.size() >= kShortestId && own->id.starts_with(name));
+  };
+  const auto is_pod = [&](const std::string& name) {
+    return name == own->pod || name == own->pod_namespace + "/" + own->pod;
+  };
+  return own && (std::ranges::any_of(selection.containers, is_container) ||
+                 std::ranges::any_of(selection.pods, is_pod));
+}
+
 }  // namespace
 
 bool Selection::Matches(const ProcessDir& process) const {
   if (all || std::ranges::any_of(names, [&](const auto& name) { return HasName(process, name); })) {
     return true;
   }
+  if (IsInContainer(*this, process)) return true;
   if (units.empty() && cgroups.empty()) return false;
   const std::string memberships = process.Read("cgroup").value_or("");
   for (absl::string_view line : absl::StrSplit(memberships, '\n', absl::SkipEmpty())) {
@@ -58,6 +74,8 @@ std::string Selection::Describe() const {
   for (const std::string& name : names) parts.push_back("the name " + name);
   for (const std::string& unit : units) parts.push_back("the unit " + UnitName(unit));
   for (const std::string& cgroup : cgroups) parts.push_back("the cgroup " + cgroup);
+  for (const std::string& container : containers) parts.push_back("the container " + container);
+  for (const std::string& pod : pods) parts.push_back("the pod " + pod);
   return absl::StrJoin(parts, " or ");
 }
 

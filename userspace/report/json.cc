@@ -12,6 +12,7 @@
 #include "report/inventory_json.h"
 #include "report/outcome_json.h"
 #include "report/ranking.h"
+#include "report/workload_text.h"
 #include "report/writes_text.h"
 
 namespace mlbpf {
@@ -121,6 +122,7 @@ class ProcessJson {
     json["start_ns"] = process_.start_ns == 0 ? Json() : Json(process_.start_ns);
     json["command"] = process_.command;
     json["exe"] = process_.exe;
+    AddWorkloadJson(process_, json);
     json["ended"] = process_.ended;
     json["out_of_memory"] = process_.out_of_memory;
     json["coverage"] = NameOf(process_.coverage);
@@ -284,6 +286,7 @@ std::string RenderJson(const Snapshot& snapshot, const ReportOptions& options) {
   Json json;
   json["format"] = kFormat;
   AddIdentity(snapshot, json);
+  json["host"] = TextOrNull(snapshot.host);
   json["boot_id"] = TextOrNull(snapshot.boot_id);
   if (!snapshot.failure.empty()) json["failure"] = snapshot.failure;
   if (snapshot.origin) json["missed_snapshots"] = snapshot.origin->missed;

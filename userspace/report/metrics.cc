@@ -25,6 +25,7 @@ namespace mlbpf {
 namespace {
 
 constexpr size_t kLongestLabel = 200;
+constexpr size_t kMostWorkloadsInMetrics = 200;
 
 // Equal labels must be summed and not repeated, so these are also the keys of the maps below.
 std::string Label(const char* name, std::string_view value) {
@@ -48,27 +49,50 @@ void AddGauge(std::string& text, const char* name, const char* help, double valu
   AddGauge(text, name, help, Samples{{"", value}});
 }
 
-// The label of each process. A name is as high as its worst process, and then its largest.
+// Each is led by a comma. The user tells processes apart only where nothing else does.
+std::string WorkloadLabels(const Workload& workload) {
+  std::string labels;
+  const auto add = [&](const char* name, const std::string& value) {
+    if (!value.empty()) absl::StrAppend(&labels, ",", Label(name, value));
+  };
+  if (workload.container) {
+    add("container", workload.container->label());
+    add("pod", workload.container->pod);
+    add("namespace", workload.container->pod_namespace);
+  } else {
+    add("unit", workload.service());
+  }
+  if (labels.empty() && workload.user != "root") add("user", workload.user);
+  return labels;
+}
+
+// The labels of each process. A name is as high as its worst process, and then its largest.
 std::vector<std::string> CommandLabels(const Snapshot& snapshot) {
   using Severity = std::tuple<bool, int64_t, double, int64_t>;
-  std::vector<std::string> labels;
-  std::vector<std::pair<Severity, std::string>> ranked;
+  std::vector<std::pair<std::string, std::string>> wanted;  // The command's, and the workload's.
+  std::vector<std::pair<Severity, size_t>> ranked;
   for (const Process& process : snapshot.processes) {
-    labels.push_back(Label("command", process.command));
+    wanted.emplace_back(Label("command", process.command), WorkloadLabels(process.workload));
     const Outcome outcome = OutcomeOf(process);
     if (process.ended && !outcome.needs_attention()) continue;
     const int64_t lost = process.ended ? 0 : outcome.lost.bytes;
     ranked.emplace_back(Severity(outcome.needs_attention(), lost, process.growth.bytes_per_second,
                                  process.os.rss_bytes),
-                        labels.back());
+                        wanted.size() - 1);
   }
   std::ranges::sort(ranked, std::greater());
-  std::set<std::string> shown;
-  for (const auto& [severity, label] : ranked) {
-    if (shown.size() < kMostCommandsInMetrics) shown.insert(label);
+  std::set<std::string> commands, workloads;
+  for (const auto& [severity, position] : ranked) {
+    const auto& [command, workload] = wanted[position];
+    if (commands.size() < kMostCommandsInMetrics) commands.insert(command);
+    if (commands.contains(command) && workloads.size() < kMostWorkloadsInMetrics)
+      workloads.insert(command + workload);
   }
-  for (std::string& label : labels) {
-    if (!shown.contains(label)) label = Label("command", "(other)");
+  std::vector<std::string> labels;
+  for (const auto& [command, workload] : wanted) {
+    labels.push_back(workloads.contains(command + workload) ? command + workload
+                     : commands.contains(command)           ? command
+                                                            : Label("command", "(other)"));
   }
   return labels;
 }
@@ -200,6 +224,8 @@ std::string RenderMetrics(const ServiceStatus& status) {
   AddGauge(text, "short_of_resources",
            "1 while mlbpf lacks descriptors, memory or room in a table.",
            !status.monitor.shortages.empty());
+  AddGauge(text, "probes_unavailable", "1 if the service runs on walks alone, for lack of BPF.",
+           !status.monitor.why_no_probes.empty());
   if (!status.monitor.exact) {
     AddGauge(text, "budget_ratio", "The slowdown that is allowed.", status.monitor.budget);
     AddGauge(text, "budget_used_ratio", "The share of the machine that probes take.",
@@ -207,6 +233,8 @@ std::string RenderMetrics(const ServiceStatus& status) {
   }
   if (status.latest == nullptr) return text;
   const Snapshot& snapshot = *status.latest;
+  AddGauge(text, "host_info", "The name of the machine.",
+           Samples{{Label("host", snapshot.host), 1}});
   AddGauge(text, "snapshot_timestamp_seconds", "When the snapshot behind these figures was taken.",
            seconds(snapshot.time));
   AddGauge(text, "dropped_events", "Events that were dropped, so that findings may be missing.",

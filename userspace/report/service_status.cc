@@ -20,6 +20,7 @@
 #include "report/outcome_json.h"
 #include "report/stack_text.h"
 #include "report/story_text.h"
+#include "report/workload_text.h"
 
 namespace mlbpf {
 namespace {
@@ -35,21 +36,24 @@ ApiJson LargestLossJson(const Process& process) {
 ApiJson ProblemJson(const Process& process, const ProcessSummary& summary) {
   const Outcome& outcome = summary.outcome;
   const Site* worst = summary.worst_site;
-  return {{"pid", process.key.pid},
-          {"command", process.command},
-          {"coverage", NameOf(process.coverage)},
-          {"ended", process.ended},
-          {"out_of_memory", process.out_of_memory},
-          {"outcome", OutcomeJson(outcome)},
-          {"lost_bytes", outcome.lost.bytes},
-          {"lost_blocks", outcome.lost.blocks},
-          {"uncertain_lost_bytes", outcome.uncertain_lost.bytes},
-          {"errors", outcome.errors},
-          {"growing", process.growth.growing()},
-          {"growth_bytes_per_second", process.growth.bytes_per_second},
-          {"site", worst == nullptr ? ApiJson() : ApiJson(Headline(*worst->stack))},
-          {"largest_loss", LargestLossJson(process)},
-          {"story", StoryOf(process)}};
+  ApiJson json = {{"pid", process.key.pid},
+                  {"command", process.command},
+                  {"coverage", NameOf(process.coverage)},
+                  {"ended", process.ended},
+                  {"out_of_memory", process.out_of_memory},
+                  {"outcome", OutcomeJson(outcome)},
+                  {"lost_bytes", outcome.lost.bytes},
+                  {"lost_blocks", outcome.lost.blocks},
+                  {"uncertain_lost_bytes", outcome.uncertain_lost.bytes},
+                  {"errors", outcome.errors},
+                  {"growing", process.growth.growing()},
+                  {"growth_bytes_per_second", process.growth.bytes_per_second},
+                  {"site", worst == nullptr ? ApiJson() : ApiJson(Headline(*worst->stack))},
+                  {"largest_loss", LargestLossJson(process)},
+                  {"story", StoryOf(process)},
+                  {"workload", TextOrNull(DescribeWorkload(process.workload))}};
+  AddWorkloadJson(process, json);
+  return json;
 }
 
 ApiJson LatestJson(const Snapshot& snapshot) {
@@ -119,10 +123,11 @@ std::string ProblemLine(const ApiJson& one) {
   std::string story;
   for (const std::string& line : one.value("story", std::vector<std::string>()))
     absl::StrAppend(&story, story.empty() ? "    " : "      ", Printable(line), "\n");
-  return Printable(absl::StrCat("  ", TextOrEmpty(one.at("command")), " (pid ",
-                                one.at("pid").get<int64_t>(), "), ",
-                                TextOrEmpty(one.at("coverage")), one.at("ended") ? ", ended" : "",
-                                ": ", absl::StrJoin(parts, ", "))) +
+  const std::string workload = TextOrEmpty(one.value("workload", ApiJson()));
+  return Printable(absl::StrCat(
+             "  ", TextOrEmpty(one.at("command")), " (pid ", one.at("pid").get<int64_t>(),
+             workload.empty() ? "" : ", ", workload, "), ", TextOrEmpty(one.at("coverage")),
+             one.at("ended") ? ", ended" : "", ": ", absl::StrJoin(parts, ", "))) +
          "\n" + story;
 }
 
@@ -170,6 +175,10 @@ std::string WholeStatusText(const ApiJson& json) {
       absl::StrCat("mlbpf ", Printable(TextOrEmpty(json.at("version"))), " has been running for ",
                    SinceText(json.at("started")), ", as pid ", json.at("pid").get<int64_t>(), "\n");
   text += MonitorText(json.at("processes"), json.at("budget"));
+  if (const std::string host = TextOrEmpty(json.value("host", ApiJson())); !host.empty())
+    text += StatusRow("host", host);
+  if (const std::string why = TextOrEmpty(json.value("why_no_probes", ApiJson())); !why.empty())
+    text += StatusRow("WARNING", "it runs on walks alone, without lines or bad frees: " + why);
   const std::vector<std::string> shortages = json.value("shortages", std::vector<std::string>());
   for (const std::string& cause : shortages) {
     text += StatusRow("WARNING", "mlbpf is short of resources: " + cause);
@@ -202,6 +211,7 @@ std::string StatusJson(const ServiceStatus& status) {
   return JsonText(
       {{"version", status.version},
        {"pid", status.pid},
+       {"host", TextOrNull(status.latest ? status.latest->host : "")},
        {"started", TimeJson(status.started)},
        {"config",
         {{"path", TextOrNull(status.config_path)}, {"error", TextOrNull(status.config_error)}}},
@@ -217,6 +227,7 @@ std::string StatusJson(const ServiceStatus& status) {
          {"counters", status.monitor.counters}}},
        {"budget", BudgetJson(status.monitor)},
        {"shortages", status.monitor.shortages},
+       {"why_no_probes", TextOrNull(status.monitor.why_no_probes)},
        {"latest", status.latest ? LatestJson(*status.latest) : ApiJson()}});
 }
 

@@ -10,6 +10,7 @@
 #include "base/short_names.h"
 #include "base/units.h"
 #include "report/calls.h"
+#include "report/workload_text.h"
 
 namespace mlbpf {
 namespace {
@@ -169,7 +170,9 @@ const char* About(const Process& process, const Site& site) {
 std::string FormatSizeChange(int64_t bytes) { return (bytes > 0 ? "+" : "") + FormatSize(bytes); }
 
 std::string ProcessTitle(const Process& process) {
-  return absl::StrCat(Printable(process.command), " (pid ", process.key.pid, ")");
+  const std::string workload = DescribeWorkload(process.workload);
+  return absl::StrCat(Printable(process.command), " (pid ", process.key.pid,
+                      workload.empty() ? "" : ", ", workload, ")");
 }
 
 }  // namespace mlbpf

@@ -59,7 +59,7 @@ const char* About(const Process& process, const Site& site);
 // "+18 KiB", "-72 bytes"
 std::string FormatSizeChange(int64_t bytes);
 
-// "billing (pid 4242)"
+// "billing (pid 4242, billing.service)"
 std::string ProcessTitle(const Process& process);
 
 }  // namespace mlbpf

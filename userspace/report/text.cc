@@ -321,8 +321,10 @@ std::string Overview(const Snapshot& snapshot, std::span<const ProcessText> text
   const int64_t problems = std::ranges::count_if(texts, [](const ProcessText& text) {
     return text.outcome().has_findings() || text.outcome().growing;
   });
-  std::string text = StrCat(FormatCount(std::ssize(snapshot.processes), "process"), ", ",
-                            FormatCount(problems), " with problems found");
+  std::string text = StrCat(
+      FormatCount(std::ssize(snapshot.processes), "process"),
+      snapshot.of_whole_machine && !snapshot.host.empty() ? " on " + Printable(snapshot.host) : "",
+      ", ", FormatCount(problems), " with problems found");
   const auto add = [&](const char* state, auto applies) {
     const int64_t count = std::ranges::count_if(snapshot.processes, applies);
     if (count > 0) StrAppend(&text, ", ", FormatCount(count), " ", state);

@@ -20,6 +20,7 @@
 #include "report/stack_text.h"
 #include "report/story_text.h"
 #include "report/view_story.h"
+#include "report/workload_text.h"
 
 namespace mlbpf {
 namespace {
@@ -51,6 +52,8 @@ ViewJson OverviewOf(const std::string& id, const Process& process) {
   json["pid"] = process.key.pid;
   json["command"] = Printable(process.command);
   json["exe"] = Printable(process.exe);
+  json["workload"] = DescribeWorkload(process.workload);
+  json["user"] = Printable(process.workload.user);
   json["ended"] = process.ended;
   json["out_of_memory"] = process.out_of_memory;
   json["coverage"] = NameOf(process.coverage);
@@ -210,6 +213,7 @@ std::string MachineView(const Snapshot& snapshot, const Snapshot* earlier) {
   }
   const Machine& machine = snapshot.machine;
   ViewJson json;
+  json["host"] = Printable(snapshot.host);
   json["total_bytes"] = machine.stats.total_bytes;
   json["available_bytes"] = machine.stats.available_bytes;
   json["trend"] = machine.growth.growing() ? Printable(SummarizeGrowth(machine.growth)) : "";

@@ -1,6 +1,5 @@
 #include "service/access.h"
 
-#include <grp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,18 +16,6 @@ absl::Status PeerPolicy::Admit(int connection, const HttpRequest& request, bool)
   if (access == Access::kControl || request.method == "GET") return absl::OkStatus();
   return WithHint(absl::PermissionDeniedError("only root may control the service"),
                   "Run it with sudo.");
-}
-
-absl::StatusOr<gid_t> FindGroup(const std::string& name) {
-  // The entry lists all members.
-  std::vector<char> buffer(4096);
-  group entry{};
-  group* found = nullptr;
-  while (getgrnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found) == ERANGE) {
-    buffer.resize(buffer.size() * 2);
-  }
-  if (found == nullptr) return absl::InvalidArgumentError("there is no group '" + name + "'");
-  return entry.gr_gid;
 }
 
 absl::StatusOr<Peer> PeerOf(int connection) {

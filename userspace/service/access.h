@@ -37,7 +37,6 @@ class PeerPolicy : public AccessPolicy {
 // The group that may read. Absent where there is none of that name.
 using Readers = std::optional<gid_t>;
 // It may block, as it asks the directory services.
-absl::StatusOr<gid_t> FindGroup(const std::string& name);
 
 struct Peer {
   uid_t user = 0;

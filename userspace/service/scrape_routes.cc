@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "app/control.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "http/message.h"
 #include "model/snapshot.h"
@@ -63,6 +64,16 @@ void AddScrapeRoutes(HttpServer& server, const StatusReader& status) {
     return RenderMetrics(status());
   };
   server.Get("/metrics", {}, metrics, "text/plain; version=0.0.4; charset=utf-8");
+
+  const auto health = [status](const HttpRequest&) -> absl::StatusOr<std::string> {
+    const ServiceStatus now = status();
+    if (now.latest == nullptr) return absl::UnavailableError("there is no snapshot yet");
+    const absl::Duration age = Uptime() - absl::Nanoseconds(now.latest->monotonic_ns);
+    if (age > 3 * now.interval + absl::Minutes(5))
+      return absl::UnavailableError("snapshots are overdue");
+    return "ok\n";
+  };
+  server.GetPublic("/healthz", health, "text/plain");
 
   const auto profile = [status, turn](Weight weight) {
     return [status, turn, weight](const HttpRequest& request) -> absl::StatusOr<std::string> {

@@ -14,6 +14,7 @@
 #include "app/log.h"
 #include "base/units.h"
 #include "collector/options.h"
+#include "collector/walking_monitor.h"
 #include "model/log_entry.h"
 #include "model/monitor_status.h"
 #include "model/snapshot.h"
@@ -62,6 +63,29 @@ Service::~Service() {
   if (socket_ != nullptr) socket_->Stop();
 }
 
+absl::Status Service::StartProbing(const CollectorOptions& options) {
+  RETURN_IF_ERROR(StartCollector(runner_, options, config_.trace.symbols));
+  ASSIGN_OR_RETURN(monitor_, SystemMonitor::Start(runner_.collector(), config_.policy,
+                                                  status_.Read().history_path));
+  return absl::OkStatus();
+}
+
+absl::Status Service::StartWalking(CollectorOptions options, const absl::Status& why) {
+  ASSIGN_OR_RETURN(
+      RemovedProcesses removed,
+      RemovedProcesses::Load(RemovedProcesses::PathBeside(status_.Read().history_path)));
+  const auto symbolizer = std::make_shared<ConfinedSymbolizer>(config_.trace.symbols);
+  auto monitor = std::make_unique<WalkingMonitor>(
+      WalkingMonitor::Setup{std::move(options), config_.policy, std::move(removed), symbolizer,
+                            symbolizer, std::string(why.message())});
+  runner_.UseWithoutProbes(*monitor);
+  monitor_ = std::move(monitor);
+  Log(Priority::kWarning,
+      {absl::StrCat("The service runs on walks alone, so it finds no lines and no bad frees: ",
+                    why.message(), ". See what it lacks with: mlbpf doctor")});
+  return absl::OkStatus();
+}
+
 absl::Status Service::StartMonitoring() {
   ASSIGN_OR_RETURN(CollectorOptions options, CollectorOptionsOf(config_.trace));
   // A thousand heaps of ended programs, block by block, would be most of the service's memory.
@@ -70,13 +94,16 @@ absl::Status Service::StartMonitoring() {
   options.waiter = {[this] { systemd_.Alive(); }};
   options.on_warning = [](const std::string& message) { Log(Priority::kWarning, {message}); };
   options.on_error = std::bind_front(&ServiceLog::Note, &log_);
-  RETURN_IF_ERROR(StartCollector(runner_, std::move(options), config_.trace.symbols));
-  ASSIGN_OR_RETURN(monitor_, SystemMonitor::Start(runner_.collector(), config_.policy,
-                                                  status_.Read().history_path));
+  if (const absl::Status probing = StartProbing(options); !probing.ok()) {
+    // Whoever asks for these wants what only probes give.
+    const bool needs_probes = config_.trace.exact || !options.probes.machine_heaps.empty();
+    if (needs_probes || absl::IsInvalidArgument(probing)) return probing;
+    RETURN_IF_ERROR(StartWalking(std::move(options), probing));
+  }
   ReadRecentSnapshots(status_.Read().history_path, [this](Snapshot earlier) {
     monitor_->Recall(earlier);
     log_.Recall(earlier);
-    runner_.collector().Recall(std::move(earlier));
+    runner_.maker().RecallTrends(std::move(earlier));
   });
   runner_.AddSink(*history_);
   runner_.AddSink(lines_);
@@ -93,7 +120,8 @@ Delivery Service::Run() {
                     config_.socket, ".")});
   systemd_.Ready();
   // So that @first is the start, and a client need not wait a whole interval for an answer.
-  runner_.Deliver(runner_.collector().TakeSnapshot(), SnapshotReason::kScheduled);
+  runner_.Deliver(runner_.maker().TakeSnapshot(/*with_blocks=*/false, absl::InfiniteDuration()),
+                  SnapshotReason::kScheduled);
   Snapshot snapshot = runner_.Run(*monitor_, schedule_);
   snapshot.name = config_.trace.outputs.label;
   Delivery last = runner_.Deliver(std::move(snapshot), SnapshotReason::kFinal);
@@ -122,7 +150,7 @@ void Service::Reload() {
   }
   schedule_.interval = next->trace.schedule.interval;
   history_->SetKeep(*next->trace.outputs.keep);
-  runner_.collector().SetSuppressions(next->trace.collector.suppressions);
+  runner_.maker().SetSuppressions(next->trace.collector.suppressions);
   // Its defaults are not what someone who asks for `exact` means.
   if (!next->trace.exact) monitor_->SetPolicy(next->policy);
   PublishMonitorStatus();

@@ -47,6 +47,8 @@ class Service {
   void LetGroupRead(gid_t group);
 
   absl::Status StartMonitoring();
+  absl::Status StartProbing(const CollectorOptions& options);
+  absl::Status StartWalking(CollectorOptions options, const absl::Status& why);
   void PublishMonitorStatus();
   void Reload();
 

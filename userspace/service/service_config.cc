@@ -10,6 +10,7 @@
 
 #include "app/command.h"
 #include "app/policy_flags.h"
+#include "base/name_services.h"
 #include "base/status.h"
 #include "collector/options.h"
 #include "http/address.h"

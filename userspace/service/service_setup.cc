@@ -7,6 +7,7 @@
 #include "absl/time/time.h"
 #include "app/command.h"
 #include "app/log.h"
+#include "base/name_services.h"
 #include "http/address.h"
 #include "model/log_entry.h"
 #include "outputs/listen_flags.h"

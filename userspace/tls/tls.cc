@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/name_services.h"
 
 namespace mlbpf {
 namespace {
@@ -18,6 +19,8 @@ namespace {
 using TlsContext = std::shared_ptr<SSL_CTX>;
 
 TlsContext NewTlsContext(const SSL_METHOD* method) {
+  // The machine's config may name modules, which a static program cannot load.
+  if (IsStaticProgram()) OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
   TlsContext context(SSL_CTX_new(method), SSL_CTX_free);
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
   return context;

@@ -75,7 +75,7 @@ static void reuse_pid(void) {
 }
 
 FRAME void in_library(void) {
-  void* library = dlopen("libmimalloc.so.2", RTLD_NOW);
+  void* library = dlopen("libmimalloc.so", RTLD_NOW);
   void* (*allocate)(size_t) = dlsym(library, "mi_malloc");
   void (*release)(void*) = dlsym(library, "mi_free");
   step();

@@ -131,7 +131,7 @@ TEST(EhFrame, FindsStubsRealignedFramesAndTheOutermostFrame) {
     SCOPED_TRACE(word_size);
     const test::TempDir dir;
     const UnwindTable table =
-        TableOf(test::Compile({"gcc-12", word_size}, "names/realigned.c", dir / "program"));
+        TableOf(test::Compile({"gcc", word_size}, "names/realigned.c", dir / "program"));
     // A stub has pushed its number once its 6-byte jump and 5-byte push are behind it.
     EXPECT_THAT(OffsetsOf(table, CfaRule::kPlt), testing::ElementsAre(11));
     EXPECT_THAT(OffsetsOf(table, CfaRule::kRealigned), Contains(testing::Lt(0)));

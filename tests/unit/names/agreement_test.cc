@@ -128,8 +128,7 @@ TEST(Agreement, Libc) {
 TEST(Agreement, GccDwarf5) { ExpectAgreementWhenBuiltBy({"g++", "-gdwarf-5"}); }
 TEST(Agreement, GccDwarf4) { ExpectAgreementWhenBuiltBy({"g++", "-gdwarf-4", "-gz"}); }
 TEST(Agreement, Gcc32Bit) {
-  ExpectAgreementWhenBuiltBy(
-      {"g++-12", "-g", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"});
+  ExpectAgreementWhenBuiltBy({"g++", "-g", "-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"});
 }
 TEST(Agreement, ClangDwarf5) { ExpectAgreementWhenBuiltBy({"clang++", "-std=c++17", "-gdwarf-5"}); }
 TEST(Agreement, ClangDwarf4) { ExpectAgreementWhenBuiltBy({"clang++", "-std=c++17", "-gdwarf-4"}); }

@@ -38,6 +38,21 @@ TEST(Metrics, MoreProcessesMakeNoMoreSeriesAndNoByteGoesMissing) {
   EXPECT_THAT(text, HasSubstr("{command=\"p1000\",site=\"draft (billing.cc:17)\"} 1000\n"));
 }
 
+TEST(Metrics, ProcessesOfOneNameAreToldApartByTheirContainersUpToALimit) {
+  std::vector<Process> processes;
+  for (int i = 1; i <= 1000; ++i) {
+    processes.push_back(Losing("python", i));
+    processes.back().workload.container = {"9f2c", "web", absl::StrCat("web-\"", i), "shop"};
+  }
+  const std::string text = MetricsOf(processes);
+  EXPECT_THAT(
+      text,
+      HasSubstr(
+          R"(lost_bytes{command="python",container="web",pod="web-\"801",namespace="shop"} 801)"));
+  EXPECT_THAT(text, HasSubstr(absl::StrCat("process_lost_bytes{command=\"python\"} ", 800 * 801 / 2,
+                                           "\n")));
+}
+
 TEST(Metrics, AnUncertainLossRaisesNoAlertButIsShown) {
   Process swapped = Losing("swapped", 7);
   swapped.sites[0].uncertain = true;

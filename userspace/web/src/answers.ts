@@ -22,6 +22,9 @@ export interface Overview {
   pid: number;
   command: string;
   exe: string;
+  /** Its unit or container, and its user. An older service gives neither. */
+  workload?: string;
+  user?: string;
   ended: boolean;
   out_of_memory: boolean;
   coverage: "exact" | "since-attach" | "sampled" | "counters";
@@ -44,6 +47,7 @@ export interface Overview {
 }
 
 export interface Machine {
+  host?: string;
   total_bytes: number;
   available_bytes: number;
   trend: string;

@@ -22,6 +22,9 @@ export function problemTags(process: Overview): Child[] {
   ];
 }
 
+export const titleOf = ({ command, pid, workload }: Overview) =>
+  `${command} (pid ${pid}${workload ? `, ${workload}` : ""})`;
+
 export const findingTag = (kind: string) => tag(words(kind), kind === "growing" ? "warn" : "bad");
 export const uncertainTag = () => tag("uncertain");
 
@@ -51,6 +54,11 @@ const COLUMNS: Column<Overview>[] = [
     cell: (one) => [el("b", { title: one.exe }, one.command), ...problemTags(one)],
   },
   { title: "Pid", numeric: true, value: (one) => one.pid, cell: (one) => String(one.pid) },
+  {
+    title: "Belongs to",
+    value: (one) => one.workload || (one.user ?? ""),
+    cell: (one) => el("span", { title: one.user && `User ${one.user}` }, one.workload || one.user),
+  },
   {
     title: "Coverage",
     value: (one) => one.coverage,
@@ -86,9 +94,7 @@ const NOT_YET =
   "seconds, and shows what it finds in its next snapshot. “Snapshot now” takes one at once.";
 
 function findingList(machine: Machine, isService: boolean): Child[] {
-  const names = new Map(
-    machine.processes.map((one) => [one.id, `${one.command} (pid ${one.pid})`]),
-  );
+  const names = new Map(machine.processes.map((one) => [one.id, titleOf(one)]));
   const items = machine.findings
     .slice(0, FINDINGS_SHOWN)
     .map(({ process, kind, text, uncertain }) => {
@@ -136,14 +142,16 @@ export class MachinePage {
     if (!isCurrent()) return;
     document.title = "mlbpf";
     this.search.update();
-    this.memory.textContent =
-      machine.total_bytes > 0
-        ? `${size(machine.available_bytes)} of ${size(machine.total_bytes)} available`
-        : "";
+    const memory = `${size(machine.available_bytes)} of ${size(machine.total_bytes)} available`;
+    this.memory.textContent = [machine.host, machine.total_bytes > 0 && memory]
+      .filter(Boolean)
+      .join(": ");
     const { search } = state;
     this.processes.show([machine, search, state.get("sort")], () => {
       const rows = machine.processes.filter((one) =>
-        `${one.command} ${one.pid} ${one.exe}`.toLowerCase().includes(search),
+        `${one.command} ${one.pid} ${one.exe} ${one.workload ?? ""} ${one.user ?? ""}`
+          .toLowerCase()
+          .includes(search),
       );
       const open = (one: Overview) => (location.hash = state.pageLink({ process: one.id }));
       return [

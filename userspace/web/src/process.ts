@@ -7,7 +7,7 @@ import { flameView } from "./flame";
 import { count, counted, signed, size, weightOf } from "./format";
 import { Graph } from "./graph";
 import { LayoutView } from "./layout";
-import { liveCell, lostCell, problemTags } from "./machine";
+import { liveCell, lostCell, problemTags, titleOf } from "./machine";
 import { source } from "./open_source";
 import { matchingSites, sitesView } from "./sites";
 import { Failure, NOT_FOUND } from "./source";
@@ -48,12 +48,7 @@ function heading(process: Overview): Child[] {
   if (reason && !notes.some((known) => reason.endsWith(known))) notes.push(reason);
   const limits = notes.join("; ");
   return [
-    el(
-      "h1",
-      { title: process.exe },
-      `${process.command} (pid ${process.pid})`,
-      ...problemTags(process),
-    ),
+    el("h1", { title: process.exe }, titleOf(process), ...problemTags(process)),
     ...figures(process, size),
     el("span", {}, process.trend),
     el("span", { class: "faint" }, `Coverage: ${process.coverage}${limits && ` (${limits})`}`),
