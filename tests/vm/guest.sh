@@ -81,7 +81,8 @@ add_containers() {
   local id leaker=$root/images/leaker program=$build/tests/programs/guest/forgetful
   mkdir -p "$leaker"/etc "$root"/etc/{containers,docker} "$root/usr/share/mlbpf"
   echo '{"bridge": "none", "iptables": false, "storage-driver": "vfs"}' >"$root/etc/docker/daemon.json"
-  printf '[storage]\ndriver = "vfs"\n' >"$root/etc/containers/storage.conf"
+  printf '[storage]\ndriver = "vfs"\nrunroot = "/run/containers/storage"\ngraphroot = "/var/lib/containers/storage"\n' \
+    >"$root/etc/containers/storage.conf"
   rm -f "$root"/etc/systemd/system/*.wants/{docker.service,podman*}
   "$here/../../packaging/package.sh" "$build" "$build" "$root/images/mlbpf.oci.tar"
   cp -r "$here/../../packaging/kubernetes" "$root/usr/share/mlbpf"
