@@ -15,6 +15,7 @@
 #include "bpf/abi/kernel_heap.h"
 #include "bpf/abi/lifecycle.h"
 #include "bpf/abi/probes.h"
+#include "bpf/abi/python.h"
 #include "bpf/abi/records.h"
 #include "bpf/abi/threads.h"
 #include "bpf/abi/unwinding.h"

@@ -2,6 +2,7 @@
 // that user space empties about once a second. Only x86 loads it.
 #pragma once
 
+#include "bpf/python.h"
 #include "bpf/watchpoints.h"
 
 struct {
@@ -64,6 +65,7 @@ int on_fault(__u64* context) {
   thread->walk.sp = saved_register(context, kRegSp);
   thread->walk.fp = to_word(thread, saved_register(context, kRegFp));
   walk_stack(thread, process);
+  add_python_frames(thread, process, saved_register(context, kRegSp));
   // A thread's exit frees its buffer only if it has met a probe.
   const __u64 task = bpf_get_current_pid_tgid();
   if (!bpf_map_lookup_elem(&threads, &task)) bpf_map_delete_elem(&stack_buffers, &task);

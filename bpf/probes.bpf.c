@@ -3,6 +3,7 @@
 #include "bpf/faults.h"
 #include "bpf/loader.h"
 #include "bpf/nesting.h"
+#include "bpf/python.h"
 #include "bpf/signals.h"
 #include "bpf/traps.h"
 #include "bpf/unwind.h"
@@ -64,6 +65,7 @@ static __always_inline void find_stack(void* context, struct Hit hit) {
   } else {
     walk_stack(hit.thread, hit.process);
   }
+  add_python_frames(hit.thread, hit.process, hit.thread->call.sp);
 }
 
 static __always_inline void borrow_from(struct Call* call, const struct Call* outer) {

@@ -160,6 +160,11 @@ __noinline int find_rule(struct Thread* thread, struct Process* process) {
   walk->high = walk->range.rows;
   walk->row.rule = kCut;
   REPEAT(32, search_rows, &walker);
+#ifdef ABI_X86
+  if (walk->row.rule == kCut && process->has_jit) {
+    walk->row = (struct Row){.cfa = kLargestJitFrame / 4, .rule = kChain};
+  }
+#endif
   return true;
 }
 
@@ -190,6 +195,14 @@ static __always_inline long apply_rule(struct Thread* thread, struct Row row) {
   } else if (row.rule == kRealigned) {
     cfa = read_word(thread, walk->fp + offset);
     walk->fp = read_word(thread, walk->fp);
+  } else if (row.rule == kChain) {
+    const __u64 link = walk->fp;
+    if (link & (word - 1) || (offset && link - walk->sp > offset))
+      return end_walk(walk, kTruncated);
+    walk->fp = read_stack(thread, link);
+    walk->pc = read_stack(thread, link + word);
+    walk->sp = link + 2 * word;
+    return walk->pc ? 0 : end_walk(walk, kTruncated);
   } else if (row.rule == kSignal) {
     const __u64 saved_sp = walk->sp + offset;
     walk->fp = read_word(thread, saved_sp - (word == 8 ? 40 : 4));

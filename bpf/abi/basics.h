@@ -44,6 +44,11 @@ enum {
   kLimitPassed = 1,
 };
 
+struct EventHeader {
+  __u32 kind;
+  __u32 process;
+};
+
 enum UnwindMode { kUnwindTables, kUnwindFramePointers, kUnwindInUserSpace };
 
 ABI_END

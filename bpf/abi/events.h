@@ -19,16 +19,13 @@ enum EventKind {
   kEventOverflow,
   kEventWatchRequest,
   kEventWrite,
+  kEventPythonStack,
+  kEventPythonCode,
   kEventFork,
   kEventVfork,
   kEventExec,
   kEventAnchorExit,
   kEventExit,
-};
-
-struct EventHeader {
-  __u32 kind;
-  __u32 process;
 };
 
 struct StackEvent {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi/basics.h"
+#include "bpf/abi/python.h"
 
 ABI_BEGIN
 
@@ -151,7 +152,11 @@ struct Process {
   __u32 missed_faults;  // There was no room for these.
   __u64 faults, walked_faults;
   __u64 fault_limit;  // If it is set and that many have been walked, only sampled pages are.
+
+  struct PythonLayout python;
+  __u64 has_jit;  // Code without unwind rules is taken to keep a frame pointer.
+  __u64 padding;
 };
-ABI_SIZE(Process, 192);
+ABI_SIZE(Process, 256);
 
 ABI_END

@@ -22,7 +22,10 @@ struct CodeRange {
 };
 ABI_SIZE(CodeRange, 32);
 
-enum Rule { kCut, kOutermost, kFromSp, kFromFp, kRealigned, kPlt, kSignal };
+// kChain follows the frame pointer, which may lead to another stack unless `cfa` limits its reach.
+enum Rule { kCut, kOutermost, kFromSp, kFromFp, kRealigned, kPlt, kSignal, kChain };
+
+enum { kLargestJitFrame = 64 << 10 };
 
 #ifdef ABI_X86
 struct Row {

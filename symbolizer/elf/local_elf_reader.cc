@@ -8,6 +8,7 @@
 #include "symbolizer/elf/demangle.h"
 #include "symbolizer/elf/eh_frame.h"
 #include "symbolizer/elf/elf_image.h"
+#include "symbolizer/elf/go_table.h"
 #include "symbolizer/elf/mips_frames.h"
 #include "symbolizer/elf/symbols.h"
 
@@ -130,7 +131,12 @@ absl::StatusOr<ElfSummary> LocalElfReader::Summarize(int fd, const SymbolQuery& 
 absl::StatusOr<UnwindTable> LocalElfReader::ReadUnwindTable(int fd) {
   ASSIGN_OR_RETURN(const std::unique_ptr<ElfImage> image, ElfImage::Open(fd));
   if (image->header().e_machine == EM_MIPS) return ReadMipsFrames(*image);
-  return ReadEhFrame(*image);
+  absl::StatusOr<UnwindTable> table = ReadEhFrame(*image);
+  const std::optional<GoTable> go = GoTable::Find(*image);
+  if (!go || image->header().e_machine != EM_X86_64) return table;
+  if (!table.ok()) table = UnwindTable();
+  go->AddUnwindRows(*table);
+  return table;
 }
 
 absl::StatusOr<std::vector<ImportSlot>> LocalElfReader::ReadImports(int fd) {

@@ -18,6 +18,7 @@ enum class CfaRule : uint8_t {
   kRealigned,     // CFA = *(fp + cfa_offset), and the caller's fp = *fp
   kPlt,           // CFA = sp + one word, or two words where pc % 16 >= cfa_offset
   kSignal,        // The interrupted sp is at sp + cfa_offset, inside the kernel's sigcontext.
+  kChain,  // The caller's fp and the return address are at fp, which may be on another stack.
 };
 
 // Holds from `address` up to the next row.

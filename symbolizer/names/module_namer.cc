@@ -47,6 +47,7 @@ absl::StatusOr<ModuleNamer::File> ModuleNamer::Parse(Fd fd) {
 
 absl::StatusOr<std::optional<WantedFile>> ModuleNamer::Open(Fd module) {
   ASSIGN_OR_RETURN(module_, Parse(std::move(module)));
+  go_ = GoTable::Find(*module_.image);
   return WantNext();
 }
 
@@ -117,9 +118,13 @@ absl::Status ModuleNamer::OfferSplitUnit(uint64_t address, int candidate) {
 }
 
 std::vector<Location> ModuleNamer::NameCode(uint64_t address) {
+  std::vector<Location> locations;
+  for (const GoTable::Call& call : go_ ? go_->CallsAt(address) : std::vector<GoTable::Call>())
+    locations.push_back({call.function, call.file, call.line});
+  if (!locations.empty()) return locations;
   IndexSymbols();
   OpenLines();
-  std::vector<Location> locations = bfd_ ? bfd_->Find(address) : dw_->Find(address);
+  locations = bfd_ ? bfd_->Find(address) : dw_->Find(address);
   if (locations.empty()) locations.emplace_back();
   // gcc's DWARF gives a C++ function with internal linkage neither scope nor parameters.
   std::string& outermost = locations.back().function;

@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "symbolizer/elf/elf_image.h"
+#include "symbolizer/elf/go_table.h"
 #include "symbolizer/names/bfd_lines.h"
 #include "symbolizer/names/dw_lines.h"
 #include "symbolizer/names/protocol.h"
@@ -53,6 +54,7 @@ class ModuleNamer {
   std::optional<SymbolIndex> variables_;
   std::optional<DwLines> dw_;
   std::optional<BfdLines> bfd_;
+  std::optional<GoTable> go_;
 };
 
 }  // namespace mlbpf

@@ -12,8 +12,8 @@ int main() {
   test::Targets targets;
   for (const std::string filter :
        {"GeneratedPrograms.*", "HealthyServer.*", "Inspect*.*", "KillingMlbpf.*",
-        "RunningProofs.ATable*", "*/HistoryKills.*", "LegalCode.*", "LiveScan.*", "Redis.ManyKeys*",
-        "Stacks.Tell*", "Verdicts.AThreadThatIsKilled*"}) {
+        "RunningProofs.ATable*", "*/HistoryKills.*", "LegalCode.*", "LiveScan.*", "Python.Flask*",
+        "Redis.ManyKeys*", "Stacks.Tell*", "Verdicts.AThreadThatIsKilled*"}) {
     const test::Outcome outcome =
         test::Execute({"env", std::string(test::kLongFormVariable) + "=1",
                        test::BuildPath("tests/e2e_tests"), "--gtest_filter=" + filter});

@@ -21,7 +21,7 @@ int LineOf(const std::string& source, const std::string& tag) {
   std::ifstream file(SourcePath("tests/programs/" + source));
   std::string line;
   for (int number = 1; std::getline(file, line); ++number) {
-    if (line.ends_with("// @" + tag)) return number;
+    if (line.ends_with("// @" + tag) || line.ends_with("# @" + tag)) return number;
   }
   throw std::runtime_error(source + " has no line tagged @" + tag);
 }

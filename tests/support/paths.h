@@ -11,7 +11,8 @@ inline std::string Mlbpf() { return BuildPath("mlbpf"); }
 // Program("stacks/deep") is built from tests/programs/stacks/deep.c.
 inline std::string Program(const std::string& name) { return BuildPath("tests/programs/" + name); }
 
-// The number of the line in a file under tests/programs that ends with the comment "// @TAG".
+// The number of the line in a file under tests/programs that ends with the comment "// @TAG" or "#
+// @TAG".
 int LineOf(const std::string& source, const std::string& tag);
 
 class TempDir {

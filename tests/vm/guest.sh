@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Runs a command as root in a QEMU guest, and passes on its status. The guest is emulated in software
-# and has no network. Its disk is made anew, with mlbpf, mlbpf.deb and the tests' targets at the same
+# and has no network. Its disk is made anew, with the static mlbpf, mlbpf.deb and the tests' targets at the same
 # paths as here. While commands succeed, `--then COMMAND...` runs another, and `--reboot COMMAND...`
 # does so after a reboot.
 #
 #   sudo tests/vm/guest.sh debian 6.1 build "$PWD/build/mlbpf" doctor
 #
-# debian      systemd, Debian 12's essential packages and those that mlbpf.deb depends on
+# debian      systemd and Debian 12's essential packages
 # debian13    the same of Debian 13, with rpm
 # containers  debian with Docker, containerd and Podman, and with images in /images
 # busybox     BusyBox's init and syslogd on two processors, with the package's files in /package
@@ -40,7 +40,7 @@ libraries_of() { { ldd "$@" 2>/dev/null || true; } | grep -Po '\s\K/\S+(?= \(0x)
 # make_debian SUITE [,PACKAGE...]
 make_debian() {
   local packages image
-  packages=systemd-sysv${2-},$(dpkg-deb -f "$build/mlbpf.deb" Depends | sed -E 's/ \([^)]*\)| //g')
+  packages=systemd-sysv${2-}
   image=$cache/debian-$(md5sum <<<"$1 $packages" | cut -c 1-8).tar
   if [[ ! -f $image ]]; then
     TMPDIR=$work mmdebstrap --quiet --variant=essential "--include=$packages" \
@@ -84,6 +84,7 @@ add_containers() {
   printf '[storage]\ndriver = "vfs"\nrunroot = "/run/containers/storage"\ngraphroot = "/var/lib/containers/storage"\n' \
     >"$root/etc/containers/storage.conf"
   rm -f "$root"/etc/systemd/system/*.wants/{docker.service,podman*}
+  echo DefaultTimeoutStopSec=2s >>"$root/etc/systemd/system.conf"
   "$here/../../packaging/package.sh" "$build" "$build" "$root/images/mlbpf.oci.tar"
   cp -r "$here/../../packaging/kubernetes" "$root/usr/share/mlbpf"
   id=$(readelf -n "$program" | sed -n 's/.*Build ID: //p')
@@ -106,7 +107,6 @@ make_busybox() {
   for name in $("$root/bin/busybox" --list); do
     [[ $name == busybox ]] || ln -s busybox "$root/usr/bin/$name"
   done
-  libraries_of "$build/mlbpf" | add
   dpkg-deb -x "$build/mlbpf.deb" "$root/package"
   echo 'root:x:0:0::/:/bin/sh' >"$root/etc/passwd"
   echo 'root:x:0:' >"$root/etc/group"
@@ -175,7 +175,8 @@ case $system in
   busybox) make_busybox; processors=2 ;;
   *) usage ;;
 esac
-find "$build"/mlbpf{,.deb} "$build/tests/programs"/{guest,heaps,stomp} "${here%/*}/programs/guest" \
+install -D "$build/static/mlbpf" "$root$build/mlbpf"
+find "$build/mlbpf.deb" "$build/tests/programs"/{guest,heaps,stomp} "${here%/*}/programs/guest" \
   "${here%/*/*}/README.md" -type f | add
 add_commands "$@"
 chmod -R a+rX "$root/$(cut -d / -f 2 <<<"$build")"

@@ -37,7 +37,7 @@ void GlibcMappedChunks::Search(HeapMemory& memory, AddressRange range,
        page = std::max(page + kPage, last_end_)) {
     uint64_t offset = alignment_ - 2 * word_;
     const std::optional<uint64_t> end = MappingEnd(memory, page, offset);
-    if (!end) continue;
+    if (!end || memory.IsReserved(page)) continue;
     found_bytes_ += *end - page;
     const AddressRange area = FindArea(memory.areas(), page)->range;
     if (is_strict_ && page != last_end_ && page != area.start) continue;

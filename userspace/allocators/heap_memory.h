@@ -1,6 +1,7 @@
 // A process's memory as a walker reads it: single fields, at addresses that it cannot trust.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -57,6 +58,14 @@ class HeapMemory {
     return Word(address) >> 8 * shift & UINT64_MAX >> (64 - 8 * size);
   }
 
+  // A walker may tell those that come after it that a range is its own. Ranges come in ascending
+  // order.
+  void Reserve(AddressRange range) { reserved_.push_back(range); }
+  bool IsReserved(uint64_t address) const {
+    const auto range = std::ranges::upper_bound(reserved_, address, {}, &AddressRange::end);
+    return range != reserved_.end() && range->Contains(address);
+  }
+
   // Whether all of it is private, writable memory that belongs to no file.
   bool IsAnonymous(AddressRange range) const;
   // These two visit the words that are not zero, and must not be called during a pass.
@@ -75,6 +84,7 @@ class HeapMemory {
   const Platform platform_;
   AddressRange piece_;
   AddressRange current_;  // The piece, or nothing once it is out of date.
+  std::vector<AddressRange> reserved_;
   const uint8_t* bytes_ = nullptr;
   std::vector<uint8_t> pages_ = std::vector<uint8_t>(kCachedPages * kPage);
   std::array<uint64_t, kCachedPages> page_addresses_ = {};

@@ -59,6 +59,8 @@ class HeapWalker {
   virtual std::string gap() const { return ""; }
   // Those beside the main one, as of the last pass.
   virtual int64_t thread_arenas() const { return 0; }
+  // The bytes of its blocks in the last pass, if it is the allocator of a managed heap.
+  virtual int64_t managed_bytes() const { return 0; }
 };
 
 }  // namespace mlbpf

@@ -138,6 +138,7 @@ void MeasureGrowth(const Inventory& before, bool so_far, Inventory& now) {
   sum.seconds += static_cast<double>(std::abs(now.unix_time_ns - before.unix_time_ns)) / 1e9;
   sum.grown_bytes += now.memory.total() - before.memory.total();
   sum.free_bytes += now.memory.free_bytes - before.memory.free_bytes;
+  sum.managed_bytes += now.memory.managed_bytes - before.memory.managed_bytes;
   sum.untouched_bytes += now.untouched_lost_bytes - before.untouched_lost_bytes;
   int64_t lost = 0;
   for (BlockGroup& group : now.groups) {

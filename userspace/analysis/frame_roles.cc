@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/short_names.h"
+#include "model/runtime.h"
 
 namespace mlbpf {
 namespace {
@@ -28,7 +29,8 @@ constexpr std::string_view kWrapperPrefixes[] = {"operator new",
                                                  "__rust_alloc",
                                                  "__rust_realloc",
                                                  "__rdl_",
-                                                 "__rustc::__r"};
+                                                 "__rustc::__r",
+                                                 "_cgo_"};
 
 constexpr std::string_view kLibraryFilePrefixes[] = {
     "libc.so", "libc-2.", "libpthread", "libdl.so", "libdl-2.", "ld-linux", "ld-musl",
@@ -40,6 +42,31 @@ constexpr std::string_view kLibraryNamePrefixes[] = {
     "std::", "__gnu_cxx::", "__cxxabiv1::", "__cxa_", "__libc_", "__GI_", "_IO_", "_dl_", "_nl_"};
 // A C++ program may well have namespaces of these names.
 constexpr std::string_view kRustLibraries[] = {"std::", "core::", "alloc::", "hashbrown::"};
+
+// Interpreters and virtual machines, with their ways of calling C.
+constexpr std::string_view kRuntimeFilePrefixes[] = {
+    "python3",   "libpython3", "libffi.so", "_cffi_backend.", "libnode.so",
+    "libjvm.so", "libjava.so", "libjli.so", "libnio.so",      "libzip.so"};
+constexpr std::string_view kRuntimeFiles[] = {"python", "node", "nodejs"};
+constexpr std::string_view kJavaLibraries[] = {"java.", "javax.", "jdk.", "sun.", "com.sun."};
+constexpr std::string_view kGoLibraries[] = {
+    "archive",  "bufio",    "bytes",   "compress", "container", "context", "crypto",
+    "database", "encoding", "errors",  "fmt",      "hash",      "html",    "internal",
+    "io",       "log",      "maps",    "math",     "mime",      "net",     "os",
+    "path",     "reflect",  "regexp",  "runtime",  "slices",    "sort",    "strconv",
+    "strings",  "sync",     "syscall", "text",     "time",      "unicode", "vendor"};
+// Where package managers put other people's code.
+constexpr std::string_view kPackageFolders[] = {"/site-packages/", "/dist-packages/",
+                                                "/node_modules/", "/pkg/mod/"};
+
+bool HasPart(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+bool IsOfPackage(const Location& location) {
+  return std::ranges::any_of(
+      kPackageFolders, [&](std::string_view folder) { return HasPart(location.file, folder); });
+}
+
+bool IsGo(const Location& location) { return location.file.ends_with(".go"); }
 
 bool StartsWithAny(std::string_view text, std::span<const std::string_view> prefixes) {
   return std::ranges::any_of(prefixes,
@@ -54,10 +81,31 @@ bool IsOfRustLibrary(std::string_view name) {
   return StartsWithAny(name, kRustLibraries);
 }
 
+// The code that a virtual machine makes for itself has no source, or in Java no class.
+bool IsOfRuntimeLibrary(const std::string& runtime, const Location& location) {
+  if (runtime == kJava)
+    return !HasPart(location.function, ".") || StartsWithAny(location.function, kJavaLibraries);
+  if (runtime == kNode) return location.file.empty() || location.file.starts_with("node:");
+  return location.file.starts_with("<frozen ") ||
+         (HasPart(location.file, "/python3.") && HasPart(location.file, "/lib") &&
+          !IsOfPackage(location));
+}
+
+bool IsOfGoLibrary(const Location& location) {
+  const std::string_view name = location.function;
+  return location.file.ends_with("_cgo_gotypes.go") || location.file.ends_with(".s") ||
+         std::ranges::count(kGoLibraries, name.substr(0, name.find_first_of("./"))) != 0;
+}
+
 bool IsOfLibrary(const Frame& frame, const Location& location) {
+  if (!frame.runtime.empty()) return IsOfRuntimeLibrary(frame.runtime, location);
+  if (IsGo(location) || HasPart(location.file, "runtime/asm_")) return IsOfGoLibrary(location);
   if (frame.module) {
     const std::string_view path = frame.module->path;
-    if (StartsWithAny(path.substr(path.rfind('/') + 1), kLibraryFilePrefixes)) return true;
+    const std::string_view file = path.substr(path.rfind('/') + 1);
+    if (StartsWithAny(file, kLibraryFilePrefixes) || StartsWithAny(file, kRuntimeFilePrefixes) ||
+        std::ranges::count(kRuntimeFiles, file) != 0 || HasPart(path, "/lib-dynload/"))
+      return true;
   }
   const std::string& name = location.function;
   const auto is_in = [&](std::string_view folder) {
@@ -108,7 +156,8 @@ std::vector<Call> CallsAboveStart(const Stack& stack) {
         calls, [&](const Call& call) { return call.location->function.starts_with(prefix); });
   };
   const auto main = std::find_if(calls.rbegin(), calls.rend(), [](const Call& call) {
-    return call.location->function == "main";
+    return call.location->function == "main" ? call.frame->runtime.empty()
+                                             : call.location->function == "main.main";
   });
   if (main != calls.rend()) calls.erase(main.base(), calls.end());
   // Where main has no name, the C library's start-up code still tells where it is.
@@ -122,7 +171,18 @@ std::vector<Call> CallsAboveStart(const Stack& stack) {
   return calls;
 }
 
+bool IsManaged(const Call& call) { return !call.frame->runtime.empty() || IsGo(*call.location); }
+
 size_t HeadlinePosition(std::span<const Call> calls) {
+  // A program that is itself installed as a package has only a launcher outside.
+  for (const bool takes_packages : {false, true}) {
+    const auto call = std::ranges::find_if(calls, [&](const Call& one) {
+      return IsManaged(one) && one.role() == FrameRole::kOwn &&
+             (takes_packages ||
+              !(IsOfPackage(*one.location) || HasPart(one.location->file, "/bin/")));
+    });
+    if (call != calls.end()) return call - calls.begin();
+  }
   for (const FrameRole role : {FrameRole::kOwn, FrameRole::kLibrary}) {
     const auto call = std::ranges::find(calls, role, &Call::role);
     if (call != calls.end()) return call - calls.begin();

@@ -12,7 +12,7 @@ namespace mlbpf {
 
 enum class FrameRole {
   kOwn,      // Any library but the standard one counts as the program's own.
-  kLibrary,  // The standard library of C, C++ or Rust, or the dynamic loader.
+  kLibrary,  // A language's standard library or virtual machine, or the dynamic loader.
   kWrapper,  // It only passes a request on to the allocator, as strdup and operator new do.
 };
 
@@ -35,8 +35,11 @@ std::vector<Call> CallsOf(const Stack& stack);
 // The same without the start-up code below main.
 std::vector<Call> CallsAboveStart(const Stack& stack);
 
+// Whether it is in Python, Go, JavaScript or Java.
+bool IsManaged(const Call& call);
+
 // The call that a site is known by: the first of the program's own, or else the first that is no
-// wrapper, or else the first. There must be one.
+// wrapper, or else the first. A managed one goes before a native one. There must be one.
 size_t HeadlinePosition(std::span<const Call> calls);
 
 // That call. Absent if the stack is empty.

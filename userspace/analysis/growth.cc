@@ -45,6 +45,7 @@ std::array<Reading, kGauges> ReadGauges(const Process& process) {
   set(kThreads, os.threads, kLeastWeight);
   set(kMappingSize, os.mapping_bytes, kMiB);
   set(kMappingUsed, os.mapping_used_bytes);
+  set(kPlacedUsed, os.placed_used_bytes);
   set(kMappingCount, os.mappings, 2 * kLeastWeight);
   set(kShared, os.shared_bytes, kLeastMemory);
   set(kDescriptors, os.fds, kLeastWeight);
@@ -262,7 +263,8 @@ class GrowthTracker::MachineTrack {
     double records = 0;
     for (const Process& process : snapshot.processes) {
       if (process.ended || process.is_kernel()) continue;
-      for (const Site& site : process.sites) records += IsPageSite(site) ? 0 : site.live.blocks;
+      for (const Site& site : process.sites)
+        records += IsPageSite(site) || IsProfileSite(site) ? 0 : site.live.blocks;
     }
     // The kernel keeps a freed record for the next block, so only a new peak costs memory.
     most_records_ = std::max(most_records_, records);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "model/inventory.h"
+#include "model/runtime.h"
 
 namespace mlbpf {
 namespace {
@@ -51,6 +52,7 @@ class Locator {
   void Add(GrowthPlace place, double bytes, double count = 0) {
     auto part = std::ranges::find(parts_, place, &GrowthPart::place);
     if (part == parts_.end()) part = parts_.insert(part, {.place = place});
+    if (place == GrowthPlace::kManagedHeap) part->name = process_.runtime;
     part->bytes_per_second += bytes;
     part->count_per_second += count;
   }
@@ -97,6 +99,9 @@ class Locator {
                                              {GrowthPlace::kReachableBlocks, sum.held_bytes},
                                              {GrowthPlace::kAllocator, sum.free_bytes},
                                              {GrowthPlace::kAnonymous, sum.unexplained_bytes()}};
+    shares[GrowthPlace::kManagedHeap] =
+        std::max<int64_t>(std::min(sum.managed_bytes, sum.held_bytes), 0);
+    shares[GrowthPlace::kReachableBlocks] -= shares[GrowthPlace::kManagedHeap];
     std::erase_if(shares,
                   [&](const auto& share) { return share.second < kLeastShare * sum.grown_bytes; });
     double whole = 0;
@@ -106,6 +111,12 @@ class Locator {
     if (sum.grown_bytes <= 0 || sum.grown_bytes < kLeastShare * rate * sum.seconds) return;
     parts_.erase(unplaced);
     for (const auto& [place, bytes] : shares) Add(place, rate * static_cast<double>(bytes) / whole);
+  }
+
+  // Python's arenas look like any mapping, so only the blocks of malloc or a walk tell them apart.
+  double ManagedRate(double mapped) const {
+    if (process_.runtime == kPython) return MappingsAreTheProgramsOwn() ? mapped : 0;
+    return process_.runtime.empty() ? 0 : Rate(kPlacedUsed);
   }
 
   // Memory that the kernel counts and that new blocks do not explain.
@@ -121,6 +132,10 @@ class Locator {
     }
 
     double mapped = Rate(kMappingUsed) - (blocks - in_heap);
+    if (const double managed = ManagedRate(mapped); Matters(managed)) {
+      Add(GrowthPlace::kManagedHeap, managed);
+      mapped -= managed;
+    }
     if (const auto traced = evidence_.other_heaps.find(kMmapHeap);
         traced != evidence_.other_heaps.end()) {
       // Shared memory is mapped too, and has a part of its own.

@@ -22,6 +22,7 @@ enum Gauge : uint8_t {
   kMappingSize,
   kMappingUsed,
   kMappingCount,
+  kPlacedUsed,
   kShared,
   kDescriptors,
   kGauges,

@@ -122,7 +122,9 @@ bool Has(const Process& process, const Outcome& outcome, FailOn what) {
       std::ranges::any_of(process.inventory->groups, group_has)) {
     return true;
   }
-  const auto site_has = [&](const Site& site) { return !IsPageSite(site) && have(site); };
+  const auto site_has = [&](const Site& site) {
+    return !IsPageSite(site) && !IsProfileSite(site) && have(site);
+  };
   return process.is_inspected() ? std::ranges::any_of(process.inventory->groups, have)
                                 : std::ranges::any_of(process.sites, site_has);
 }

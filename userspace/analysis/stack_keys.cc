@@ -31,6 +31,13 @@ void AppendNames(const Frame& frame, std::string& key) {
   for (const Location& location : frame.locations) key += SourceName(location.function) + "\n";
 }
 
+std::string PlaceKey(const Frame& frame) {
+  std::string key;
+  for (const Location& location : frame.locations)
+    absl::StrAppend(&key, location.file, ":", location.line, " ");
+  return key;
+}
+
 }  // namespace
 
 std::string ExactKey(const StackRef& stack) {
@@ -42,6 +49,7 @@ std::string ExactKey(const StackRef& stack) {
     if (has_build_id) continue;
     // A path alone does not show that the file is the same.
     if (frame->module) key += frame->module->path;
+    if (!frame->runtime.empty()) key += PlaceKey(*frame);
     AppendNames(*frame, key);
   }
   return stack->truncated ? key + "..." : key;

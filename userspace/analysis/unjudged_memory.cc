@@ -60,7 +60,8 @@ UnjudgedMemory FindHeld(const Process& process) {
 UnjudgedMemory FindGrowing(const Process& process) {
   double rate = 0;
   for (const GrowthPart& part : process.growth.parts) {
-    if (part.place == GrowthPlace::kMappings || part.place == GrowthPlace::kAnonymous) {
+    if (part.place == GrowthPlace::kMappings || part.place == GrowthPlace::kAnonymous ||
+        part.place == GrowthPlace::kManagedHeap) {
       rate += part.bytes_per_second;
     }
   }

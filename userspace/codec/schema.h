@@ -41,6 +41,7 @@ void Fields(Is<Frame> auto& m, auto& field) {
   field(1, m.module);
   field(2, m.offset);
   field(3, m.locations);
+  field(4, m.runtime);
 }
 
 void Fields(Is<Stack> auto& m, auto& field) {
@@ -232,6 +233,7 @@ void Fields(Is<Breakdown> auto& m, auto& field) {
   field(4, m.held_bytes);
   field(5, m.free_bytes);
   field(6, m.untouched_bytes);
+  field(7, m.managed_bytes);
 }
 
 void Fields(Is<Inventory> auto& m, auto& field) {
@@ -307,6 +309,8 @@ void Fields(Is<Process> auto& m, auto& field) {
   field(34, m.workload.user);
   field(35, m.workload.inner_pid);
   field(36, m.workload.container);
+  field(37, m.runtime);
+  field(38, m.runtime_note);
 }
 
 void Fields(Is<Cgroup> auto& m, auto& field) {

@@ -185,6 +185,7 @@ void BudgetedWalks::TakeResult(const WalkJob& job) {
   Walked& walked = walked_[job.pid];
   const Inventory& inventory = *job.result.process.inventory;
   const Explanation before = walked.explanation.value_or(Explanation());
+  walked.runtime = job.result.process.runtime;
   if (!inventory.scanned) {
     walked.aim = {};
     walked.explanation = Explain(&before, inventory, {});
@@ -225,6 +226,7 @@ void BudgetedWalks::AddTo(Process& process, bool is_last) {
   const auto entry = walked_.find(process.key.pid);
   if (entry == walked_.end() || !entry->second.explanation) return;
   AddExplanation(*entry->second.explanation, process);
+  if (process.runtime.empty()) process.runtime = entry->second.runtime;
   // The walk has judged the blocks that are older than the probes, but not what has come since.
   constexpr int64_t kLittleGrowth = 4 << 20;
   if (WasWalked(process) && entry->second.unjudged &&

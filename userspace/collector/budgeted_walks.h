@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -64,6 +65,7 @@ class BudgetedWalks {
   struct Walked {
     std::optional<Explanation> explanation;
     std::optional<UntracedMemory> unjudged;
+    std::string runtime;
     SiteFinder finder;
     SiteFinder::Aim aim;
     std::vector<uint64_t> known_lost;

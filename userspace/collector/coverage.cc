@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "allocators/allocator.h"
+#include "model/runtime.h"
 
 namespace mlbpf {
 namespace {
@@ -29,9 +30,13 @@ absl::Status CheckTraced(const ProbedProcess& probed, const ProbeOptions& option
   }
   if (!coverage.allocators.empty()) return absl::OkStatus();
   if (!coverage.waiting.empty()) return absl::UnavailableError(coverage.waiting);
-  return WithHint(absl::NotFoundError(WhyNoAllocator(options)),
-                  "Go programs and stripped static ones cannot be traced. Otherwise name the "
-                  "allocator with --obj or --symbols-prefix");
+  if (probed.runtime() == kGo && options.faults == Faults::kAll) return absl::OkStatus();
+  return WithHint(
+      absl::NotFoundError(WhyNoAllocator(options)),
+      probed.runtime() == kGo
+          ? "Go has an allocator of its own. See which code takes fresh memory with --heap pages"
+          : "Stripped static programs cannot be traced. Otherwise name the "
+            "allocator with --obj or --symbols-prefix");
 }
 
 void SetCoverage(const ProbedProcess& probed, const CollectorOptions& options, Process& process) {

@@ -41,7 +41,6 @@ void EventDispatcher::HandleChanges(const std::function<void(const ProcessChange
 }
 
 void EventDispatcher::Handle(const Event& event) {
-  StackTable& stacks = context_.stacks;
   if (const auto* change = std::get_if<ProcessChange>(&event.what)) {
     if (change->kind == ProcessChange::Kind::kExit && change->other == SIGTRAP) {
       NoteFatalTrap(change->pid);
@@ -52,20 +51,22 @@ void EventDispatcher::Handle(const Event& event) {
   // Such a stack is sent once for all processes, unless it passes through generated code.
   if (const auto* walked = std::get_if<WalkedStack>(&event.what)) {
     const bool is_own = std::ranges::count(walked->stack.frames, kNoModule, &RawFrame::module) > 0;
-    if (is_own && entry == nullptr) return;
-    if (is_own) entry->own_stacks.insert(walked->id);
-    return stacks.Add(walked->id, walked->stack);
+    if (!is_own) return context_.stacks.Add(walked->id, walked->stack);
+    if (entry != nullptr) entry->own_stacks->Add(walked->id, walked->stack);
+    return;
   }
   if (entry == nullptr) return;
   ProbedProcess& process = *entry->process;
   // A source of stacks has none, and sends nothing but stacks.
   ProcessTracker* const tracker = entry->tracker.get();
   if (const auto* copy = std::get_if<CopiedStack>(&event.what)) {
-    stacks.Add(copy->id, process.Unwind(*copy));
-    entry->own_stacks.insert(copy->id);
+    entry->own_stacks->Add(copy->id, process.Unwind(*copy));
   } else if (const auto* trace = std::get_if<FramePointerStack>(&event.what)) {
-    stacks.Add(trace->id, process.Unwind(*trace));
-    entry->own_stacks.insert(trace->id);
+    entry->own_stacks->Add(trace->id, process.Unwind(*trace));
+  } else if (const auto* python = std::get_if<PythonStack>(&event.what)) {
+    entry->own_stacks->Add(*python);
+  } else if (const auto* code = std::get_if<PythonCodePart>(&event.what)) {
+    entry->own_stacks->Note(*code);
   } else if (const auto* libraries = std::get_if<LoadedLibraries>(&event.what)) {
     process.NoteLibraries(*libraries);
   } else if (const auto* release = std::get_if<BadRelease>(&event.what)) {

@@ -102,7 +102,8 @@ void FaultWatches::Charge(pid_t pid, Watch& watch) {
   const uint64_t faults = watch.charged.faults - before.faults;
   const double trap = scheduler_.settings().trap_seconds;
   scheduler_.ChargeForFaults(pid,
-                             trap * (kTrapsPerWalkedFault * walked + kTrapsPerIdleEvent * faults));
+                             trap * (kTrapsPerWalkedFault * walked + kTrapsPerIdleEvent * faults +
+                                     static_cast<double>(watch.charged.traps - before.traps)));
   if (faults > walked) watch.all_since_ns = MonotonicNanos();
   if (watch.charged.missed != before.missed || !recorder.is_on())
     watch.all_since_ns = watch.samples_since_ns = MonotonicNanos();
@@ -123,6 +124,7 @@ void FaultWatches::ListSites(Watch& watch) {
   watch.sites.clear();
   if (pages * abi::kPageBytes < kLeastPageSite) return;
   CollectorContext& context = collector_.context();
+  collector_.processes().FindProgram(watch.process->program())->own_stacks->Refresh();
   watch.sites = PageSites(context.engine, context.stacks, watch.touches, kMostPageSites);
   std::erase_if(watch.sites, [](const Site& site) { return site.live.bytes < kLeastPageSite; });
 }
@@ -200,6 +202,7 @@ void FaultWatches::AddSites(Process& process, bool is_last) {
   if (entry == watches_.end()) return;
   if (is_last) SettleNow(entry->second);
   process.sites.insert(process.sites.end(), entry->second.sites.begin(), entry->second.sites.end());
+  collector_.processes().FindProgram(entry->second.process->program())->own_stacks->AddTo(process);
 }
 
 std::vector<Lead> FaultWatches::LeadsFor(const WalkJob& job) {

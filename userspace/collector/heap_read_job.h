@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <optional>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -16,6 +17,7 @@
 #include "probes/events.h"
 #include "probes/probed_process.h"
 #include "probes/record_store.h"
+#include "runtimes/python.h"
 #include "scan/leak_scan.h"
 #include "scan/thread_stacks.h"
 #include "target/live_target.h"
@@ -39,6 +41,7 @@ struct HeapReadJob {
   RegisterReader* registers = nullptr;  // It is set only if there is to be a scan.
   LiveTarget::Options target;
   ScanRequest request;
+  std::optional<PythonBuild> python;
   RegisterReader* walk_registers = nullptr;  // It is set only if there may be a walk.
   InspectionOptions walk;
   Symbolizer* symbolizer = nullptr;

@@ -25,6 +25,7 @@
 #include "proc/stat_file.h"
 #include "proc/stats.h"
 #include "proc/system_stats.h"
+#include "runtimes/go.h"
 #include "target/code_map.h"
 #include "target/core_file.h"
 #include "target/core_modules.h"
@@ -98,11 +99,15 @@ InspectedProcess Inspector::Inspect(pid_t pid, InspectionQuestions questions) {
     return result;
   }
   if (memory.ok()) {
+    CodeMap code(files_, thread);
+    code.Set(code.ReadFromProc(thread));
     Run(target,
         {.platform = PlatformOf(**memory),
-         .files = DescribeFiles(CodeMap(files_, thread).ReadFromProc(thread)),
+         .files = DescribeFiles(code.code()),
          .questions = std::move(questions)},
         result);
+    // Under a budget, the profile is read along with the page faults.
+    if (!options_.needs_walker) AddGoSites(thread, code, process);
   }
   // The files and the name must be those of the program that was inspected.
   if (!memory.ok() || !(*memory)->CheckAlive().ok()) {
@@ -112,6 +117,21 @@ InspectedProcess Inspector::Inspect(pid_t pid, InspectionQuestions questions) {
     result.contents.clear();
   }
   return result;
+}
+
+void Inspector::AddGoSites(const ProcessDir& thread, const CodeMap& code, Process& process) {
+  for (const GoSite& site : GoProfile().Read(thread, code)) {
+    Stack stack;
+    for (const RawFrame& raw : site.stack.frames) {
+      if (raw.module == kNoModule) continue;
+      const ObjectFile& file = files_.Get(raw.module);
+      const auto names = symbolizer_.NameCode(file.module().Borrow(), {raw.offset - 1});
+      stack.frames.push_back(std::make_shared<Frame>(
+          Frame{std::make_shared<Module>(Module{file.path(), file.summary().build_id}), raw.offset,
+                names.ok() ? names->front() : std::vector<Location>()}));
+    }
+    process.sites.push_back(site.With(std::make_shared<Stack>(std::move(stack))));
+  }
 }
 
 absl::StatusOr<InspectedProcess> Inspector::InspectCore(const std::string& path,
@@ -150,6 +170,9 @@ void Inspector::Run(Target& target, InspectionOptions options, InspectedProcess&
   const Platform platform = options.platform;
   Process& process = result.process;
   process.runtime_memory = options.files.runtime_memory;
+  process.runtime = options.files.runtime;
+  if (absl::IsUnimplemented(options.files.python.status()))
+    process.runtime_note = std::string(options.files.python.status().message());
   options.spare_bytes = std::min(SpareMemory(), options_.most_bytes);
   options.needs_walker = options_.needs_walker;
   options.progress = options_.progress;

@@ -16,7 +16,9 @@
 #include "model/block.h"
 #include "model/snapshot.h"
 #include "model/symbolizer.h"
+#include "proc/process_dir.h"
 #include "symbolizer/elf/elf_reader.h"
+#include "target/code_map.h"
 #include "target/file_catalog.h"
 #include "target/register_reader.h"
 #include "target/target.h"
@@ -56,6 +58,7 @@ class Inspector {
 
  private:
   void Run(Target& target, InspectionOptions options, InspectedProcess& result);
+  void AddGoSites(const ProcessDir& thread, const CodeMap& code, Process& process);
 
   Symbolizer& symbolizer_;
   const Options options_;

@@ -62,6 +62,7 @@ std::shared_ptr<HeapReadJob> ProcessTracker::Prepare(const ProcessState& state, 
   const bool running = state.kind == Kind::kRunning;
   const pid_t thread = running ? OldestLiveThread(process_.pid()) : state.last_thread;
   context_.dispatch_events();
+  own_stacks_.Refresh();
   // Every moment of a window costs its target.
   const bool is_window = scanning == ScanMode::kThenDetach;
   if (thread != 0 && !is_window) Refresh(ProcessDir(thread));
@@ -146,6 +147,7 @@ void ProcessTracker::PrepareScan(const ProcessState& state, const std::vector<St
       process_.coverage().every_block && reading.process.dropped_events + DroppedEvents() == 0;
   request.exiting = state.kind == ProcessState::Kind::kExiting;
   request.uses_timers = code_.UsesTimers();
+  if (process_.python().ok()) reading.python = *process_.python();
   request.explain = options.explain;
   request.progress = options.on_scan_progress;
   if (options.explain) request.name_global = code_.GlobalSymbolizer(context_.symbolizer);
@@ -187,6 +189,7 @@ Process ProcessTracker::Conclude(HeapReadJob& reading, bool with_blocks) {
   }
   for (const auto& heap : heaps_)
     heap->AddSites(reading.unjoined_threads, process, found.other_blocks);
+  own_stacks_.AddTo(process);
   // Its releases are no longer seen, so nothing is known of the blocks that were not lost.
   if (!process_.coverage().refusal.ok()) {
     const bool has_losses = process.scanned;

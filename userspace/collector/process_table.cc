@@ -52,13 +52,11 @@ absl::StatusOr<ProbedProcess*> ProcessTable::AddStackSource(pid_t pid) {
   process->ExpectNoProbes();
   process->BeginProgram(/*from_first_instruction=*/false);
   Entry& entry = stack_sources_[process->program()];
+  entry.own_stacks = std::make_unique<RuntimeStacks>(context_.engine, context_.stacks, *process);
   return (entry.process = std::move(process)).get();
 }
 
-void ProcessTable::RemoveStackSource(ProgramId id) {
-  const auto entry = stack_sources_.extract(id);
-  for (const StackId stack : entry.mapped().own_stacks) context_.stacks.Forget(stack);
-}
+void ProcessTable::RemoveStackSource(ProgramId id) { stack_sources_.erase(id); }
 
 ProbedProcess* ProcessTable::Find(pid_t pid) {
   const auto entry = entries_.find(pid);
@@ -82,7 +80,10 @@ ProcessTracker& ProcessTable::BeginProgram(pid_t pid, bool from_first_instructio
 }
 
 ProcessTracker& ProcessTable::StartTracker(Entry& entry, ProcessKey key) {
-  entry.tracker = std::make_unique<ProcessTracker>(context_, *entry.process, key);
+  entry.own_stacks =
+      std::make_unique<RuntimeStacks>(context_.engine, context_.stacks, *entry.process);
+  entry.tracker =
+      std::make_unique<ProcessTracker>(context_, *entry.process, *entry.own_stacks, key);
   entry.order = programs_begun_++;
   by_program_[entry.tracker->id()] = &entry;
   return *entry.tracker;
@@ -109,7 +110,7 @@ void ProcessTable::AbandonProgram(pid_t pid) {
   by_program_.erase(entry.tracker->id());
   to_forget_.insert(entry.tracker->id());
   entry.tracker.reset();
-  for (const StackId id : std::exchange(entry.own_stacks, {})) context_.stacks.Forget(id);
+  entry.own_stacks.reset();
 }
 
 void ProcessTable::Remove(pid_t pid, const ProcessState& state) {

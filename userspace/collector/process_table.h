@@ -24,6 +24,7 @@
 #include "collector/process_keys.h"
 #include "collector/process_state.h"
 #include "collector/process_tracker.h"
+#include "heaps/runtime_stacks.h"
 #include "model/snapshot.h"
 #include "probes/events.h"
 #include "probes/probed_process.h"
@@ -39,7 +40,7 @@ class ProcessTable final : public ProcessDescriber {
     std::unique_ptr<ProcessTracker>
         tracker;  // It is null between two programs, and after the exit.
     uint64_t order = 0;
-    std::set<StackId> own_stacks;  // These ids hold only for its program.
+    std::unique_ptr<RuntimeStacks> own_stacks;  // Of its program.
   };
 
   explicit ProcessTable(CollectorContext& context)

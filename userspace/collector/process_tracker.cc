@@ -9,9 +9,11 @@
 
 namespace mlbpf {
 
-ProcessTracker::ProcessTracker(CollectorContext& context, ProbedProcess& process, ProcessKey key)
+ProcessTracker::ProcessTracker(CollectorContext& context, ProbedProcess& process,
+                               RuntimeStacks& own_stacks, ProcessKey key)
     : context_(context),
       process_(process),
+      own_stacks_(own_stacks),
       id_(process.program()),
       code_(context.engine, process),
       known_{.key = key, .counted_since_ns = MonotonicNanos()},

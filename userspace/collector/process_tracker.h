@@ -18,6 +18,7 @@
 #include "heaps/code_classifier.h"
 #include "heaps/error_tracker.h"
 #include "heaps/heap.h"
+#include "heaps/runtime_stacks.h"
 #include "model/memory_error.h"
 #include "model/snapshot.h"
 #include "model/stack.h"
@@ -38,7 +39,8 @@ enum class ScanMode {
 class ProcessTracker {
  public:
   // The process must have begun this program, and must outlive the tracker.
-  ProcessTracker(CollectorContext& context, ProbedProcess& process, ProcessKey key);
+  ProcessTracker(CollectorContext& context, ProbedProcess& process, RuntimeStacks& own_stacks,
+                 ProcessKey key);
 
   ProgramId id() const { return id_; }
   const std::string& exe() const { return known_.exe; }
@@ -89,6 +91,7 @@ class ProcessTracker {
 
   CollectorContext& context_;
   ProbedProcess& process_;
+  RuntimeStacks& own_stacks_;
   const ProgramId id_;
   const CodeClassifier code_;
   Process known_;  // This is what /proc showed last.

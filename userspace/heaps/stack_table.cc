@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 
 #include "absl/functional/function_ref.h"
 
@@ -33,6 +34,20 @@ void StackTable::Add(StackId id, const RawStack& stack) {
   }
   known->is_recent = true;
   known->ids += by_id_.try_emplace(id, known.get()).second;
+}
+
+// No address has the highest bit.
+RawFrame StackTable::RuntimeFrame(const std::string& runtime, const Location& location) {
+  const std::hash<std::string> hash;
+  const uint64_t key =
+      (hash(location.function) * 0x9e3779b97f4a7c15 + hash(runtime + location.file)) *
+          0x9e3779b97f4a7c15 +
+      location.line;
+  const RawFrame raw = {kNoModule, key | uint64_t{1} << 63};
+  std::shared_ptr<Frame>& frame = frames_[raw].frame;
+  if (frame == nullptr)
+    frame = std::make_shared<Frame>(Frame{.locations = {location}, .runtime = runtime});
+  return raw;
 }
 
 void StackTable::Forget(StackId id) {
@@ -91,6 +106,11 @@ RawFrame StackTable::Caller(StackId id) const {
 std::vector<RawFrame> StackTable::Frames(StackId id) const {
   const auto entry = by_id_.find(id);
   return entry == by_id_.end() ? std::vector<RawFrame>() : entry->second->frames;
+}
+
+bool StackTable::IsTruncated(StackId id) const {
+  const auto entry = by_id_.find(id);
+  return entry == by_id_.end() || entry->second->stack->truncated;
 }
 
 void StackTable::StartNaming() {

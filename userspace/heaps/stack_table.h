@@ -24,6 +24,8 @@ class StackTable {
       : files_(files), symbolizer_(symbolizer), limit_(limit) {}
 
   void Add(StackId id, const RawStack& stack);
+  // Gives what stands for a frame of an interpreter or a JIT in the stack that is added next.
+  RawFrame RuntimeFrame(const std::string& runtime, const Location& location);
   // For an id that can no longer occur.
   void Forget(StackId id);
   // Empty and marked as cut if its frames never arrived. Its frames have no names before Name().
@@ -33,6 +35,7 @@ class StackTable {
   // Where the traced function was called from.
   RawFrame Caller(StackId id) const;
   std::vector<RawFrame> Frames(StackId id) const;
+  bool IsTruncated(StackId id) const;
 
   // Starts naming the frames of all stacks that Get has given out.
   void StartNaming();

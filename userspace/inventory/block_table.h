@@ -74,6 +74,16 @@ class BlockTable {
   Extent operator[](size_t block) const {
     return {(entries_[block] & ~kKindBits) >> kAddressShift, KindOf(block).size};
   }
+  // The block that holds the address, among those from `first` up to `end`, which are ascending.
+  BlockNumber Find(uint64_t address, size_t first, size_t end) const {
+    size_t low = first;
+    while (low < end) {
+      const size_t middle = (low + end) / 2;
+      (*this)[middle].address <= address ? low = middle + 1 : end = middle;
+    }
+    return low > first && address - (*this)[low - 1].address < (*this)[low - 1].size ? low - 1
+                                                                                     : kNoBlock;
+  }
   uint32_t KindNumber(size_t block) const { return entries_[block] & kKindBits; }
   const BlockKind& KindOf(size_t block) const { return kinds_[KindNumber(block)]; }
   const std::vector<BlockKind>& kinds() const { return kinds_; }

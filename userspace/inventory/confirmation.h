@@ -31,7 +31,7 @@ class Confirmation {
 
   const std::vector<Block>& suspects() const { return suspects_.blocks(); }
   const ScanVerdicts& verdicts() const { return verdicts_; }
-  std::vector<Block> TakeLost() && { return std::move(suspects_).TakeLost(); }
+  std::vector<Block> TakeSuspects() && { return std::move(suspects_).TakeBlocks(); }
 
  private:
   enum class Sight : uint8_t { kNothing, kLive, kGone };

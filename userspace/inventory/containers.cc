@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -94,6 +95,16 @@ bool AreAllChained(const HeapGraph& graph, const Groups& groups, uint32_t group)
   return 10 * chained >= 9 * seen;
 }
 
+// The last of Python's on the way to the elements, or empty.
+std::string PythonContainerIn(const Groups& groups, std::span<const uint32_t> way) {
+  for (auto group = way.rbegin(); group != way.rend(); ++group) {
+    const std::string& type = groups.groups[*group].type;
+    if (type == "dict" || type == "list" || type == "set" || type.starts_with("collections."))
+      return type;
+  }
+  return "";
+}
+
 std::string ContainerOf(const HeapGraph& graph, const Groups& groups, uint32_t group) {
   switch (groups.shapes[group]) {
     case Shape::kListNode:
@@ -131,7 +142,12 @@ void Describe(const HeapGraph& graph, const Groups& groups, Holding& holding, Ho
   uint32_t element = chain[step];
   holder.elements = holding.by_group[element].blocks;
   if (has_container) holder.container = ContainerOf(graph, groups, element);
-  if (has_container && holder.container.empty()) {
+  const std::string of_python = PythonContainerIn(groups, std::span(chain).first(step));
+  if (has_container && !of_python.empty()) {
+    holder.container = of_python;
+    // Its tables, and the container itself, are no news.
+    while (step > 0 && groups.groups[chain[step]].type != of_python) --step;
+  } else if (has_container && holder.container.empty()) {
     holder.container =
         step == 0 || groups.groups[chain[step - 1]].type.empty() ? "array" : "collection";
   } else if (has_container && groups.groups[element].element.empty() && step + 1 < chain.size()) {

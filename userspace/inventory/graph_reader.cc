@@ -117,6 +117,13 @@ void GraphReader::ReadBlock(BlockNumber block, AddressRange range, const uint8_t
     graph_.states[block].takes_second_word = contents.takes_second_word;
     graph_.states[block].takes_later_word = contents.takes_later_word;
   }
+  // Python points to what follows the prefix of an object, and of some of its tables.
+  if (range.start == address && options_.python != nullptr) {
+    const uint32_t type = options_.python->TypeOf(
+        {address, address + size}, {bytes, static_cast<size_t>(range.size())}, types_);
+    if (type != 0) kind = {size, Shape::kObject, type};
+    graph_.states[block].takes_later_word = graph_.states[block].takes_second_word = true;
+  }
   const bool is_plain =
       kind.type == 0 && (kind.shape == Shape::kNone ||
                          (kind.shape == Shape::kMapNode && pointers > 4 * kFewestPointers));
@@ -144,24 +151,13 @@ void GraphReader::Defer(uint64_t word, uint64_t address, BlockNumber from) {
   deferred_.push_back({word, from, root});
 }
 
-BlockNumber GraphReader::NewBlockAt(uint64_t address) const {
-  const BlockTable& blocks = graph_.blocks;
-  size_t low = graph_.listed;
-  for (size_t high = blocks.size(); low < high;) {
-    const size_t middle = (low + high) / 2;
-    blocks[middle].address <= address ? low = middle + 1 : high = middle;
-  }
-  return low > graph_.listed && address - blocks[low - 1].address < blocks[low - 1].size ? low - 1
-                                                                                         : kNoBlock;
-}
-
 void GraphReader::AddDeferred() {
   graph_.pointers.Resize(graph_.blocks.size());
   std::ranges::stable_sort(deferred_, {}, &Deferred::from);
   BlockNumber open = kNoBlock;
   for (const auto& [word, from, root] : deferred_) {
     const uint64_t pointer = word & kUntagged;
-    BlockNumber to = NewBlockAt(pointer);
+    BlockNumber to = graph_.blocks.Find(pointer, graph_.listed, graph_.blocks.size());
     if (to == kNoBlock && from != kNoBlock && from >= graph_.listed) to = ListedBlockAt(pointer);
     if (to == kNoBlock || to == from) continue;
     const PointerKind kind = KindAt(word, to);

@@ -14,6 +14,7 @@
 #include "base/address_range.h"
 #include "inventory/block_table.h"
 #include "inventory/heap_graph.h"
+#include "inventory/python_heap.h"
 #include "inventory/root_table.h"
 #include "inventory/type_finder.h"
 #include "scan/block_index.h"
@@ -29,6 +30,7 @@ class GraphReader {
     Platform platform;
     bool has_chunk_links = false;  // The allocator is glibc.
     bool uses_offsets = false;
+    PythonHeap* python = nullptr;
   };
 
   GraphReader(HeapGraph& graph, RootTable& roots, TypeFinder& types, const Options& options);
@@ -65,7 +67,7 @@ class GraphReader {
   void ReadBlocks(BlockNumber& next, size_t last, AddressRange range, const uint8_t* bytes,
                   auto read_gap);
   void Defer(uint64_t word, uint64_t address, BlockNumber from);
-  BlockNumber NewBlockAt(uint64_t address) const;
+
   BlockNumber ListedBlockAt(uint64_t address) const;
   PointerKind KindAt(uint64_t word, BlockNumber to) const;
   void AddDeferred();

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "allocators/heap_walker.h"
+#include "allocators/pymalloc_walker.h"
 #include "analysis/inventories.h"
 #include "arch/processor.h"
 #include "base/clock.h"
@@ -59,8 +60,9 @@ Inspection::Inspection(Target& target, Symbolizer& symbolizer, InspectionOptions
                .thread_state_offset = options_.files.thread_state_offset,
                .without_free_memory =
                    [this](std::shared_ptr<TargetMemory> memory) {
-                     return walked_ = std::make_shared<WalkedMemory>(std::move(memory), walkers_,
-                                                                     on_spans_);
+                     return walked_ = std::make_shared<WalkedMemory>(
+                                std::move(memory), walkers_, on_spans_,
+                                python_ ? &python_->objects() : nullptr);
                    }},
       scanned_(target, request_, {}) {}
 
@@ -87,6 +89,12 @@ absl::Status Inspection::Inspect() {
   const absl::Duration start = Uptime();
   ASSIGN_OR_RETURN(const std::unique_ptr<TargetMemory> first_memory, target_.OpenMemory());
   walkers_ = HeapWalkers::Find(*first_memory, options_.platform);
+  const absl::Cleanup forget_python = [&] { python_.reset(); };
+  if (options_.files.python.ok() && !options_.platform.big_endian && !walkers_.walkers.empty()) {
+    python_.emplace(*first_memory, options_.platform, options_.files);
+    walkers_.allocators.emplace_back(kPymalloc);
+    walkers_.walkers.insert(walkers_.walkers.begin(), MakePymallocWalker());
+  }
   RETURN_IF_ERROR(first_memory->CheckAlive());
   inventory_.allocators = walkers_.allocators;
   for (const std::string& name : options_.files.allocators) {
@@ -186,7 +194,8 @@ absl::StatusOr<std::vector<Block>> Inspection::Survey(BlockTable table) {
   ASSIGN_OR_RETURN(const PassView view, scanned_.Look());
   TypeFinder types(walked_->raw(), options_.platform, options_.files.files);
   reader.emplace(graph, roots, types,
-                 GraphReader::Options{options_.platform, has_glibc(), options_.files.uses_offsets});
+                 GraphReader::Options{options_.platform, has_glibc(), options_.files.uses_offsets,
+                                      python_ ? &*python_ : nullptr});
 
   MemoryTally tally(options_.platform);
   bool fits = true;
@@ -212,7 +221,9 @@ absl::StatusOr<std::vector<Block>> Inspection::Survey(BlockTable table) {
   RecordTally(tally);
 
   FindNodes(graph);
+  if (python_ && with_holders) python_->AddVariables(graph, roots);
   graph.Spread(roots);
+  if (python_) python_->HoldGarbage(graph, roots);
   std::vector<std::string> type_names = DemangleAll(symbolizer_, types.symbols());
   for (std::string& name : type_names) name = ClassName(name);
   Groups groups = GroupBlocks(graph, type_names);
@@ -263,9 +274,12 @@ absl::Status Inspection::Confirm(std::vector<Block> suspects) {
                                .big_endian = options_.platform.big_endian,
                                .progress = options_.progress};
   RETURN_IF_ERROR(confirmation.Run(scanned_, options, [&] { walked_->Finish(); }));
-  RecordLosses(confirmation.suspects(), confirmation.verdicts(), scanned_.unread_registers(),
-               inventory_.groups);
-  lost_ = std::move(confirmation).TakeLost();
+  const ScanVerdicts verdicts = confirmation.verdicts();
+  lost_ = std::move(confirmation).TakeSuspects();
+  if (python_) python_->ClearGarbage(lost_);
+  RecordLosses(lost_, verdicts, scanned_.unread_registers(), inventory_.groups);
+  std::erase_if(lost_, [](const Block& block) { return !IsLost(block); });
+  lost_.shrink_to_fit();
   for (size_t i = 0; i < sightings_.size(); ++i) {
     sightings_[i].is_lost =
         std::ranges::binary_search(lost_, options_.questions.addresses[i], {}, &Block::address);
@@ -284,7 +298,13 @@ void Inspection::RecordTally(const MemoryTally& tally) {
   inventory_.memory = tally.use();
   inventory_.thread_arena_free_bytes = tally.thread_arena_free_bytes();
   inventory_.thread_arenas = 0;
-  for (const auto& walker : walkers_.walkers) inventory_.thread_arenas += walker->thread_arenas();
+  inventory_.memory.managed_bytes = python_ ? python_->TakeLargeObjectBytes() : 0;
+  for (const auto& walker : walkers_.walkers) {
+    inventory_.thread_arenas += walker->thread_arenas();
+    inventory_.memory.managed_bytes += walker->managed_bytes();
+  }
+  inventory_.memory.managed_bytes =
+      std::min(inventory_.memory.managed_bytes, inventory_.memory.in_use_bytes);
   // A block gets a verdict only if both passes have walked it.
   const UntracedMemory unwalked = tally.unwalked();
   if (unwalked.heap_bytes + unwalked.mapping_bytes >=

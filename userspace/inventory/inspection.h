@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +25,7 @@
 #include "inventory/heap_graph.h"
 #include "inventory/loaded_files.h"
 #include "inventory/memory_tally.h"
+#include "inventory/python_heap.h"
 #include "inventory/sightings.h"
 #include "inventory/walked_memory.h"
 #include "model/block.h"
@@ -113,6 +115,7 @@ class Inspection {
   ScanRequest request_;
   ScannedProcess scanned_;
   HeapWalkers walkers_;
+  std::optional<PythonHeap> python_;      // Only while it inspects.
   std::shared_ptr<WalkedMemory> walked_;  // Of the current pass.
   std::function<void(WalkedMemory::Spans)> on_spans_;
   std::function<void(AddressRange)> on_block_;

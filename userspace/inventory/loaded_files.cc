@@ -23,7 +23,9 @@ SymbolQuery InventorySymbols() {
 }
 
 LoadedFiles DescribeFiles(const std::vector<LoadedCode>& code) {
-  LoadedFiles found = {.thread_state_offset = ThreadStateOffset(code)};
+  LoadedFiles found = {.runtime = FindRuntime(code).name,
+                       .python = FindPython(code),
+                       .thread_state_offset = ThreadStateOffset(code)};
   std::set<std::pair<ModuleId, uint64_t>> seen;
   for (const LoadedCode& loaded : code) {
     if (loaded.file == nullptr || !seen.emplace(loaded.file->id(), loaded.bias).second) continue;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtimes/python.h"
 #include "symbolizer/elf/elf_reader.h"
 #include "target/code_map.h"
 #include "target/object_file.h"
@@ -24,6 +25,8 @@ struct LoadedFiles {
   std::vector<LoadedFile> files;
   std::vector<std::string> allocators;  // Those that replace the C library's, by their symbols.
   std::string runtime_memory;
+  std::string runtime;
+  absl::StatusOr<PythonBuild> python = absl::NotFoundError("");
   uint64_t thread_state_offset = 0;
   bool uses_offsets = false;  // fontconfig holds blocks by their distance from another.
   bool uses_timers = false;

@@ -106,9 +106,13 @@ uint32_t TypeFinder::LookUp(uint64_t word) {
     const std::string kind = NameOf(Word(its_vtable - word_size).value_or(0));
     if (!kind.ends_with("class_type_infoE") && !(kind.empty() && platform_.is_core)) return 0;
   }
+  return number = NumberOf("_ZTS" + name);
+}
+
+uint32_t TypeFinder::NumberOf(const std::string& name) {
   const auto [entry, is_new] = by_symbol_.try_emplace(name, symbols_.size());
-  if (is_new) symbols_.push_back("_ZTS" + name);
-  return number = entry->second;
+  if (is_new) symbols_.push_back(name);
+  return entry->second;
 }
 
 std::vector<std::string> DemangleAll(Symbolizer& symbolizer,

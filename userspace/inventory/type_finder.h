@@ -31,6 +31,10 @@ class TypeFinder {
   bool MayBeInFile(uint64_t address) const {
     return address - 1 < (uint64_t{1} << 48) && near_files_[address >> kZoneShift & (kZones - 1)];
   }
+  // The number for a type that is known in another way, by a name that is not mangled.
+  uint32_t NumberOf(const std::string& name);
+  // Those of a loaded file, also if they are not in memory.
+  std::string Bytes(uint64_t address, uint64_t size) const;
   // By number, as symbols for the demangler. The first is empty.
   const std::vector<std::string>& symbols() const { return symbols_; }
 
@@ -46,7 +50,7 @@ class TypeFinder {
 
   void AddSegment(const Segment& segment);
   const Segment* SegmentAt(uint64_t address) const;
-  std::string Bytes(uint64_t address, uint64_t size) const;
+
   std::optional<uint64_t> Word(uint64_t address) const;
   std::string NameOf(uint64_t type_info) const;
   uint32_t LookUp(uint64_t word);

@@ -24,11 +24,13 @@ HeapWalkers HeapWalkers::Find(TargetMemory& memory, const Platform& platform) {
 }
 
 WalkedMemory::WalkedMemory(std::shared_ptr<TargetMemory> memory, HeapWalkers& walkers,
-                           std::function<void(Spans)> on_spans)
+                           std::function<void(Spans)> on_spans, PythonObjects* python)
     : memory_(std::move(memory)),
       walkers_(walkers),
       on_spans_(std::move(on_spans)),
-      heap_(*memory_, walkers.platform) {
+      heap_(*memory_, walkers.platform),
+      python_(python) {
+  if (python != nullptr) python_ints_.emplace(python->build());
   for (const auto& walker : walkers_.walkers) walker->BeginPass(heap_);
   memory_->TakeUnread();  // The pass meets those pages again.
 }
@@ -80,15 +82,20 @@ absl::Span<const uint8_t> WalkedMemory::Clean(uint64_t address, absl::Span<const
                                               Spans spans) {
   const uint64_t word = walkers_.platform.word_size;
   bool is_copied = false;
-  for (const auto& [range, kind, in_thread_arena] : spans) {
-    if (kind == SpanKind::kBlock || kind > SpanKind::kRecords) continue;
+  for (auto [range, kind, in_thread_arena] : spans) {
+    if (kind == SpanKind::kBlock && python_ != nullptr) {
+      range = python_->LinksIn(range, [&](uint64_t at) { return heap_.Word(at); });
+    } else if (kind == SpanKind::kBlock || kind > SpanKind::kRecords) {
+      continue;
+    }
     const uint64_t start = (std::max(range.start, address) + word - 1) & -word;
     const uint64_t end = std::min(range.end, address + bytes.size()) & -word;
     if (start >= end) continue;
     if (!std::exchange(is_copied, true)) clean_.assign(bytes.begin(), bytes.end());
     std::memset(&clean_[start - address], 0, end - start);
   }
-  return is_copied ? clean_ : bytes;
+  if (is_copied) bytes = clean_;
+  return python_ints_ ? python_ints_->Decode(address, bytes) : bytes;
 }
 
 void WalkedMemory::Finish() {

@@ -15,6 +15,8 @@
 #include "allocators/heap_walker.h"
 #include "base/address_range.h"
 #include "base/status.h"
+#include "runtimes/python_ints.h"
+#include "runtimes/python_objects.h"
 #include "target/memory_reader.h"
 #include "target/platform.h"
 #include "target/target.h"
@@ -38,9 +40,10 @@ class WalkedMemory : public MemoryReader {
       absl::FunctionRef<void(uint64_t address, absl::Span<const uint8_t> bytes, Spans spans)>;
 
   // `on_spans` hears of each span once, in ascending order, and before any piece that overlaps it.
+  // With `python`, the collector's links read as zeros too, and an int as its value.
   WalkedMemory(
       std::shared_ptr<TargetMemory> memory, HeapWalkers& walkers,
-      std::function<void(Spans)> on_spans = [](Spans) {});
+      std::function<void(Spans)> on_spans = [](Spans) {}, PythonObjects* python = nullptr);
 
   TargetMemory& raw() const { return *memory_; }
 
@@ -64,6 +67,8 @@ class WalkedMemory : public MemoryReader {
   HeapWalkers& walkers_;
   const std::function<void(Spans)> on_spans_;
   HeapMemory heap_;
+  PythonObjects* const python_;
+  std::optional<PythonInts> python_ints_;
   std::vector<HeapSpan> spans_;  // Those that have been told of come first.
   size_t told_ = 0;
   uint64_t told_end_ = 0;

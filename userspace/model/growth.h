@@ -25,10 +25,11 @@ enum class GrowthPlace : uint8_t {
   kKernelSlab,
   kAnonymous,  // The heap or mappings: what was traced cannot tell which.
   kResource,   // A heap that the user described.
+  kManagedHeap,
 };
 inline constexpr const char* kGrowthPlaceNames[] = {
     "lost-blocks", "reachable-blocks", "live-blocks", "allocator", "mappings", "shared-memory",
-    "threads",     "descriptors",      "kernel-slab", "anonymous", "resource"};
+    "threads",     "descriptors",      "kernel-slab", "anonymous", "resource", "managed-heap"};
 
 enum class Limit : uint8_t { kMachine, kCgroup };
 inline constexpr const char* kLimitNames[] = {"machine", "cgroup"};
@@ -41,7 +42,7 @@ struct GrowthPart {
   GrowthPlace place{};
   double bytes_per_second = 0;
   double count_per_second = 0;  // Of threads, descriptors, mappings or a resource's weight.
-  std::string name;             // Of the slab cache or the resource.
+  std::string name;             // Of the slab cache, the resource or the runtime.
 
   bool operator==(const GrowthPart&) const = default;
 };

@@ -11,14 +11,14 @@
 
 namespace mlbpf {
 
-// These split the resident anonymous memory. Only the trimmable part counts twice, as it is also
-// free.
+// These split the resident anonymous memory. Only the trimmable and the managed part count twice.
 struct MemoryUse {
   int64_t in_use_bytes = 0;
   int64_t free_bytes = 0;
   int64_t trimmable_bytes = 0;
   int64_t stack_bytes = 0;
   int64_t other_bytes = 0;
+  int64_t managed_bytes = 0;  // The part of in_use_bytes that is Python's objects.
 
   int64_t total() const { return in_use_bytes + free_bytes + stack_bytes + other_bytes; }
 };
@@ -26,7 +26,7 @@ struct MemoryUse {
 inline constexpr Field<MemoryUse> kMemoryUseFields[] = {
     {"in_use_bytes", &MemoryUse::in_use_bytes},       {"free_bytes", &MemoryUse::free_bytes},
     {"trimmable_bytes", &MemoryUse::trimmable_bytes}, {"stack_bytes", &MemoryUse::stack_bytes},
-    {"other_bytes", &MemoryUse::other_bytes},
+    {"other_bytes", &MemoryUse::other_bytes},         {"managed_bytes", &MemoryUse::managed_bytes},
 };
 
 // Indirectly lost blocks of a group that hang from the definitely lost blocks of another.
@@ -89,6 +89,7 @@ struct Breakdown {
   int64_t held_bytes = 0;
   int64_t free_bytes = 0;
   int64_t untouched_bytes = 0;  // This was lost besides, but is not resident.
+  int64_t managed_bytes = 0;    // The part of what is lost or held that is Python's objects.
 
   int64_t unexplained_bytes() const { return grown_bytes - lost_bytes - held_bytes - free_bytes; }
 };

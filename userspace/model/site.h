@@ -20,6 +20,8 @@ inline constexpr char kKernelHeap[] = "kernel";
 inline constexpr char kThreadStackHeap[] = "thread-stack";
 // Its blocks are resident pages, and its sites the stacks that touched them first.
 inline constexpr char kPagesHeap[] = "pages";
+// Its sites are those of the profile that a Go program keeps of its own heap.
+inline constexpr char kGoHeap[] = "go";
 
 inline bool IsBuiltInHeap(std::string_view name) {
   return name == kMallocHeap || name == kMmapHeap || name == kFdHeap || name == kKernelHeap ||
@@ -76,5 +78,6 @@ struct Site {
 
 // A user's resource may have the same name, so the heap alone does not tell.
 inline bool IsPageSite(const Site& site) { return site.estimated && site.heap == kPagesHeap; }
+inline bool IsProfileSite(const Site& site) { return site.estimated && site.heap == kGoHeap; }
 
 }  // namespace mlbpf

@@ -109,6 +109,8 @@ struct Process {
   std::string blind_spot;      // What is known to hide its leaks, and how to turn that off.
   std::optional<Inventory> inventory;  // Absent where no walk was made.
   Workload workload;
+  std::string runtime;       // One of model/runtime.h, or empty.
+  std::string runtime_note;  // Why the frames of its runtime have no names, and what to do.
 
   // The kernel's heap is listed as a process of its own.
   bool is_kernel() const { return key.pid == 0; }

@@ -27,6 +27,9 @@ struct Frame {
   uint64_t offset = 0;                   // The return address, as an ELF virtual address.
   // Innermost first; all but the last were inlined. Empty if the frame has no name.
   std::vector<Location> locations;
+  // Such as "python", for a frame of an interpreter or a JIT. That has one location, and no
+  // address.
+  std::string runtime;
 };
 
 struct Stack {

@@ -48,6 +48,9 @@ struct ProcessStats {
   int64_t mapping_used_bytes = 0;
   int64_t stacks = 0;
   int64_t mappings = 0;
+  // The part of mapping_used_bytes that lies at addresses of the program's own choice, as the
+  // heaps of Go, V8 and the JVM do.
+  int64_t placed_used_bytes = 0;
 
   bool operator==(const ProcessStats&) const = default;
 };
@@ -76,6 +79,7 @@ inline constexpr Field<ProcessStats> kProcessFields[] = {
     {"mapping_used_bytes", &ProcessStats::mapping_used_bytes},
     {"stacks", &ProcessStats::stacks},
     {"mappings", &ProcessStats::mappings},
+    {"placed_used_bytes", &ProcessStats::placed_used_bytes},
 };
 
 struct CgroupStats {

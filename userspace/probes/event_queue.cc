@@ -86,6 +86,18 @@ RawWrite FromWire(const abi::WriteEvent& event) {
   return write;
 }
 
+PythonStack FromWire(const abi::PythonStackEvent& event) {
+  return {StackId{event.stack},
+          StackId{event.native_stack},
+          {event.frames, event.frames + event.count},
+          event.truncated != 0};
+}
+
+PythonCodePart FromWire(const abi::PythonCodeEvent& event) {
+  return {event.code, event.object, event.first_line,
+          event.part, event.offset, std::string(event.bytes, event.bytes + event.size)};
+}
+
 ProcessChange FromWire(const abi::LifecycleEvent& event) {
   using Kind = ProcessChange::Kind;
   const std::map<uint32_t, Kind> kinds = {
@@ -197,6 +209,10 @@ void EventQueue::Decode(const void* record, size_t size) {
     }
     case abi::kEventWrite:
       return events_.push_back({program, FromWire(As<abi::WriteEvent>(record))});
+    case abi::kEventPythonStack:
+      return events_.push_back({program, FromWire(As<abi::PythonStackEvent>(record))});
+    case abi::kEventPythonCode:
+      return events_.push_back({program, FromWire(As<abi::PythonCodeEvent>(record))});
     case abi::kEventCall:
       return events_.push_back({program, FromWire(As<abi::CallEvent>(record))});
     default:

@@ -12,6 +12,7 @@
 
 #include "allocators/traced_function.h"
 #include "model/memory_error.h"
+#include "runtimes/python_frames.h"
 #include "target/code_map.h"
 #include "target/raw_stack.h"
 
@@ -60,6 +61,14 @@ struct CopiedStack {
   uint64_t sp = 0;
   uint64_t fp = 0;
   std::string bytes;
+};
+
+// The Python frames that lie within a native stack.
+struct PythonStack {
+  StackId id{};
+  StackId native{};
+  std::vector<abi::PythonFrame> frames;
+  bool truncated = false;
 };
 
 struct BadRelease {
@@ -140,7 +149,8 @@ struct ProcessChange {
 struct Event {
   ProgramId program{};  // Not set in a ProcessChange.
   std::variant<WalkedStack, FramePointerStack, CopiedStack, BadRelease, FinishedCall,
-               LoadedLibraries, ProcessChange, Overflow, WatchRequest, RawWrite>
+               LoadedLibraries, ProcessChange, Overflow, WatchRequest, RawWrite, PythonStack,
+               PythonCodePart>
       what;
 };
 

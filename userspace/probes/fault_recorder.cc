@@ -66,7 +66,8 @@ void FaultRecorder::Limit(uint64_t faults) {
 
 FaultRecorder::Counts FaultRecorder::counts() const {
   abi::Process& shared = maps_.process(slot_);
-  return {Shared(shared.faults), Shared(shared.walked_faults), Shared(shared.missed_faults)};
+  return {Shared(shared.faults), Shared(shared.walked_faults), Shared(shared.missed_faults),
+          Shared(shared.traps)};
 }
 
 }  // namespace mlbpf

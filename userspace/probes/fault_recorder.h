@@ -48,6 +48,7 @@ class FaultRecorder {
     uint64_t faults = 0;
     uint64_t walked = 0;  // Of those, and of these some were missed for lack of room.
     uint64_t missed = 0;
+    uint64_t traps = 0;  // What the walks of Python's frames were worth.
   };
 
   FaultRecorder(ProbeMaps& maps, TouchQueue& queue, pid_t pid, uint32_t slot);

@@ -30,6 +30,8 @@ abi::Rule ToRule(CfaRule rule) {
       return abi::kPlt;
     case CfaRule::kSignal:
       return abi::kSignal;
+    case CfaRule::kChain:
+      return abi::kChain;
     case CfaRule::kUnknown:
       break;
   }

@@ -43,6 +43,13 @@ void AddHeap(const ObjectFile& file, const HeapSpec& heap, HeapId id, PlanBuilde
     // Overloads, static functions and symbol versions may share a name.
     for (const ElfSymbol& symbol : file.summary().symbols) {
       if (symbol.name != function.name || !symbol.function) continue;
+      // Go moves stacks, and a return that has been tampered with ends the program. Its names have
+      // dots.
+      if (file.summary().written_in_go && symbol.name.find('.') != std::string::npos) {
+        plan.status.Update(absl::FailedPreconditionError(
+            symbol.name + " is Go code, whose returns cannot be probed safely"));
+        continue;
+      }
       builder.AddFunction(function, symbol.address, id);
       if (!heap.built_in) plan.heaps |= uint64_t{1} << static_cast<int>(id);
     }

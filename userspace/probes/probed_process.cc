@@ -10,8 +10,10 @@
 #include "absl/strings/str_cat.h"
 #include "arch/processor.h"
 #include "base/clock.h"
+#include "model/runtime.h"
 #include "probes/probe_plan.h"
 #include "proc/stat_file.h"
+#include "runtimes/runtimes.h"
 
 namespace mlbpf {
 
@@ -43,6 +45,7 @@ void PrepareSlot(ProbeEngine& engine, abi::Process& slot, bool from_first_instru
   slot.faults = slot.walked_faults = slot.fault_limit = 0;
   slot.complete_heaps = from_first_instruction ? UINT64_MAX : 0;
   slot.judge_pairing = true;
+  slot.python.interpreters = slot.has_jit = 0;
   slot.word_size = sizeof(void*);
 }
 
@@ -166,6 +169,8 @@ void ProbedProcess::BeginProgram(bool from_first_instruction) {
   from_first_instruction_ = from_first_instruction;
   code_ = std::make_unique<CodeMap>(engine_.files(), ProcessDir(anchor()));
   has_started_up_ = has_plugins_ = false;
+  runtime_.clear();
+  python_ = absl::NotFoundError("");
   knows_pairings_ = true;
   probed_.clear();
   kept_off_.clear();
@@ -267,7 +272,20 @@ void ProbedProcess::Publish() {
   shared_.executable_start = executable.start;
   shared_.executable_end = executable.end;
   shared_.library_floor = std::max(lowest_library, kLibraryRoom + kLowestCode) - kLibraryRoom;
+  PublishRuntime();
   engine_.maps().PublishCode(shared_, ranges);
+}
+
+void ProbedProcess::PublishRuntime() {
+  runtime_ = FindRuntime(code_->code()).name;
+  shared_.has_jit = runtime_ == kNode || runtime_ == kJava;
+  python_ = FindPython(code_->code());
+  // The probes look at the address first.
+  abi::PythonLayout layout = python_.ok() ? python_->layout : abi::PythonLayout();
+  const __u64 interpreters = std::exchange(layout.interpreters, 0);
+  if (interpreters == shared_.python.interpreters) return;
+  shared_.python = layout;
+  Shared(shared_.python.interpreters) = interpreters;
 }
 
 void ProbedProcess::AddFilesTo(std::set<ModuleId>& in_use, std::set<ModuleId>& known) const {
@@ -293,7 +311,8 @@ bool ProbedProcess::LearnAddress(uint64_t pc) {
 
 RawStack ProbedProcess::Unwind(const CopiedStack& copy) {
   while (true) {
-    Unwound result = UnwindCopy(copy, *code_, word_size(), engine_.options().depth);
+    Unwound result =
+        UnwindCopy(copy, *code_, word_size(), engine_.options().depth, shared_.has_jit != 0);
     if (!LearnAddress(result.unmapped_pc)) return std::move(result.stack);
   }
 }

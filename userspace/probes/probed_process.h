@@ -20,6 +20,7 @@
 #include "probes/probe_set.h"
 #include "probes/shared_probes.h"
 #include "probes/user_unwinder.h"
+#include "runtimes/python.h"
 #include "target/code_map.h"
 
 namespace mlbpf {
@@ -160,12 +161,16 @@ class ProbedProcess {
   bool HasProbes() const { return CountProbes() != 0; }
   const TraceCoverage& coverage() const { return coverage_; }
   const CodeMap& code() const { return *code_; }
+  // One of model/runtime.h, or empty.
+  const std::string& runtime() const { return runtime_; }
+  const absl::StatusOr<PythonBuild>& python() const { return python_; }
 
  private:
   ProbedProcess(ProbeEngine& engine, pid_t pid, Fd pidfd, uint32_t slot);
 
   void Adopt(std::vector<LoadedCode> code, bool held);
   void Publish();
+  void PublishRuntime();
   bool LearnAddress(uint64_t pc);
 
   // In probed_files.cc.
@@ -203,6 +208,8 @@ class ProbedProcess {
   uint64_t traps_at_recovery_ = 0;
   bool from_first_instruction_ = false;
   std::unique_ptr<CodeMap> code_;
+  std::string runtime_;
+  absl::StatusOr<PythonBuild> python_ = absl::NotFoundError("");
   double program_start_ = 0;
   bool has_started_up_ = false;  // The loader has listed the libraries that it needs.
   bool has_plugins_ = false;

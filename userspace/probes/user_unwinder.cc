@@ -28,6 +28,12 @@ class Cursor {
     } else if (row.rule == CfaRule::kRealigned) {
       cfa = Read(fp_ + row.cfa_offset);
       fp_ = Read(fp_);
+    } else if (row.rule == CfaRule::kChain) {
+      if (fp_ < sp_) return false;
+      sp_ = fp_ + 2 * word_;
+      pc_ = Read(fp_ + word_);
+      fp_ = Read(fp_);
+      return pc_ != 0;
     } else if (row.rule == CfaRule::kSignal) {
       const uint64_t saved_sp = sp_ + row.cfa_offset;
       fp_ = Read(saved_sp - (word_ == 8 ? 40 : 4));
@@ -62,7 +68,8 @@ class Cursor {
 
 }  // namespace
 
-Unwound UnwindCopy(const CopiedStack& copy, const CodeMap& code, int word_size, size_t max_depth) {
+Unwound UnwindCopy(const CopiedStack& copy, const CodeMap& code, int word_size, size_t max_depth,
+                   bool has_jit) {
   Unwound result = {{.truncated = true}};
   std::vector<RawFrame>& frames = result.stack.frames;
   for (Cursor cursor(copy, word_size); frames.size() < max_depth;) {
@@ -72,9 +79,10 @@ Unwound UnwindCopy(const CopiedStack& copy, const CodeMap& code, int word_size, 
       result.unmapped_pc = cursor.pc();
       break;
     }
-    const UnwindRow row = loaded->file
-                              ? loaded->file->unwind_table().RowAt(cursor.pc() - 1 - loaded->bias)
-                              : UnwindRow();
+    UnwindRow row = loaded->file
+                        ? loaded->file->unwind_table().RowAt(cursor.pc() - 1 - loaded->bias)
+                        : UnwindRow();
+    if (kOnX86 && has_jit && row.rule == CfaRule::kUnknown) row.rule = CfaRule::kChain;
     if (row.rule == CfaRule::kSignal) ++frames.back().offset;
     if (row.rule == CfaRule::kOutermost) result.stack.truncated = false;
     if (!cursor.Step(row)) break;

@@ -15,7 +15,8 @@ struct Unwound {
   uint64_t unmapped_pc = 0;  // If the walk ended at an address that the code map lacks.
 };
 
-Unwound UnwindCopy(const CopiedStack& copy, const CodeMap& code, int word_size, size_t max_depth);
+Unwound UnwindCopy(const CopiedStack& copy, const CodeMap& code, int word_size, size_t max_depth,
+                   bool has_jit = false);
 
 // `chain` holds the return addresses behind the frame pointers.
 Unwound ResolveFramePointers(uint64_t caller, const std::vector<uint64_t>& chain,

@@ -31,20 +31,26 @@ bool IsThreadStack(const Mapping& mapping, const Mapping* previous) {
          previous->range.size() <= kLargestGuard;
 }
 
-SegmentKind KindOf(const std::vector<Segment>& segments, size_t index) {
+// A file's zeroed variables follow it without a name.
+bool IsPlaced(const Mapping& mapping, const Mapping* previous, uint64_t vdso) {
+  constexpr uint64_t kKernelsChoice = uint64_t{1} << 42;
+  return mapping.range.end + kKernelsChoice < vdso &&
+         !(previous && previous->inode != 0 && previous->range.end == mapping.range.start);
+}
+
+SegmentKind KindOf(const std::vector<Segment>& segments, size_t index, uint64_t vdso) {
   const Mapping& mapping = segments[index].mapping;
   if (!IsAccessible(mapping)) return SegmentKind::kInaccessible;
   if (mapping.path == "[heap]") return SegmentKind::kHeap;
   if (mapping.path == "[stack]") return SegmentKind::kStack;
   if (!IsAnonymous(mapping) || !mapping.writable) return SegmentKind::kMapping;
 
+  const Mapping* previous = index > 0 ? &segments[index - 1].mapping : nullptr;
+  if (IsPlaced(mapping, previous, vdso)) return SegmentKind::kPlaced;
   const bool wide = segments.back().mapping.range.start > UINT32_MAX;
   const Mapping* next = index + 1 < segments.size() ? &segments[index + 1].mapping : nullptr;
   if (IsArena(mapping, next, wide ? kArenaSize64 : kArenaSize32)) return SegmentKind::kHeap;
-  if (IsThreadStack(mapping, index > 0 ? &segments[index - 1].mapping : nullptr)) {
-    return SegmentKind::kStack;
-  }
-  return SegmentKind::kMapping;
+  return IsThreadStack(mapping, previous) ? SegmentKind::kStack : SegmentKind::kMapping;
 }
 
 void AddCounter(absl::string_view line, Segment& segment) {
@@ -71,7 +77,11 @@ absl::StatusOr<std::vector<Segment>> ReadSegments(const ProcessDir& process) {
       return absl::DataLossError("unexpected line in " + process.Path("smaps"));
     }
   }
-  for (size_t i = 0; i < segments.size(); ++i) segments[i].kind = KindOf(segments, i);
+  uint64_t vdso = 0;
+  for (const Segment& segment : segments) {
+    if (segment.mapping.path == "[vdso]") vdso = segment.mapping.range.start;
+  }
+  for (size_t i = 0; i < segments.size(); ++i) segments[i].kind = KindOf(segments, i, vdso);
   return segments;
 }
 

@@ -8,7 +8,8 @@
 
 namespace mlbpf {
 
-enum class SegmentKind : uint8_t { kHeap, kStack, kMapping, kInaccessible };
+// A placed one is anonymous memory that lies far from where the kernel would have put it.
+enum class SegmentKind : uint8_t { kHeap, kStack, kMapping, kPlaced, kInaccessible };
 
 struct Segment {
   Mapping mapping;

@@ -75,6 +75,9 @@ void AddSegment(const Segment& segment, ProcessStats& stats) {
       stats.stack_used_bytes += used;
       ++stats.stacks;
       break;
+    case SegmentKind::kPlaced:
+      stats.placed_used_bytes += used;
+      [[fallthrough]];
     case SegmentKind::kMapping:
       stats.mapping_bytes += size;
       ++stats.mappings;

@@ -22,7 +22,8 @@ std::string FunctionName(const Call& call) {
 
 std::string PlaceOf(const Call& call) {
   const Location& location = *call.location;
-  if (location.file.empty()) return Printable(CodeAddress(*call.frame));
+  if (location.file.empty())
+    return Printable(call.frame->runtime.empty() ? CodeAddress(*call.frame) : call.frame->runtime);
   return Printable(BaseName(location.file)) +
          (location.line == 0 ? "" : absl::StrCat(":", location.line));
 }

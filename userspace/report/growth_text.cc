@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "base/printable.h"
 #include "base/units.h"
+#include "model/runtime.h"
 #include "report/stack_text.h"
 
 namespace mlbpf {
@@ -33,10 +34,16 @@ constexpr PlaceWords kPlaces[] = {
     {"kernel slab", "the kernel's own objects"},
     {"anonymous memory", "mappings, the allocator, or first use of older blocks"},
     {"heap", "more is opened than closed", "unit"},
+    {"the managed heap", "its runtime keeps it"},
 };
 static_assert(std::size(kPlaces) == std::size(kGrowthPlaceNames));
 
-const PlaceWords& WordsFor(const GrowthPart& part) { return kPlaces[static_cast<int>(part.place)]; }
+PlaceWords WordsFor(const GrowthPart& part) {
+  const ManagedHeap* heap =
+      part.place == GrowthPlace::kManagedHeap ? ManagedHeapOf(part.name) : nullptr;
+  return heap != nullptr ? PlaceWords{heap->name, heap->next_step}
+                         : kPlaces[static_cast<int>(part.place)];
+}
 
 // The shortest unit of time in which the rate comes to `least`.
 std::pair<int64_t, const char*> Scale(double per_second, double least) {
@@ -52,7 +59,9 @@ std::string FormatCountRate(double per_second, const char* noun) {
 }
 
 std::string PlaceName(const GrowthPart& part) {
-  return StrCat(WordsFor(part).name, part.name.empty() ? "" : " " + Printable(part.name));
+  return StrCat(WordsFor(part).name, part.name.empty() || part.place == GrowthPlace::kManagedHeap
+                                         ? ""
+                                         : " " + Printable(part.name));
 }
 
 std::string PartRate(const GrowthPart& part) {
@@ -119,6 +128,19 @@ std::string RenderGrowth(const Growth& growth) {
                           PartRate(part), WordsFor(part).meaning);
   }
   return text;
+}
+
+std::string RenderNativeGrowth(const Process& process) {
+  const ManagedHeap* heap = ManagedHeapOf(process.runtime);
+  const auto may_be_managed = [](const GrowthPart& part) {
+    return part.place == GrowthPlace::kManagedHeap || part.place == GrowthPlace::kAnonymous ||
+           part.place == GrowthPlace::kMappings;
+  };
+  if (heap == nullptr || process.growth.bytes_per_second <= 0 ||
+      std::ranges::any_of(process.growth.parts, may_be_managed))
+    return "";
+  return StrCat("  That is native memory, and not ", heap->name,
+                process.runtime == kPython ? " of objects up to 512 bytes" : "", ".\n");
 }
 
 std::string SuggestKernelHeap(const Machine& machine) {

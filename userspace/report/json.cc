@@ -34,6 +34,7 @@ Json ToJson(const StackRef& stack) {
     json["module"] = frame->module ? TextOrNull(frame->module->path) : Json();
     json["build_id"] = frame->module ? TextOrNull(frame->module->build_id) : Json();
     json["offset"] = FormatAddress(frame->offset);
+    if (!frame->runtime.empty()) json["runtime"] = frame->runtime;
   }
   return frames;
 }
@@ -133,6 +134,8 @@ class ProcessJson {
     json["scan_note"] = TextOrNull(process_.scan_note);
     json["outcome"] = OutcomeJson(OutcomeOf(process_));
     if (!process_.blind_spot.empty()) json["blind_spot"] = process_.blind_spot;
+    if (!process_.runtime.empty()) json["runtime"] = process_.runtime;
+    if (!process_.runtime_note.empty()) json["runtime_note"] = process_.runtime_note;
     if (process_.overhead.since_ns != 0) json["overhead"] = OverheadJson();
     json["totals"] = ToJson(process_.totals);
     json["os"] = ToJson(process_.os, kProcessFields);

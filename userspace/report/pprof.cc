@@ -80,7 +80,9 @@ class Profile {
       out_.add_message(
           kSampleType,
           Numbers({{1, space},
-                   {2, String(CountsBytes(heap_) || heap_ == kPagesHeap ? "bytes" : "count")}}));
+                   {2, String(CountsBytes(heap_) || heap_ == kPagesHeap || heap_ == kGoHeap
+                                  ? "bytes"
+                                  : "count")}}));
       if (weight == options.weight) out_.add_uint64(kDefaultSampleType, space);
     }
     out_.add_int64(kTimeNanos, absl::ToUnixNanos(snapshot.time));

@@ -66,8 +66,8 @@ SiteLists::SiteLists(const Process& process, SortOrder order) {
     const auto add = [id = id](std::vector<RankedSite>& list, Amount amount) {
       if (amount.blocks > 0) list.push_back({id, amount});
     };
-    if (IsPageSite(site)) {
-      add(touched, live);
+    if (IsPageSite(site) || IsProfileSite(site)) {
+      add(IsPageSite(site) ? touched : profiled, live);
       continue;
     }
     const Verdicts verdicts = site.verdicts.value_or(Verdicts{});

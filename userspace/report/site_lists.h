@@ -26,6 +26,7 @@ struct SiteLists {
   std::vector<RankedSite> suppressed;
   std::vector<RankedSite> unjudged;                        // Allocated while the scan ran.
   std::vector<RankedSite> touched;                         // These are of page faults.
+  std::vector<RankedSite> profiled;                        // By Go's heap profile.
   std::map<std::string, std::vector<RankedSite>> unfreed;  // By heap, where no scan was made.
 };
 

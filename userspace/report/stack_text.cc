@@ -48,14 +48,39 @@ StackRow FoldLibraryCalls(std::span<const Call> calls) {
           absl::StrCat("(", calls.size(), " library frames)")};
 }
 
+// What the headline has called. Under a managed one, that may be the program's own native code.
+std::string CalleeOf(std::span<const Call> inner) {
+  const auto is_named = [](const Call& call) { return !call.location->function.empty(); };
+  const auto own = std::ranges::find_if(
+      inner, [&](const Call& call) { return call.role() == FrameRole::kOwn && is_named(call); });
+  if (own != inner.end()) {
+    return ShortName(BareName(FunctionName(*own)), kWidestCallee) +
+           (own->location->line == 0 ? "" : " (" + PlaceOf(*own) + ")");
+  }
+  if (inner.empty() || inner.back().role() != FrameRole::kLibrary || !is_named(inner.back()))
+    return "";
+  return ShortName(BareName(FunctionName(inner.back())), kWidestCallee);
+}
+
+// Between managed frames, those of the interpreter tell a reader nothing.
+std::vector<Call> WithoutInterpreter(std::vector<Call> calls) {
+  if (calls.empty() || !IsManaged(calls[HeadlinePosition(calls)])) return calls;
+  std::erase_if(calls, [](const Call& call) {
+    if (!call.frame->runtime.empty())
+      return call.role() == FrameRole::kLibrary && call.location->file.empty() &&
+             call.location->function.find('.') == std::string::npos;
+    return !IsManaged(call) && (call.role() != FrameRole::kOwn || !call.frame->module);
+  });
+  return calls;
+}
+
 std::vector<StackRow> FoldedRows(const Stack& stack) {
-  const std::vector<Call> calls = CallsAboveStart(stack);
+  const std::vector<Call> calls = WithoutInterpreter(CallsAboveStart(stack));
   if (calls.empty()) return {};
   auto call = calls.begin() + static_cast<ptrdiff_t>(HeadlinePosition(calls));
   std::vector<StackRow> rows = {RowOf(*call)};
-  if (call != calls.begin() && call[-1].role() == FrameRole::kLibrary &&
-      !call[-1].location->function.empty())
-    rows[0].place += kViaLibrary + ShortName(BareName(FunctionName(call[-1])), kWidestCallee);
+  if (const std::string callee = CalleeOf({calls.begin(), call}); !callee.empty())
+    rows[0].place += kViaLibrary + callee;
   const bool has_own_code = call->role() == FrameRole::kOwn;
   for (++call; call != calls.end();) {
     const auto own =
@@ -155,6 +180,7 @@ std::string DescribeAmount(std::string_view heap, Amount amount, bool sign) {
 }
 
 std::string DescribeAmount(const Site& site, Amount amount, bool sign) {
+  if (IsProfileSite(site)) return DescribeAmount(kMallocHeap, amount, sign);
   if (!IsPageSite(site)) return DescribeAmount(site.heap, amount, sign);
   return sign ? FormatSizeChange(amount.bytes) : FormatSize(amount.bytes);
 }

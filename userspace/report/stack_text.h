@@ -42,7 +42,9 @@ std::string Headline(const Stack& stack);
 
 // Whether the weights of a heap's blocks are sizes.
 bool CountsBytes(std::string_view heap);
-inline bool CountsBytes(const Site& site) { return IsPageSite(site) || CountsBytes(site.heap); }
+inline bool CountsBytes(const Site& site) {
+  return IsPageSite(site) || IsProfileSite(site) || CountsBytes(site.heap);
+}
 
 // " in heap db", or empty for a heap that DescribeAmount names by its noun.
 std::string HeapSuffix(std::string_view heap);

@@ -57,7 +57,7 @@ class ProcessText {
   bool remarkable() const {
     const auto notable = [this](const Site& site) {
       // A budget records the faults of whatever grows.
-      if (IsPageSite(site)) return process_.overhead.since_ns == 0;
+      if (IsPageSite(site) || IsProfileSite(site)) return process_.overhead.since_ns == 0;
       return site.growing || site.why ||
              (site.live.blocks > 0 && (site.heap != kMallocHeap || !site.suppressed_by.empty()));
     };
@@ -78,7 +78,8 @@ class ProcessText {
     }
     if (process_.inventory) text_ += RenderMemoryUse(*process_.inventory);
     if (process_.out_of_memory) AddOutOfMemory();
-    if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
+    if (process_.growth.growing())
+      text_ += "\n" + RenderGrowth(process_.growth) + RenderNativeGrowth(process_);
     if (const std::string story = RenderStory(process_); !story.empty()) text_ += "\n" + story;
     AddList(lists_.leaks, "leaked", [&](const RankedSite& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");
@@ -90,6 +91,7 @@ class ProcessText {
     AddUnfreed();
     if (process_.inventory) text_ += RenderInventory(process_, options_, HowToSeeAll(options_));
     AddTouched();
+    AddProfiled();
     text_ += RenderLayouts(process_, options_);
     AddQuietLists();
     if (process_.is_inspected() && !process_.ended && outcome_.has_findings()) {
@@ -166,8 +168,8 @@ class ProcessText {
                             ? " (uncertain: see the note on the scan)"
                             : " (uncertain: a dropped event could explain it)";
     StrAppend(&text_, "\n", label, "  ", About(process_, site), DescribeAmount(site, amount),
-              IsPageSite(site) ? "" : HeapSuffix(site.heap), GrowthSuffix(site), reason,
-              site.uncertain ? doubt : "", "\n", RenderOrigin(site));
+              IsPageSite(site) || IsProfileSite(site) ? "" : HeapSuffix(site.heap),
+              GrowthSuffix(site), reason, site.uncertain ? doubt : "", "\n", RenderOrigin(site));
   }
 
   void AddSite(const RankedSite& share, const char* label, const char* reason) {
@@ -245,6 +247,13 @@ class ProcessText {
               " that is still resident was first touched at ",
               FormatCount(lists_.touched.size(), "site"), "\n");
     AddSites(lists_.touched, "TOUCHED", "touched");
+  }
+
+  void AddProfiled() {
+    if (lists_.profiled.empty()) return;
+    StrAppend(&text_, "\nHeap go: about ", FormatSize(Sum(lists_.profiled).bytes),
+              " was in use at the last collection, by the program's own heap profile\n");
+    AddSites(lists_.profiled, "IN USE", "in use");
   }
 
   // What is no problem takes one line, unless the user asked about it.

@@ -83,6 +83,7 @@ std::string CaveatsOf(const Process& process, const SiteLists& lists) {
   };
   add("Coverage: ", process.coverage_reason);
   add("Not seen: ", process.blind_spot);
+  add("Names: ", process.runtime_note);
   if (process.coverage == Coverage::kSampled) {
     add("", WasWalked(process)
                 ? "Traced only in short windows: the amounts of sites are estimates."

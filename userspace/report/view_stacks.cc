@@ -54,6 +54,8 @@ const ViewStacks::KnownFrame& ViewStacks::AddFrame(const std::shared_ptr<const F
   const Module module = frame->module ? *frame->module : Module{};
   known.hash = MixHash(std::hash<std::string>()(module.path + module.build_id), frame->offset);
   for (const Call& call : CallsOf(*frame)) {
+    if (!frame->runtime.empty())
+      known.hash = MixHash(known.hash, std::hash<std::string>()(CallText(call)));
     const auto [position, added] =
         call_positions_.try_emplace(CallText(call), call_positions_.size());
     if (added) calls_.Next()->append(position->first);

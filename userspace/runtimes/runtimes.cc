@@ -1,5 +1,8 @@
 #include "runtimes/runtimes.h"
 
+#include "model/runtime.h"
+#include "runtimes/python.h"
+
 namespace mlbpf {
 namespace {
 
@@ -14,12 +17,13 @@ constexpr char kShadowMemory[] = "the sanitizer's shadow memory";
 struct Runtime {
   const char* symbol;
   const char* memory;
+  const char* name = "";
 };
 
 constexpr Runtime kRuntimes[] = {
-    {kJvmSymbol, "the Java heap"},
-    {"node_module_register", "the JavaScript heap"},
-    {kPythonSymbol, "Python's arenas (PYTHONMALLOC=malloc turns them off)"},
+    {kJvmSymbol, "the Java heap", kJava},
+    {"node_module_register", "the JavaScript heap", kNode},
+    {kPythonSymbol, "Python's arenas (PYTHONMALLOC=malloc turns them off)", kPython},
     {kAsanSymbol, kShadowMemory},
     {"__tsan_init", kShadowMemory},
     {"__msan_init", kShadowMemory},
@@ -30,6 +34,7 @@ constexpr Runtime kRuntimes[] = {
 std::vector<std::string> RuntimeSymbols() {
   std::vector<std::string> symbols = {kLsanSymbol, kSliceSymbol, kGlib276Symbol};
   for (const Runtime& runtime : kRuntimes) symbols.emplace_back(runtime.symbol);
+  for (std::string& symbol : PythonSymbols()) symbols.push_back(std::move(symbol));
   return symbols;
 }
 
@@ -38,6 +43,19 @@ std::string RuntimeMemoryOf(const ObjectFile& file) {
     if (file.Symbol(runtime.symbol)) return runtime.memory;
   }
   return file.summary().written_in_go ? "the Go heap" : "";
+}
+
+RuntimeFile FindRuntime(const std::vector<LoadedCode>& code) {
+  RuntimeFile found;
+  for (const LoadedCode& loaded : code) {
+    if (loaded.file == nullptr || (found.code != nullptr && !loaded.executable)) continue;
+    if (loaded.file->summary().written_in_go) found = {kGo, &loaded};
+    for (const Runtime& runtime : kRuntimes) {
+      if (*runtime.name != '\0' && loaded.file->Symbol(runtime.symbol))
+        found = {runtime.name, &loaded};
+    }
+  }
+  return found;
 }
 
 bool IsJvm(const ObjectFile& file) { return file.Symbol(kJvmSymbol) != nullptr; }

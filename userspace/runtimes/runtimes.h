@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "target/code_map.h"
 #include "target/object_file.h"
 
 namespace mlbpf {
@@ -13,6 +14,14 @@ std::vector<std::string> RuntimeSymbols();
 
 // Such as "the Java heap". Empty unless the file is a runtime that maps a heap for itself.
 std::string RuntimeMemoryOf(const ObjectFile& file);
+
+struct RuntimeFile {
+  std::string name;  // One of model/runtime.h, or empty.
+  const LoadedCode* code = nullptr;
+};
+
+// The language runtime of a process. Of several, that of the executable counts.
+RuntimeFile FindRuntime(const std::vector<LoadedCode>& code);
 
 // It aligns many of its objects by hand, and keeps only the aligned pointer.
 bool IsJvm(const ObjectFile& file);

@@ -40,10 +40,7 @@ class Suspects {
   // Those that have been cleared stay among them as reachable until the next round begins.
   const std::vector<Block>& blocks() const { return blocks_; }
   size_t lost() const { return std::ranges::count_if(blocks_, IsLost); }
-  std::vector<Block> TakeLost() && {
-    std::erase_if(blocks_, std::not_fn(IsLost));
-    return std::move(blocks_);
-  }
+  std::vector<Block> TakeBlocks() && { return std::move(blocks_); }
 
   // Looks for them all again. What earlier rounds cleared is now a root like any other memory.
   absl::Status Round(ScanTarget& target, const PassOptions& options, ScanVerdicts& verdicts);

@@ -11,6 +11,12 @@
 namespace mlbpf {
 namespace {
 
+Fd FindUnder(const Fd& root, const std::string& path, uint64_t flags) {
+  open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
+                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  return Fd(static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+}
+
 // Opening a device or a pipe could block or have effects, so the kind is checked first.
 absl::StatusOr<Fd> ReopenIfRegular(const Fd& path_only) {
   struct stat file {};
@@ -34,9 +40,11 @@ absl::StatusOr<Fd> OpenElf(const absl::StatusOr<Fd>& path_only) {
 }
 
 absl::StatusOr<Fd> OpenElfUnder(const Fd& root, const std::string& path) {
-  open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  return OpenElf(
-      Fd(static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how))));
+  return OpenElf(FindUnder(root, path, 0));
+}
+
+absl::StatusOr<Fd> OpenRegularUnder(const Fd& root, const std::string& path) {
+  return ReopenIfRegular(FindUnder(root, path, O_NOFOLLOW));
 }
 
 }  // namespace mlbpf

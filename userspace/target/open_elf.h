@@ -13,5 +13,7 @@ absl::StatusOr<Fd> OpenElf(const absl::StatusOr<Fd>& path_only);
 
 // The path, and every link on its way, stays within the directory `root`.
 absl::StatusOr<Fd> OpenElfUnder(const Fd& root, const std::string& path);
+// The same for a regular file of any kind, which must not be a link itself.
+absl::StatusOr<Fd> OpenRegularUnder(const Fd& root, const std::string& path);
 
 }  // namespace mlbpf
