@@ -59,7 +59,7 @@ static __always_inline __u64 view_word(const struct PythonWalk* walk, __u64 offs
 static __always_inline __u64 current_frame(struct PythonWalk* walk,
                                            const struct PythonLayout* layout, __u64 state) {
   walk->highest = layout->c_frame ? python_word(walk, state + layout->c_frame) : state;
-  return python_word(walk, walk->highest + layout->frame);
+  return python_word(walk, (layout->instructions ? walk->highest : state) + layout->frame);
 }
 
 // A thread's id is the address of its descriptor, which lies just above its stack. That of the main

@@ -10,7 +10,7 @@ struct PythonLayout {
   __u64 interpreters;  // The address of the list's head. 0: the process has no known CPython.
   __u16 next_interpreter, first_thread;
   __u16 next_thread, thread_id;
-  __u16 c_frame;  // If it is set, `frame` counts from where this points, and not from the thread.
+  __u16 c_frame;  // It points into the thread's stack. In 3.11 and 3.12, `frame` counts from there.
   __u16 frame;
   __u16 previous, code, position, mark;
   __u16 frame_bytes;  // Enough to hold those four.

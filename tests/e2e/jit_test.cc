@@ -61,16 +61,23 @@ TEST(Node, NamesTheFunctionThatKeepsBuffers) {
 
 TEST(Node, ObjectsAreGrowthOfTheJavaScriptHeap) {
   const Contained node = Node("objects", {});
-  const Report report = AttachUntilItGrows(node.runtime());
+  const Report report = AttachUntilItGrows(node.runtime(), {"--no-scan"});
   EXPECT_EQ(LargestPlaceOf(report.process()), "managed-heap");
   EXPECT_THAT(report.out + report.err,
               testing::ContainsRegex("the JavaScript heap .*--heapsnapshot-signal"));
   EXPECT_THAT(report.out + report.err, HasSubstr("Start node with --perf-basic-prof"));
+  const Report brief = Attachment({node.runtime(), "--duration", "3s", "--no-scan"}).Wait();
+  EXPECT_THAT(brief.out + brief.err, HasSubstr("MiB in the JavaScript heap since the attach"));
 }
 
 TEST(Node, ACollectorsSawtoothIsNoGrowth) {
   const Contained node = Node("garbage");
-  EXPECT_EQ(AttachUntilItGrows(node.runtime()).process()["growing"], false);
+  sleep(3);  // Its young generation takes its full size first.
+  const Report report = AttachUntil(node.runtime(), {"--no-scan"}, [](const Json& process) {
+    return process["growing"] == false && process["growth"]["trend"] != "unknown";
+  });
+  EXPECT_EQ(report.process()["growing"], false);
+  EXPECT_THAT(report.out + report.err, Not(HasSubstr("in the JavaScript heap")));
 }
 
 TEST(Node, APerfMapThatIsNotItsOwnGivesNoNames) {

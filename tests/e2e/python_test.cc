@@ -30,6 +30,8 @@ using testing::HasSubstr;
 using testing::Not;
 
 constexpr char kPython[] = "/usr/bin/python3";
+// The interpreter has thousands of sites of its own.
+const Command kOnlyTwins = {"--min-size", "2000", "--max-size", "3000"};
 
 Command PythonOf(const std::string& suite, const std::string& version) {
   const std::string name = "python" + version;
@@ -96,6 +98,11 @@ std::map<std::string, int64_t> LossesByLine(const Json& process) {
   return losses;
 }
 
+Json LeakingSite(const Json& process, const std::string& function) {
+  return std::ranges::max(SitesIn(process, function), {},
+                          [](const Json& site) { return site["live_blocks"].get<int>(); });
+}
+
 std::string At(const std::string& function, const std::string& tag) {
   return StrCat(function, ":", LineOf("runtimes/twins.py", tag));
 }
@@ -116,11 +123,11 @@ void ExpectOnlyTheLeakingTwins(const Report& report) {
 }
 
 TEST_P(EachPython, RunNamesTheLinesThatLoseAndNotTheirTwins) {
-  const Report report = Trace({}, Script("twins.py"));
+  const Report report = Trace(kOnlyTwins, Script("twins.py"));
   ExpectOnlyTheLeakingTwins(report);
   // The extension's frame, then Python's, and then the interpreter's that runs those.
   const std::vector<std::string> functions =
-      Functions(SiteIn(report.json["processes"].back(), "lose_entry")["stack"]);
+      Functions(LeakingSite(report.json["processes"].back(), "lose_entry")["stack"]);
   EXPECT_EQ(functions[0], "post_entry");
   const auto python = std::ranges::find(functions, "lose_entry");
   EXPECT_THAT(std::vector(python, python + 4),
@@ -229,22 +236,23 @@ TEST_F(Python, GrowthInCIsCalledNative) {
 TEST_F(Python, ItsFramesAreSuppressedStoredAndExported) {
   ASSERT_TRUE(WriteFile(scratch_ / "rules", "leak:lose_buffer\n").ok());
   const Report report =
-      Trace({"--suppressions", scratch_ / "rules", "-o", scratch_ / "history"}, Script("twins.py"));
+      Trace(kOnlyTwins + Command{"--suppressions", scratch_ / "rules", "-o", scratch_ / "history"},
+            Script("twins.py"));
   const Json& process = report.json["processes"].back();
-  EXPECT_EQ(SiteIn(process, "lose_buffer")["suppressed_by"], "leak:lose_buffer");
-  EXPECT_EQ(SiteIn(process, "lose_entry")["suppressed_by"], nullptr);
+  EXPECT_EQ(LeakingSite(process, "lose_buffer")["suppressed_by"], "leak:lose_buffer");
+  EXPECT_EQ(LeakingSite(process, "lose_entry")["suppressed_by"], nullptr);
   const Json stored =
       Json::parse(Execute({Mlbpf(), "report", scratch_ / "history", "--json", "-"}).out);
-  EXPECT_EQ(SiteIn(stored["processes"].back(), "lose_entry")["stack"],
-            SiteIn(process, "lose_entry")["stack"]);
+  EXPECT_EQ(LeakingSite(stored["processes"].back(), "lose_entry")["stack"],
+            LeakingSite(process, "lose_entry")["stack"]);
   EXPECT_THAT(Execute({Mlbpf(), "export", scratch_ / "history", "--format", "folded"}).out,
               HasSubstr("work;repeat;lose_entry;"));
 }
 
 TEST_F(Python, AnUnknownVersionGetsNativeFramesAndANote) {
-  const Report report =
-      Trace({"--no-scan"}, Command{"env"} + PythonOf("bullseye", "3.9") +
-                               Command{"-c", "import os; kept = bytearray(10**6); os._exit(0)"});
+  const Report report = Trace({"--no-scan", "--min-size", "1000000"},
+                              Command{"env"} + PythonOf("bullseye", "3.9") +
+                                  Command{"-c", "import os; kept = bytearray(10**6); os._exit(0)"});
   EXPECT_THAT(report.out + report.err, HasSubstr("mlbpf does not know this version of Python"));
   EXPECT_THAT(report.json.dump(), HasSubstr("_PyEval_EvalFrameDefault"));
   for (const Json& site : report.json["processes"].back()["sites"])

@@ -13,10 +13,8 @@ namespace mlbpf {
 void Fuzz(const std::string& input) {
   constexpr uint64_t kBase = 0x1000000, kBlock = 64;
   for (const int minor : {10, 12}) {
-    const PythonBuild build = {.minor = minor,
-                               .layout = {.ascii_header = 40, .wide_header = 16},
-                               .type_type = kBase,
-                               .int_type = kBase};
+    const PythonBuild build = {
+        .minor = minor, .layout = {.ascii_header = 40, .wide_header = 16}, .type_type = kBase};
     PythonObjects objects(build, [&](uint64_t address, uint64_t size) {
       return address - kBase < input.size() ? input.substr(address - kBase, size) : "";
     });
@@ -34,7 +32,7 @@ void Fuzz(const std::string& input) {
       Require(value != 0, "a variable has a value");
     const absl::Span<const uint8_t> bytes(reinterpret_cast<const uint8_t*>(input.data()),
                                           input.size());
-    Require(PythonInts(build).Decode(kBase, bytes).size() == bytes.size(),
+    Require(PythonInts(kBase).Decode(kBase, bytes).size() == bytes.size(),
             "a piece keeps its size");
   }
 }

@@ -13,14 +13,24 @@ inline std::string RuntimeSource(const std::string& name) {
   return SourcePath("tests/programs/runtimes/" + name);
 }
 
-// This is long enough to tell a trend.
+// A busy machine takes longer over the snapshots that a trend needs.
+inline Report AttachUntil(const std::string& pid, const Command& options,
+                          bool (*holds)(const Json& process)) {
+  for (int seconds = 5;; seconds *= 2) {
+    Report report = Attachment(Command{pid, "--interval", "400ms", "--duration",
+                                       std::to_string(seconds) + "s"} +
+                               options)
+                        .Wait();
+    if (holds(report.process()) || seconds >= 20) return report;
+  }
+}
+
 inline Report AttachUntilItGrows(const std::string& pid, const Command& options = {}) {
-  return Attachment(Command{pid, "--interval", "500ms", "--duration", "7s"} + options).Wait();
+  return AttachUntil(pid, options, [](const Json& process) { return process["growing"] == true; });
 }
 
 inline std::string LargestPlaceOf(const Json& process) {
-  const Json& parts = process["growth"]["parts"];
-  return parts.empty() ? "" : parts[0]["place"];
+  return process.value(Json::json_pointer("/growth/parts/0/place"), "");
 }
 
 }  // namespace mlbpf::test

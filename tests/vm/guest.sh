@@ -171,7 +171,7 @@ case $system in
     make_debian trixie ,rpm
     "$here/../../packaging/package.sh" "$build" "$build" "$root/mlbpf.rpm"
     ;;
-  containers) make_debian bookworm ,docker.io,podman; add_containers; mebibytes=1024 ;;
+  containers) make_debian bookworm ,apparmor,docker.io,podman; add_containers; mebibytes=1024 ;;
   busybox) make_busybox; processors=2 ;;
   *) usage ;;
 esac

@@ -311,6 +311,7 @@ void Fields(Is<Process> auto& m, auto& field) {
   field(36, m.workload.container);
   field(37, m.runtime);
   field(38, m.runtime_note);
+  field(39, m.placed_gain_bytes);
 }
 
 void Fields(Is<Cgroup> auto& m, auto& field) {

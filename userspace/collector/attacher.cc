@@ -195,7 +195,8 @@ bool Attacher::Done() const {
 bool Attacher::SeesNothing() const {
   return std::ranges::none_of(serials_, [&](const auto& entry) {
     const ProbedProcess& process = *collector_.processes().Find(entry.first);
-    return process.HasProbes() || !process.coverage().waiting.empty();
+    return process.HasProbes() || !process.coverage().waiting.empty() ||
+           collector_.context().engine.options().faults == Faults::kAll;
   });
 }
 

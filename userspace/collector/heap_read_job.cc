@@ -63,10 +63,10 @@ void AddLayouts(const ProcessDir& directory, std::span<const Block> malloc_block
 
 void ScanHeap(HeapReadJob& reading) {
   ScanRequest request = std::move(reading.request);
-  if (reading.python) {
+  if (reading.python_int_type != 0) {
     request.without_free_memory =
         [&, clean = request.without_free_memory](const std::shared_ptr<TargetMemory>& memory) {
-          return WithPythonInts(*reading.python, clean ? clean(memory) : memory);
+          return WithPythonInts(reading.python_int_type, clean ? clean(memory) : memory);
         };
   }
   std::optional<absl::StatusOr<std::vector<Block>>> at_detach;

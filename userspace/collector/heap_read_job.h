@@ -17,7 +17,6 @@
 #include "probes/events.h"
 #include "probes/probed_process.h"
 #include "probes/record_store.h"
-#include "runtimes/python.h"
 #include "scan/leak_scan.h"
 #include "scan/thread_stacks.h"
 #include "target/live_target.h"
@@ -41,7 +40,7 @@ struct HeapReadJob {
   RegisterReader* registers = nullptr;  // It is set only if there is to be a scan.
   LiveTarget::Options target;
   ScanRequest request;
-  std::optional<PythonBuild> python;
+  uint64_t python_int_type = 0;
   RegisterReader* walk_registers = nullptr;  // It is set only if there may be a walk.
   InspectionOptions walk;
   Symbolizer* symbolizer = nullptr;

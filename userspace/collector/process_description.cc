@@ -13,6 +13,7 @@
 #include "model/block.h"
 #include "model/site.h"
 #include "probes/record_store.h"
+#include "runtimes/python.h"
 #include "scan/leak_scan.h"
 
 namespace mlbpf {
@@ -147,7 +148,7 @@ void ProcessTracker::PrepareScan(const ProcessState& state, const std::vector<St
       process_.coverage().every_block && reading.process.dropped_events + DroppedEvents() == 0;
   request.exiting = state.kind == ProcessState::Kind::kExiting;
   request.uses_timers = code_.UsesTimers();
-  if (process_.python().ok()) reading.python = *process_.python();
+  reading.python_int_type = FindPythonIntType(process_.code().code());
   request.explain = options.explain;
   request.progress = options.on_scan_progress;
   if (options.explain) request.name_global = code_.GlobalSymbolizer(context_.symbolizer);

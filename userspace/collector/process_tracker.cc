@@ -33,6 +33,8 @@ void ProcessTracker::Refresh(const ProcessDir& thread) {
   Process now = known_;
   if (is_over() || !ReadIdentity(thread, now)) return;
   if (context_.trackers_read_stats) now.os = ReadProcessStats(thread).value_or(now.os);
+  if (known_.os.rss_bytes != 0)
+    now.placed_gain_bytes += now.os.placed_used_bytes - known_.os.placed_used_bytes;
   if (!is_over()) known_ = std::move(now);
 }
 

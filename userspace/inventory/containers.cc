@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -95,14 +95,32 @@ bool AreAllChained(const HeapGraph& graph, const Groups& groups, uint32_t group)
   return 10 * chained >= 9 * seen;
 }
 
-// The last of Python's on the way to the elements, or empty.
-std::string PythonContainerIn(const Groups& groups, std::span<const uint32_t> way) {
-  for (auto group = way.rbegin(); group != way.rend(); ++group) {
-    const std::string& type = groups.groups[*group].type;
-    if (type == "dict" || type == "list" || type == "set" || type.starts_with("collections."))
-      return type;
-  }
-  return "";
+bool IsPythonContainer(const std::string& type) {
+  return type == "dict" || type == "list" || type == "set" || type.starts_with("collections.");
+}
+
+// The first such container on the way counts. Its elements are known by their class if they have
+// one, which the dot of its module tells. False if there is none.
+bool DescribePython(const Groups& groups, const std::vector<uint32_t>& chain,
+                    const Holding& holding, Holder& holder) {
+  const auto container = std::ranges::find_if(
+      chain, [&](uint32_t group) { return IsPythonContainer(groups.groups[group].type); });
+  if (container == chain.end()) return false;
+  const auto& [element, amount] =
+      *std::ranges::max_element(holding.by_group, {}, [&](const auto& entry) {
+        const std::string& type = groups.groups[entry.first].type;
+        const bool is_much = !type.empty() && entry.second.blocks >= kFewestElements;
+        const bool is_class =
+            type.find('.') != type.npos && 20 * entry.second.blocks >= holder.retained.blocks;
+        return std::tuple(is_much && is_class, is_much, entry.second.bytes, entry.first);
+      });
+  if (amount.blocks < kFewestElements) return false;
+  holder.container = groups.groups[*container].type;
+  holder.elements = amount.blocks;
+  holder.element = GroupName(groups.groups[element], amount.blocks);
+  for (auto step = chain.begin(); step != container && holder.path.size() < kLongestPath; ++step)
+    holder.path.push_back(GroupName(groups.groups[*step], 1));
+  return true;
 }
 
 std::string ContainerOf(const HeapGraph& graph, const Groups& groups, uint32_t group) {
@@ -122,6 +140,7 @@ std::string ContainerOf(const HeapGraph& graph, const Groups& groups, uint32_t g
 
 void Describe(const HeapGraph& graph, const Groups& groups, Holding& holding, Holder& holder) {
   const std::vector<uint32_t> chain = ChainTo(graph, groups, holding.nearest);
+  if (DescribePython(groups, chain, holding, holder)) return;
   // The container is where the blocks multiply most.
   size_t step = chain.size() - 1;
   int64_t widest = 1;
@@ -142,12 +161,7 @@ void Describe(const HeapGraph& graph, const Groups& groups, Holding& holding, Ho
   uint32_t element = chain[step];
   holder.elements = holding.by_group[element].blocks;
   if (has_container) holder.container = ContainerOf(graph, groups, element);
-  const std::string of_python = PythonContainerIn(groups, std::span(chain).first(step));
-  if (has_container && !of_python.empty()) {
-    holder.container = of_python;
-    // Its tables, and the container itself, are no news.
-    while (step > 0 && groups.groups[chain[step]].type != of_python) --step;
-  } else if (has_container && holder.container.empty()) {
+  if (has_container && holder.container.empty()) {
     holder.container =
         step == 0 || groups.groups[chain[step - 1]].type.empty() ? "array" : "collection";
   } else if (has_container && groups.groups[element].element.empty() && step + 1 < chain.size()) {

@@ -89,6 +89,7 @@ absl::Status Inspection::Inspect() {
   const absl::Duration start = Uptime();
   ASSIGN_OR_RETURN(const std::unique_ptr<TargetMemory> first_memory, target_.OpenMemory());
   walkers_ = HeapWalkers::Find(*first_memory, options_.platform);
+  if (!options_.platform.big_endian) walkers_.python_int_type = options_.files.python_int_type;
   const absl::Cleanup forget_python = [&] { python_.reset(); };
   if (options_.files.python.ok() && !options_.platform.big_endian && !walkers_.walkers.empty()) {
     python_.emplace(*first_memory, options_.platform, options_.files);

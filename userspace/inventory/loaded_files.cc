@@ -25,6 +25,7 @@ SymbolQuery InventorySymbols() {
 LoadedFiles DescribeFiles(const std::vector<LoadedCode>& code) {
   LoadedFiles found = {.runtime = FindRuntime(code).name,
                        .python = FindPython(code),
+                       .python_int_type = FindPythonIntType(code),
                        .thread_state_offset = ThreadStateOffset(code)};
   std::set<std::pair<ModuleId, uint64_t>> seen;
   for (const LoadedCode& loaded : code) {

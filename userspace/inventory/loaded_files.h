@@ -27,6 +27,7 @@ struct LoadedFiles {
   std::string runtime_memory;
   std::string runtime;
   absl::StatusOr<PythonBuild> python = absl::NotFoundError("");
+  uint64_t python_int_type = 0;
   uint64_t thread_state_offset = 0;
   bool uses_offsets = false;  // fontconfig holds blocks by their distance from another.
   bool uses_timers = false;

@@ -30,7 +30,7 @@ WalkedMemory::WalkedMemory(std::shared_ptr<TargetMemory> memory, HeapWalkers& wa
       on_spans_(std::move(on_spans)),
       heap_(*memory_, walkers.platform),
       python_(python) {
-  if (python != nullptr) python_ints_.emplace(python->build());
+  if (walkers.python_int_type != 0) python_ints_.emplace(walkers.python_int_type);
   for (const auto& walker : walkers_.walkers) walker->BeginPass(heap_);
   memory_->TakeUnread();  // The pass meets those pages again.
 }

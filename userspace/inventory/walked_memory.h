@@ -30,6 +30,7 @@ struct HeapWalkers {
   Platform platform;
   std::vector<std::string> allocators;
   std::vector<std::unique_ptr<HeapWalker>> walkers;
+  uint64_t python_int_type = 0;  // If it is set, such an int reads as its value.
 };
 
 // Serves one pass.
@@ -40,7 +41,7 @@ class WalkedMemory : public MemoryReader {
       absl::FunctionRef<void(uint64_t address, absl::Span<const uint8_t> bytes, Spans spans)>;
 
   // `on_spans` hears of each span once, in ascending order, and before any piece that overlaps it.
-  // With `python`, the collector's links read as zeros too, and an int as its value.
+  // With `python`, the collector's links read as zeros too.
   WalkedMemory(
       std::shared_ptr<TargetMemory> memory, HeapWalkers& walkers,
       std::function<void(Spans)> on_spans = [](Spans) {}, PythonObjects* python = nullptr);

@@ -109,8 +109,9 @@ struct Process {
   std::string blind_spot;      // What is known to hide its leaks, and how to turn that off.
   std::optional<Inventory> inventory;  // Absent where no walk was made.
   Workload workload;
-  std::string runtime;       // One of model/runtime.h, or empty.
-  std::string runtime_note;  // Why the frames of its runtime have no names, and what to do.
+  std::string runtime;            // One of model/runtime.h, or empty.
+  std::string runtime_note;       // Why the frames of its runtime have no names, and what to do.
+  int64_t placed_gain_bytes = 0;  // What os.placed_used_bytes has gained since its probes went on.
 
   // The kernel's heap is listed as a process of its own.
   bool is_kernel() const { return key.pid == 0; }

@@ -130,8 +130,16 @@ std::string RenderGrowth(const Growth& growth) {
   return text;
 }
 
-std::string RenderNativeGrowth(const Process& process) {
+std::string RenderRuntimeGrowth(const Process& process) {
+  constexpr int64_t kLeastGain = 4 << 20;
   const ManagedHeap* heap = ManagedHeapOf(process.runtime);
+  if (heap != nullptr && process.growth.trend == Trend::kUnknown &&
+      process.coverage != Coverage::kExact && process.placed_gain_bytes >= kLeastGain) {
+    return StrCat("\nGREW  ", FormatSizeChange(process.placed_gain_bytes), " in ", heap->name,
+                  " since the attach; ", heap->next_step,
+                  "\n  Its collector may yet take that back. To tell growth from a sawtooth, add: "
+                  "--interval 10s\n");
+  }
   const auto may_be_managed = [](const GrowthPart& part) {
     return part.place == GrowthPlace::kManagedHeap || part.place == GrowthPlace::kAnonymous ||
            part.place == GrowthPlace::kMappings;

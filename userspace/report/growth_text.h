@@ -20,8 +20,9 @@ std::string DescribeTimeLeft(const Growth& growth, const char* lead);
 
 // A paragraph with the rate, the time left and each place. Empty unless it is growing.
 std::string RenderGrowth(const Growth& growth);
-// A line to follow that, if the process has a managed heap and its growth is elsewhere.
-std::string RenderNativeGrowth(const Process& process);
+// What follows that for a process with a managed heap: that its growth is elsewhere, or, while it
+// has no trend, what that heap has gained.
+std::string RenderRuntimeGrowth(const Process& process);
 // The same for the whole machine, led by an empty line.
 std::string RenderMachineGrowth(const Machine& machine);
 // A line with the command that names the kernel's sites. Empty unless its slab is growing.

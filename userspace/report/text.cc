@@ -78,8 +78,8 @@ class ProcessText {
     }
     if (process_.inventory) text_ += RenderMemoryUse(*process_.inventory);
     if (process_.out_of_memory) AddOutOfMemory();
-    if (process_.growth.growing())
-      text_ += "\n" + RenderGrowth(process_.growth) + RenderNativeGrowth(process_);
+    if (process_.growth.growing()) text_ += "\n" + RenderGrowth(process_.growth);
+    text_ += RenderRuntimeGrowth(process_);
     if (const std::string story = RenderStory(process_); !story.empty()) text_ += "\n" + story;
     AddList(lists_.leaks, "leaked", [&](const RankedSite& share) { AddLeak(share.site); });
     AddSites(lists_.indirect, "LEAK", "indirectly lost", ", only lost blocks point to them");

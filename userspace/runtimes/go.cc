@@ -90,7 +90,7 @@ uint64_t FindGoRecords(TargetMemory& memory, const LoadedCode& go) {
 uint64_t FindGoRate(TargetMemory& memory, const LoadedCode& go) {
   for (const LoadSegment& segment : go.file->summary().segments) {
     if (!segment.writable) continue;
-    const std::string data = go.file->Bytes(
+    const std::string data = go.file->InitialBytes(
         {segment.range.start, segment.range.start + std::min(segment.file_size, kMostGoGlobals)});
     for (size_t at = 0; at + 8 <= data.size(); at += 8) {
       if (std::memcmp(&data[at], &kDefaultGoRate, 8) != 0) continue;

@@ -23,7 +23,7 @@ constexpr int kFirstWithTable = 13;
 // clang-format off
 constexpr abi::PythonLayout kPythonLayouts[] = {
     {.interpreters = 32, .next_interpreter = 0, .first_thread = 8, .next_thread = 8, .thread_id = 176,
-     .frame = 24, .previous = 24, .code = 32, .position = 96,
+     .c_frame = 48, .frame = 24, .previous = 24, .code = 32, .position = 96,
      .file = 104, .name = 112, .lines = 120, .first_line = 40},
     {.interpreters = 40, .next_interpreter = 0, .first_thread = 16, .next_thread = 8, .thread_id = 152,
      .c_frame = 56, .frame = 8, .previous = 48, .code = 32, .position = 56, .mark = 68,
@@ -46,7 +46,8 @@ constexpr abi::PythonLayout kPythonLayouts[] = {
 // False for a free-threaded build, and if the table is not there.
 bool ReadOffsetTable(const ObjectFile& file, uint64_t table, abi::PythonLayout& layout) {
   constexpr uint64_t kFreeThreaded = 16;
-  if (file.Bytes({table, table + 8}) != "xdebugpy" || file.NumberAt(table + kFreeThreaded, 8) != 0)
+  if (file.InitialBytes({table, table + 8}) != "xdebugpy" ||
+      file.NumberAt(table + kFreeThreaded, 8) != 0)
     return false;
   layout.interpreters = file.NumberAt(table + layout.interpreters, 8);
   for (__u16* field :
@@ -76,7 +77,7 @@ absl::StatusOr<PythonBuild> ReadPythonBuild(const ObjectFile& file, uint64_t bia
       file.Symbol(kPyVersion) ? file.NumberAt(address_of(kPyVersion), 4) : 0x030a00f0;
   PythonBuild build = {.minor = static_cast<uint8_t>(version >> 16),
                        .type_type = bias + address_of(kPyTypeType),
-                       .int_type = bias + address_of(kPyIntType),
+
                        .module = file.id(),
                        .bias = bias};
   const std::string name = absl::StrCat("Python ", version >> 24, ".", build.minor);
@@ -114,6 +115,14 @@ absl::StatusOr<PythonBuild> FindPython(const std::vector<LoadedCode>& code) {
       code, [](const LoadedCode& one) { return one.file && one.file->Symbol(kPyTypeType); });
   if (loaded == code.end()) return absl::NotFoundError("it has no Python");
   return ReadPythonBuild(*loaded->file, loaded->bias);
+}
+
+uint64_t FindPythonIntType(const std::vector<LoadedCode>& code) {
+  for (const LoadedCode& loaded : code) {
+    const ElfSymbol* type = loaded.file ? loaded.file->Symbol(kPyIntType) : nullptr;
+    if (type != nullptr && loaded.file->word_size() == 8) return loaded.bias + type->address;
+  }
+  return 0;
 }
 
 }  // namespace mlbpf

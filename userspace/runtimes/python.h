@@ -17,7 +17,7 @@ struct PythonBuild {
   int minor = 0;  // Of the version.
   abi::PythonLayout layout = {};
   uint64_t type_type = 0;
-  uint64_t int_type = 0;
+
   ModuleId module{};
   uint64_t bias = 0;
   std::vector<AddressRange> eval;  // The loop that runs bytecode, in the file.
@@ -27,5 +27,8 @@ std::vector<std::string> PythonSymbols();
 
 // The result is kNotFound if the process has no CPython. Any other error is a note for the user.
 absl::StatusOr<PythonBuild> FindPython(const std::vector<LoadedCode>& code);
+
+// The address of the type of ints in any version of a 64-bit CPython, or 0.
+uint64_t FindPythonIntType(const std::vector<LoadedCode>& code);
 
 }  // namespace mlbpf

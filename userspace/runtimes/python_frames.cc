@@ -49,7 +49,7 @@ void PythonFrames::Note(const PythonBuild& build, const ObjectFile& interpreter,
   // yet.
   if (part.bytes.empty()) {
     const uint64_t start = part.object - build.bias + part.offset;
-    part.bytes = interpreter.Bytes({start, start + abi::kLongestPythonText});
+    part.bytes = interpreter.InitialBytes({start, start + abi::kLongestPythonText});
   }
   bytes += part.bytes;
   bytes_ += part.bytes.size() + sizeof(Code);

@@ -9,8 +9,8 @@ namespace {
 
 class IntDecodingReader : public MemoryReader {
  public:
-  IntDecodingReader(const PythonBuild& build, std::shared_ptr<MemoryReader> memory)
-      : ints_(build), memory_(std::move(memory)) {}
+  IntDecodingReader(uint64_t int_type, std::shared_ptr<MemoryReader> memory)
+      : ints_(int_type), memory_(std::move(memory)) {}
 
   absl::Status ForEachPiece(AddressRange range, Visitor visit) override {
     return memory_->ForEachPiece(range, [&](uint64_t address, absl::Span<const uint8_t> bytes) {
@@ -37,7 +37,8 @@ absl::Span<const uint8_t> PythonInts::Decode(uint64_t address, absl::Span<const 
   for (size_t at = 0; at + 8 <= bytes.size(); at += 8) {
     uint64_t word = 0;
     std::memcpy(&word, &bytes[at], 8);
-    const uint64_t digits = has_tag_ ? length >> 3 : length;
+    // From 3.12 on, three flags lie below the count.
+    const uint64_t digits = length % 8 == 0 ? length / 8 : length;
     if (type == int_type_ && references - 1 < kMostReferences && (digits == 1 || digits == 2)) {
       if (!std::exchange(is_copied, true)) decoded_.assign(bytes.begin(), bytes.end());
       const uint64_t value = (word & kDigit) | (digits == 2 ? word >> 32 << 30 : 0);
@@ -50,9 +51,9 @@ absl::Span<const uint8_t> PythonInts::Decode(uint64_t address, absl::Span<const 
   return is_copied ? decoded_ : bytes;
 }
 
-std::shared_ptr<MemoryReader> WithPythonInts(const PythonBuild& build,
+std::shared_ptr<MemoryReader> WithPythonInts(uint64_t int_type,
                                              std::shared_ptr<MemoryReader> memory) {
-  return std::make_shared<IntDecodingReader>(build, std::move(memory));
+  return std::make_shared<IntDecodingReader>(int_type, std::move(memory));
 }
 
 }  // namespace mlbpf

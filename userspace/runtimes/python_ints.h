@@ -7,15 +7,14 @@
 #include <memory>
 #include <vector>
 
-#include "runtimes/python.h"
 #include "target/memory_reader.h"
 
 namespace mlbpf {
 
 class PythonInts {
  public:
-  explicit PythonInts(const PythonBuild& build)
-      : int_type_(build.int_type), has_tag_(build.minor >= 12) {}
+  // `int_type` is from FindPythonIntType.
+  explicit PythonInts(uint64_t int_type) : int_type_(int_type) {}
 
   // Gives the piece with each such int's value in the place of its digits. Pieces come in ascending
   // order, and the result lasts until the next call.
@@ -23,14 +22,14 @@ class PythonInts {
 
  private:
   const uint64_t int_type_;
-  const bool has_tag_;
+
   uint64_t end_ = 0;                     // Of the last piece,
   std::array<uint64_t, 3> before_ = {};  // and its last words.
   std::vector<uint8_t> decoded_;
 };
 
 // The same for all that is read from `memory`.
-std::shared_ptr<MemoryReader> WithPythonInts(const PythonBuild& build,
+std::shared_ptr<MemoryReader> WithPythonInts(uint64_t int_type,
                                              std::shared_ptr<MemoryReader> memory);
 
 }  // namespace mlbpf

@@ -37,8 +37,6 @@ class PythonObjects {
   PythonObjects(PythonBuild build, Reader read)
       : build_(std::move(build)), read_(std::move(read)) {}
 
-  const PythonBuild& build() const { return build_; }
-
   // `word` reads the block.
   std::optional<Object> ObjectIn(AddressRange block, WordReader word);
   // The links by which the collector lists the block's object, if it has any. They keep nothing

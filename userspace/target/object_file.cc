@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 
 namespace mlbpf {
@@ -65,15 +66,23 @@ const ElfSymbol* ObjectFile::Function(const std::string& name, bool must_be_glob
   return symbol && symbol->function && (symbol->global || !must_be_global) ? symbol : nullptr;
 }
 
-uint64_t ObjectFile::NumberAt(uint64_t address, int size) const {
+std::string ObjectFile::InitialBytes(AddressRange range) const {
   for (const LoadSegment& segment : summary_.segments) {
-    const uint64_t offset = address - segment.range.start;
+    const uint64_t offset = range.start - segment.range.start;
     if (offset >= segment.file_size) continue;
-    uint64_t value = 0;
+    std::string bytes(std::min(range.size(), segment.file_size - offset), '\0');
     const auto position = static_cast<off_t>(segment.file_offset + offset);
-    return pread(fd(), &value, size, position) == size ? value : 0;
+    bytes.resize(std::max<ssize_t>(pread(fd(), bytes.data(), bytes.size(), position), 0));
+    return bytes;
   }
-  return 0;
+  return "";
+}
+
+uint64_t ObjectFile::NumberAt(uint64_t address, int size) const {
+  const std::string bytes = InitialBytes({address, address + size});
+  uint64_t value = 0;
+  if (std::ssize(bytes) == size) std::memcpy(&value, bytes.data(), size);
+  return value;
 }
 
 void ObjectFile::LookUpMore(const SymbolQuery& query) {

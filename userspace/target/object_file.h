@@ -83,6 +83,8 @@ class ObjectFile : public Code {
   // Among the symbols that were asked for. A global one comes before a local one.
   const ElfSymbol* Symbol(const std::string& name) const;
   const ElfSymbol* Function(const std::string& name, bool must_be_global = false) const;
+  // What the file has for those addresses, in any segment. Bytes gives only code.
+  std::string InitialBytes(AddressRange range) const;
   // The number of `size` bytes that a variable starts out with, or 0.
   uint64_t NumberAt(uint64_t address, int size) const;
   void LookUpMore(const SymbolQuery& query);
