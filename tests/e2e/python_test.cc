@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -38,8 +39,12 @@ Command PythonOf(const std::string& suite, const std::string& version) {
   std::vector<std::string> packages = {name + "-minimal", "lib" + name + "-minimal",
                                        "lib" + name + "-stdlib", "libexpat1", "zlib1g"};
   const std::string root = UnpackedPackages("python-" + suite, packages, suite);
-  return Command{"PYTHONHOME=" + root + "/usr"} + OnGlibcOf(suite, LibraryPathIn(root)) +
-         Command{root + "/usr/bin/" + name};
+  Command python = Command{"PYTHONHOME=" + root + "/usr"} + OnGlibcOf(suite, LibraryPathIn(root)) +
+                   Command{root + "/usr/bin/" + name};
+  // Installing a package would have compiled its modules.
+  RunTool(Command{"env", "-u", "PYTHONDONTWRITEBYTECODE"} + python +
+          Command{"-c", suite == "bullseye" ? "" : "import asyncio, ctypes, typing"});
+  return python;
 }
 
 std::vector<std::string> Interpreters() {
@@ -99,7 +104,9 @@ std::map<std::string, int64_t> LossesByLine(const Json& process) {
 }
 
 Json LeakingSite(const Json& process, const std::string& function) {
-  return std::ranges::max(SitesIn(process, function), {},
+  const std::vector<Json> sites = SitesIn(process, function);
+  if (sites.empty()) throw std::runtime_error("no site is in " + function);
+  return std::ranges::max(sites, {},
                           [](const Json& site) { return site["live_blocks"].get<int>(); });
 }
 
@@ -128,10 +135,9 @@ TEST_P(EachPython, RunNamesTheLinesThatLoseAndNotTheirTwins) {
   // The extension's frame, then Python's, and then the interpreter's that runs those.
   const std::vector<std::string> functions =
       Functions(LeakingSite(report.json["processes"].back(), "lose_entry")["stack"]);
-  EXPECT_EQ(functions[0], "post_entry");
+  EXPECT_EQ(functions.at(0), "post_entry");
   const auto python = std::ranges::find(functions, "lose_entry");
-  EXPECT_THAT(std::vector(python, python + 4),
-              testing::Contains(testing::AnyOf("_PyEval_EvalFrameDefault", "<module>")));
+  EXPECT_THAT(std::vector(python, functions.end()), testing::Contains("_PyEval_EvalFrameDefault"));
   EXPECT_THAT(std::vector(functions.begin(), python),
               Not(testing::Contains("_PyEval_EvalFrameDefault")));
 }

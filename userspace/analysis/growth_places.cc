@@ -33,6 +33,8 @@ class Locator {
       parts_.push_back({.place = GrowthPlace::kResource, .count_per_second = rate, .name = heap});
     }
     // Mappings that nothing touches take no memory, but a process may have only so many.
+    if (parts_.empty() && Grows(kMappingSize) && ManagedRate(0) > kLeastShare * Rate(kMappingSize))
+      Add(GrowthPlace::kManagedHeap, ManagedRate(0));
     if (parts_.empty() && (Grows(kMappingSize) || Grows(kMappingCount))) {
       Add(MappingsAreTheProgramsOwn() ? GrowthPlace::kMappings : GrowthPlace::kAnonymous,
           Rate(kMappingSize), Count(kMappingCount));

@@ -14,7 +14,6 @@
 #include "probes/overflow_check.h"
 #include "proc/process_dir.h"
 #include "proc/segments.h"
-#include "runtimes/python_ints.h"
 
 namespace mlbpf {
 namespace {
@@ -63,12 +62,6 @@ void AddLayouts(const ProcessDir& directory, std::span<const Block> malloc_block
 
 void ScanHeap(HeapReadJob& reading) {
   ScanRequest request = std::move(reading.request);
-  if (reading.python_int_type != 0) {
-    request.without_free_memory =
-        [&, clean = request.without_free_memory](const std::shared_ptr<TargetMemory>& memory) {
-          return WithPythonInts(reading.python_int_type, clean ? clean(memory) : memory);
-        };
-  }
   std::optional<absl::StatusOr<std::vector<Block>>> at_detach;
   request.drain = [&] { return at_detach ? *at_detach : LookUpSuspects(reading); };
   if (reading.detaches) {

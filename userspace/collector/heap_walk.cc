@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "allocators/pymalloc_walker.h"
 #include "analysis/inventories.h"
 #include "base/status.h"
 #include "model/block.h"
@@ -78,10 +79,18 @@ void HeapWalk::LinkSites() {
 }
 
 void HeapWalk::PrepareScan(ScanRequest& request) {
-  if (!inspection_ || !inspection_->inventory().scanned) return;
-  request.without_free_memory = [this](std::shared_ptr<TargetMemory> memory) {
-    return inspection_->WithoutFreeMemory(std::move(memory));
-  };
+  if (inspection_ && inspection_->inventory().scanned) {
+    request.without_free_memory = [this](std::shared_ptr<TargetMemory> memory) {
+      return inspection_->WithoutFreeMemory(std::move(memory));
+    };
+  } else if (job_.python_int_type != 0) {
+    // Python's own allocator can be walked in any pass, with none before it.
+    python_.walkers.push_back(MakePymallocWalker());
+    python_.python_int_type = job_.python_int_type;
+    request.without_free_memory = [this](std::shared_ptr<TargetMemory> memory) {
+      return std::make_shared<WalkedMemory>(std::move(memory), python_);
+    };
+  }
 }
 
 void HeapWalk::Finish() {

@@ -28,6 +28,7 @@ class HeapWalk {
   HeapReadJob& job_;
   std::optional<LiveTarget> target_;
   std::optional<Inspection> inspection_;
+  HeapWalkers python_;
 };
 
 // Half of what is available on the machine, and in mlbpf's own cgroup.

@@ -13,7 +13,8 @@ constexpr char kPyVersion[] = "Py_Version";  // From 3.11 on.
 constexpr char kPySince310[] = "Py_NewRef";
 constexpr char kPyTypeType[] = "PyType_Type";
 constexpr char kPyIntType[] = "PyLong_Type";
-constexpr char kPyTracesObjects[] = "_Py_ForgetReference";
+constexpr char kPyTracesObjects[] =
+    "_Py_ForgetReference";  // Up to 3.12, that makes each object longer.
 constexpr const char* kPyEval[] = {"_PyEval_EvalFrameDefault", "_PyEval_EvalFrameDefault.cold"};
 constexpr int kOldestPython = 10;
 constexpr int kFirstWithTable = 13;
@@ -84,8 +85,9 @@ absl::StatusOr<PythonBuild> ReadPythonBuild(const ObjectFile& file, uint64_t bia
   const size_t index = build.minor - kOldestPython;
   if (version >> 24 != 3 || index >= std::size(kPythonLayouts)) return UnknownPython(name);
   abi::PythonLayout& layout = build.layout = kPythonLayouts[index];
-  if ((version & 0xff) < kReleaseCandidate || file.Symbol(kPyTracesObjects) ||
-      (build.minor >= kFirstWithTable && !ReadOffsetTable(file, address_of(kPyRuntime), layout)))
+  if ((version & 0xff) < kReleaseCandidate ||
+      (build.minor < kFirstWithTable ? file.Symbol(kPyTracesObjects) != nullptr
+                                     : !ReadOffsetTable(file, address_of(kPyRuntime), layout)))
     return UnknownPython("this early, tracing or free-threaded build of " + name);
 
   layout.interpreters += bias + address_of(kPyRuntime);

@@ -1,32 +1,9 @@
 #include "runtimes/python_ints.h"
 
 #include <cstring>
-#include <optional>
 #include <utility>
 
 namespace mlbpf {
-namespace {
-
-class IntDecodingReader : public MemoryReader {
- public:
-  IntDecodingReader(uint64_t int_type, std::shared_ptr<MemoryReader> memory)
-      : ints_(int_type), memory_(std::move(memory)) {}
-
-  absl::Status ForEachPiece(AddressRange range, Visitor visit) override {
-    return memory_->ForEachPiece(range, [&](uint64_t address, absl::Span<const uint8_t> bytes) {
-      visit(address, ints_.Decode(address, bytes));
-    });
-  }
-  std::optional<uint64_t> ReadWord(uint64_t address, int size) override {
-    return memory_->ReadWord(address, size);
-  }
-
- private:
-  PythonInts ints_;
-  const std::shared_ptr<MemoryReader> memory_;
-};
-
-}  // namespace
 
 // An int is its count of references, its type, its count of digits and the digits. That of a freed
 // one is a link, or 0.
@@ -49,11 +26,6 @@ absl::Span<const uint8_t> PythonInts::Decode(uint64_t address, absl::Span<const 
   before_ = {references, type, length};
   end_ = address + bytes.size();
   return is_copied ? decoded_ : bytes;
-}
-
-std::shared_ptr<MemoryReader> WithPythonInts(uint64_t int_type,
-                                             std::shared_ptr<MemoryReader> memory) {
-  return std::make_shared<IntDecodingReader>(int_type, std::move(memory));
 }
 
 }  // namespace mlbpf

@@ -4,10 +4,9 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
-#include "target/memory_reader.h"
+#include "absl/types/span.h"
 
 namespace mlbpf {
 
@@ -27,9 +26,5 @@ class PythonInts {
   std::array<uint64_t, 3> before_ = {};  // and its last words.
   std::vector<uint8_t> decoded_;
 };
-
-// The same for all that is read from `memory`.
-std::shared_ptr<MemoryReader> WithPythonInts(uint64_t int_type,
-                                             std::shared_ptr<MemoryReader> memory);
 
 }  // namespace mlbpf

@@ -11,21 +11,21 @@ from typing import Callable
 import ledger
 
 libc = ctypes.CDLL(None)
-libc.malloc.restype = ctypes.c_void_p
+libc.calloc.restype = ctypes.c_void_p
 libc.free.argtypes = [ctypes.c_void_p]
 kept: list[int] = []
 
 
 def lose_buffer() -> None:
-    libc.malloc(2000)  # @buffer
+    libc.calloc(1, 2000)  # @buffer
 
 
 def free_buffer() -> None:
-    libc.free(libc.malloc(2000))
+    libc.free(libc.calloc(1, 2000))
 
 
 def keep_buffer() -> None:
-    kept.append(libc.malloc(2000))
+    kept.append(libc.calloc(1, 2000))
 
 
 def lose_entry() -> None:
@@ -37,12 +37,12 @@ def free_entry() -> None:
 
 
 def lose_in_thread() -> None:
-    libc.malloc(2000)  # @thread
+    libc.calloc(1, 2000)  # @thread
 
 
 async def lose_in_task() -> None:
     await asyncio.sleep(0)
-    libc.malloc(2000)  # @task
+    libc.calloc(1, 2000)  # @task
 
 
 def repeat(function: Callable[[], None]) -> None:
