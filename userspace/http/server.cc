@@ -147,7 +147,7 @@ void HttpServer::AdmitNewConnection() {
     connection.party = policy_->PartyOf(connection.socket());
     const size_t alike = std::ranges::count_if(
         connections_,
-        [party = connection.party](const auto& other) { return other.second.party == party; });
+        [&party = connection.party](const auto& other) { return other.second.party == party; });
     if (alike > options_.limits.connections_of_one_party ||
         connections_.size() > options_.limits.connections) {
       connection.CutOff();

@@ -93,6 +93,14 @@ bool Store(const bpf_map* map, const void* key, const void* value) {
 
 }  // namespace
 
+int MakeShard(const ProbeOptions& options, uint32_t size) {
+  auto settings = OptionsOf<bpf_map_create_opts>();
+  settings.map_flags = options.reserves_blocks ? 0 : BPF_F_NO_PREALLOC;
+  return bpf_map_create(BPF_MAP_TYPE_HASH, "blocks", sizeof(abi::BlockKey),
+                        options.checks_overflows ? sizeof(abi::GuardedBlock) : sizeof(abi::Block),
+                        size, &settings);
+}
+
 std::optional<uint32_t> IndexPool::Take() {
   const std::lock_guard lock(mutex_);
   if (given_back_.empty()) return unused_ < size_ ? std::optional(unused_++) : std::nullopt;
@@ -158,9 +166,11 @@ absl::StatusOr<Skeleton<probes_bpf>> ProbeMaps::LoadPrograms(LinkMethod method) 
   SetSizes(options_, *skeleton);
   settings.checks_overflows = options_.checks_overflows;
   settings.watches_site = !options_.watched_site.empty();
-  bpf_map* shard = bpf_map__inner_map(skeleton->maps.shards);
-  bpf_map__set_map_flags(shard, ShardFlags(options_));
-  if (options_.checks_overflows) bpf_map__set_value_size(shard, sizeof(abi::GuardedBlock));
+  // libbpf 1.5 crashes on a change to the template that it has made itself.
+  const int made = MakeShard(options_, 1);
+  if (made < 0) return KernelError("cannot load the probe programs", -made);
+  const Fd shard_template(made);
+  bpf_map__set_inner_map_fd(skeleton->maps.shards, shard_template.get());
   if (settings.watches_site) {
     bpf_map__set_max_entries(skeleton->maps.judged_stacks, options_.max_sites);
     bpf_map__set_max_entries(skeleton->maps.watched_ends, 4 * options_.sizes.processes);

@@ -34,9 +34,8 @@ class IndexPool {
 };
 
 // The kernel takes only shards whose flags are those that the programs were loaded with.
-inline uint32_t ShardFlags(const ProbeOptions& options) {
-  return options.reserves_blocks ? 0 : BPF_F_NO_PREALLOC;
-}
+// Makes a map for that many blocks. The result is its descriptor, or a negative error number.
+int MakeShard(const ProbeOptions& options, uint32_t size);
 
 class ProbeMaps {
  public:

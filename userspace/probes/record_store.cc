@@ -81,11 +81,7 @@ absl::Status RecordStore::AddShards(size_t count) {
   while (shards_.size() < std::min(count, kShardSizes.size()) && room_left_ > 0) {
     const auto index = static_cast<uint32_t>(shards_.size());
     const uint32_t size = std::min(kShardSizes[index], room_left_);
-    const bpf_map_create_opts options = {.sz = sizeof options,
-                                         .map_flags = ShardFlags(maps_.options())};
-    const int shard = bpf_map_create(BPF_MAP_TYPE_HASH, "blocks", sizeof(abi::BlockKey),
-                                     HasGuards() ? sizeof(abi::GuardedBlock) : sizeof(abi::Block),
-                                     size, &options);
+    const int shard = MakeShard(maps_.options(), size);
     if (shard < 0) return KernelError("cannot make room for blocks", -shard);
     std::unique_lock lock(mutex_);
     shards_.emplace_back(shard);
