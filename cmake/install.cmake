@@ -21,6 +21,7 @@ add_dependencies(installables mlbpf mlbpf_testing)
 
 # Nothing goes outside the prefix, so an install never replaces a config or enables a service.
 install(TARGETS mlbpf)
+install(FILES ${PROJECT_BINARY_DIR}/mlbpf-memcheck TYPE BIN)
 install(FILES ${PROJECT_BINARY_DIR}/mlbpf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY docs/ TYPE DOC)
 install(FILES CHANGELOG.md userspace/codec/snapshot.proto TYPE DOC)

@@ -18,6 +18,7 @@ mlbpf_level(3 userspace/allocators base model elf arch target)
 mlbpf_level(3 userspace/runtimes target)
 mlbpf_level(3 userspace/store base model analysis codec)
 mlbpf_level(3 userspace/report base model analysis)
+mlbpf_level(4 userspace/memcheck base model analysis report)
 mlbpf_level(4 userspace/scan base model elf arch target analysis allocators)
 mlbpf_level(4 userspace/probes base model arch proc target allocators runtimes)
 mlbpf_level(5 userspace/heaps base model elf proc target analysis allocators runtimes scan probes)
@@ -31,7 +32,7 @@ mlbpf_level(8 userspace/outputs base model names http analysis codec store repor
 mlbpf_level(9 userspace/service base model proc http tls analysis codec store report collector app
   outputs)
 mlbpf_level(10 userspace/cli base model names proc http analysis codec store report heaps
-  inventory collector app outputs service)
+  memcheck inventory collector app outputs service)
 mlbpf_level(10 userspace/agent base model elf proc http analysis codec probes collector app)
 mlbpf_level(0 userspace/web)
 

@@ -13,6 +13,7 @@ fi
 mkdir -p "$build/release"
 cd "$build/release"
 install "$programs/static/mlbpf" "$file"
+[[ $file != mlbpf ]] || ln -sf mlbpf mlbpf-memcheck
 "$here/../packaging/package.sh" "$build" "$programs" "mlbpf_${version}_$architecture.deb" \
   "mlbpf-$version-1.$processor.rpm" "mlbpf-$version-$architecture".{tar.gz,oci.tar}
 find . -maxdepth 1 -type f -name 'mlbpf*' -printf '%P\n' | LC_ALL=C sort | xargs sha256sum >SHA256SUMS

@@ -124,11 +124,15 @@ std::vector<Location> ModuleNamer::NameCode(uint64_t address) {
   // gcc's DWARF gives a C++ function with internal linkage neither scope nor parameters.
   std::string& outermost = locations.back().function;
   if (const DefinedSymbol* symbol = functions_->Find(address, outermost)) outermost = symbol->name;
+  std::string symbol = outermost;
   for (Location& location : locations) {
     location.function = Demangle(WithoutCloneSuffix(location.function));
     location.file = std::filesystem::path(location.file).lexically_normal();
   }
-  if (locations.size() == 1 && locations[0] == Location()) locations.clear();
+  if (locations.size() == 1 && locations[0] == Location()) return {};
+  if (symbol != outermost) locations.back().symbol = std::move(symbol);
+  if (!calls_) calls_.emplace(*module_.image, *functions_);
+  locations.front().callee = calls_->CalledBefore(address + 1);
   return locations;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "symbolizer/elf/elf_image.h"
+#include "symbolizer/names/allocator_calls.h"
 #include "symbolizer/names/bfd_lines.h"
 #include "symbolizer/names/dw_lines.h"
 #include "symbolizer/names/protocol.h"
@@ -51,6 +52,7 @@ class ModuleNamer {
   std::string mini_debug_info_;  // The names of symbols point into it.
   std::optional<SymbolIndex> functions_;
   std::optional<SymbolIndex> variables_;
+  std::optional<AllocatorCalls> calls_;
   std::optional<DwLines> dw_;
   std::optional<BfdLines> bfd_;
 };

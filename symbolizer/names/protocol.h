@@ -44,7 +44,7 @@ struct WantedUnit {
 
 inline auto Fields(WantedUnit& v) { return std::tie(v.address, v.path); }
 inline auto Fields(WantedFile& v) { return std::tie(v.build_id, v.name); }
-inline auto Fields(Location& v) { return std::tie(v.function, v.file, v.line); }
+inline auto Fields(Location& v) { return std::tie(v.function, v.file, v.line, v.symbol, v.callee); }
 inline auto Fields(DataSymbol& v) { return std::tie(v.name, v.offset); }
 inline auto Fields(Variable& v) { return std::tie(v.name, v.address, v.size); }
 inline auto Fields(SymbolQuery& v) { return std::tie(v.names, v.suffixes, v.source_names); }

@@ -34,8 +34,9 @@ TEST(BadInput, GetsItsCauseAHintAndItsStatus) {
 
 const Command kWithoutCapabilities = {"setpriv", "--bounding-set=-all", "--inh-caps=-all"};
 
-TEST(BadInput, WithoutPrivilegeTheCommandIsNotRun) {
-  ExpectRefusal(kWithoutCapabilities + Command{Mlbpf(), "run", "--", "echo", "ran"}, 125, "root");
+TEST(BadInput, WithoutPrivilegeACommandThatMustBeTracedIsNotRun) {
+  ExpectRefusal(kWithoutCapabilities + Command{Mlbpf(), "run", "--exact", "--", "echo", "ran"}, 125,
+                "root");
 }
 
 // Perf uprobes are known by this file, which a private mount hides.

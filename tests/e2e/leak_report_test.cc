@@ -100,7 +100,7 @@ TEST_F(Suppressing, LeavesOtherLeaksStanding) {
 TEST_F(Suppressing, RefusesABadFileBeforeTheCommandRuns) {
   const std::map<Command, std::string> refusals = {
       {Rules("leak:a\n\nleek:b\n"), ".supp:3: \"leek:b\" does not start with leak:"},
-      {Rules("{\n  name\n  Memcheck:Leak\n}\n"), ".supp:1: this is valgrind's format"},
+      {Rules("{\n  name\n  Memcheck:Leak\n}\n"), ".supp:4: \"}\" ends a rule that names no frame"},
       {{"--suppressions", scratch_ / "missing"}, "No such file"},
       {{"--suppressions", scratch_.path()}, "Is a directory"},
       {{"--suppressions", "/dev/zero"}, "larger than"}};

@@ -17,6 +17,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "collector/attacher.h"
+#include "collector/launch_probes.h"
 #include "collector/launcher.h"
 #include "collector/monitor_policy.h"
 #include "collector/options.h"
@@ -38,12 +39,13 @@ class AgentRun : public Command {
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(CheckCommand(command_));
     flags_.collector.scan = !flags_.no_scan;
-    Launcher::Prepare(flags_.collector);
+    LaunchProbes::Prepare(flags_.collector);
     ASSIGN_OR_RETURN(const std::unique_ptr<Agent> agent, Agent::Start(flags_));
+    LaunchProbes probes(agent->collector());
     ASSIGN_OR_RETURN(const std::unique_ptr<Launcher> launcher,
-                     Launcher::Start(agent->self(), agent->collector(), command_));
+                     Launcher::Start(agent->self(), probes, {command_}));
     agent->Run(*launcher);
-    return StatusOfRun(*launcher, command_, [&] { return agent->Finish(); });
+    return StatusOfRun(*launcher, [&] { return agent->Finish(); });
   }
 
   AgentFlags flags_;

@@ -34,6 +34,13 @@ inline constexpr int64_t kNotableLoss = 64 << 10;
 Amount LiveIn(const Inventory& inventory);
 // Whether a walk has judged the blocks of all its allocators.
 bool WasWalked(const Process& process);
+// The reason for the coverage of a process that `run` has checked without privilege.
+inline constexpr char kWalkedWithoutBpf[] = "stacks and bad frees need BPF";
+inline bool WasWalkedByRun(const Process& process) {
+  return process.is_inspected() && process.coverage_reason == kWalkedWithoutBpf;
+}
+inline constexpr char kLossesNeedStacks[] =
+    "its losses cannot be judged, since the suppression rules need stacks, and those need BPF";
 // It is not traced now, and a budget's walk says more of its blocks than any sample.
 inline bool IsExplainedByWalk(const Process& process) {
   return process.coverage >= Coverage::kSampled && process.has_budgeted_walk() &&

@@ -67,7 +67,7 @@ std::string WhyFailed(const Process& process) {
     return "it could not be traced: " + process.coverage_reason;
   }
   if (process.scan_failed && process.chosen_by != ChosenBy::kNobody) {
-    return "its scan failed: " + process.scan_note;
+    return (process.is_inspected() ? "" : "its scan failed: ") + process.scan_note;
   }
   return process.dropped_events > 0 ? FormatCount(process.dropped_events, "event") + " dropped"
                                     : "";

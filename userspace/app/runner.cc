@@ -45,7 +45,8 @@ Snapshot Runner::Run(Driver& driver, const Schedule& schedule) {
   absl::Duration next_tick = Uptime() + kTickInterval;
 
   while (true) {
-    const std::set<int> signals = self_.TakeSignals();
+    std::set<int> signals = self_.TakeSignals();
+    std::erase_if(signals, hooks_.takes_signal);
     if (AsksToStop(signals)) end = std::min(end, Uptime() + driver.Grace());
     if (signals.contains(SIGHUP)) hooks_.on_reload();
     if (std::exchange(interval, schedule.interval.value_or(kNever)) !=

@@ -54,6 +54,8 @@ class Runner final : public Controller {
     std::function<void()> on_reload = [] {};  // On SIGHUP.
     std::function<void()> on_stop = [] {};    // Before the final snapshot.
     std::function<bool()> must_end = [] { return false; };
+    // If it is true, the runner does nothing more about that signal.
+    std::function<bool(int signal)> takes_signal = [](int) { return false; };
   };
 
   explicit Runner(OwnProcess self) : self_(std::move(self)) {}

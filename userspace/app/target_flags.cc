@@ -78,13 +78,11 @@ absl::Status CheckCommand(const std::vector<std::string>& command) {
                   "For example: mlbpf run -- ls -l");
 }
 
-absl::StatusOr<int> StatusOfRun(const Launcher& launcher, const std::vector<std::string>& command,
+absl::StatusOr<int> StatusOfRun(const Launcher& launcher,
                                 const std::function<absl::StatusOr<int>()>& report) {
   const int command_status = launcher.command_status().value_or(0);
-  if (const int error = launcher.ExecError()) {
-    PrintError(WithHint(
-        ErrnoError("cannot run " + command.front(), error),
-        error == ENOENT ? "Check its spelling, and PATH" : "Check that it is an executable file"));
+  if (const absl::Status error = launcher.StartError(); !error.ok()) {
+    PrintError(error);
     return command_status;
   }
   absl::StatusOr<int> status = report();

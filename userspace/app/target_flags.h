@@ -22,7 +22,7 @@ void AddNoInspectFlag(Flags& flags, CollectorOptions* collector);
 
 absl::Status CheckCommand(const std::vector<std::string>& command);
 // The command's own failure comes before the status that `report` gives.
-absl::StatusOr<int> StatusOfRun(const Launcher& launcher, const std::vector<std::string>& command,
+absl::StatusOr<int> StatusOfRun(const Launcher& launcher,
                                 const std::function<absl::StatusOr<int>()>& report);
 
 }  // namespace mlbpf

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "app/command.h"
 
@@ -25,5 +27,8 @@ std::unique_ptr<Command> MakeHistoryCommand();
 std::unique_ptr<Command> MakeShowCommand();
 std::unique_ptr<Command> MakeExportCommand();
 std::unique_ptr<Command> MakeWebCommand();
+
+// The whole of mlbpf-memcheck. The result is its exit status.
+int RunMemcheck(const std::vector<std::string>& arguments);
 
 }  // namespace mlbpf

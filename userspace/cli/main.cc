@@ -1,3 +1,6 @@
+#include <filesystem>
+#include <string>
+
 #include "app/dispatch.h"
 #include "app/doctor.h"
 #include "base/name_services.h"
@@ -41,6 +44,10 @@ const std::vector<CommandEntry> kCommands = {
 int main(int argc, char** argv) {
   mlbpf::ServeIfSymbolizerChild(argc, argv);
   mlbpf::KeepNameServicesBuiltIn();
+  // A link by valgrind's own name serves the scripts that cannot be told another.
+  const std::string name = std::filesystem::path(argc > 0 ? argv[0] : "").filename();
+  if (name == "mlbpf-memcheck" || name == "valgrind")
+    return mlbpf::RunMemcheck({argv + 1, argv + argc});
   return mlbpf::RunProgram(
       {"mlbpf", "Finds memory leaks and bad frees in unmodified processes.", mlbpf::kCommands},
       {argv + 1, argv + argc});

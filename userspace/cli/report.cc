@@ -12,6 +12,7 @@ class ReportCommand : public Command {
   void AddFlags(Flags& flags) override {
     AddSourceFlags(flags, &source_);
     AddReportFlags(flags, &report_);
+    AddCiFlags(flags, &report_);
     flags.Size("--min-size", "Count only blocks of at least this size", &report_.filter.min_size);
     flags.Size("--max-size", "Count only blocks of at most this size", &report_.filter.max_size);
   }
@@ -22,7 +23,8 @@ class ReportCommand : public Command {
     }
     RETURN_IF_ERROR(CheckReportFlags(report_, STDOUT_FILENO));
     ASSIGN_OR_RETURN(SnapshotSource source, SnapshotSource::Open(source_));
-    RETURN_IF_ERROR(CheckIsNotHistory(report_.json_path, source.path()));
+    for (const std::string& output : {report_.json_path, report_.sarif_path, report_.junit_path})
+      RETURN_IF_ERROR(CheckIsNotHistory(output, source.path()));
     if (report_.needs_blocks()) RETURN_IF_ERROR(source.RequireBlocks());
     ASSIGN_OR_RETURN(Snapshot snapshot, source.Load(report_.needs_blocks()));
     // Descriptors are always listed one by one.

@@ -4,16 +4,19 @@
 
 #include <csignal>
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "analysis/stack_keys.h"
 #include "app/command.h"
 #include "app/snapshot_sink.h"
 #include "base/exit_status.h"
 #include "base/fd.h"
 #include "collector/collector.h"
 #include "collector/options.h"
+#include "model/enum_names.h"
 #include "model/memory_error.h"
 #include "outputs/leak_flags.h"
 #include "outputs/output_flags.h"
@@ -24,9 +27,13 @@
 
 namespace mlbpf {
 
-absl::StatusOr<std::unique_ptr<ReportingRun>> ReportingRun::Start(TraceFlags flags, int text_fd) {
+absl::StatusOr<std::unique_ptr<ReportingRun>> ReportingRun::Start(TraceFlags flags, int text_fd,
+                                                                  const Starter& start) {
   RETURN_IF_ERROR(CheckListenOptions(flags.listen));
   RETURN_IF_ERROR(CheckOutputFlags(flags.outputs));
+  const ReportFlags& report = flags.outputs.report;
+  for (const std::string& output : {report.sarif_path, report.junit_path})
+    RETURN_IF_ERROR(CheckIsNotHistory(output, flags.outputs.history_path));
   ASSIGN_OR_RETURN(OwnProcess self, OwnProcess::Prepare());
   // The other outputs must outlive the reader of these lines.
   if (!flags.outputs.lines_path.empty()) std::signal(SIGPIPE, SIG_IGN);
@@ -36,7 +43,13 @@ absl::StatusOr<std::unique_ptr<ReportingRun>> ReportingRun::Start(TraceFlags fla
   ASSIGN_OR_RETURN(CollectorOptions options, CollectorOptionsOf(run->flags_));
   options.on_scan_progress = ShowScanProgress(STDERR_FILENO);
   options.on_warning = [](const std::string& message) { PrintNote(message); };
-  options.on_error = [](const Process& process, const MemoryError& finding) {
+  // In a suite, many processes make the same mistake. The report counts them all.
+  options.on_error = [seen = std::set<std::string>()](const Process& process,
+                                                      const MemoryError& finding) mutable {
+    if (!seen.insert(NameOf(finding.kind) + ExactKey(finding.stack) +
+                     ExactKey(finding.alloc_stack) + ExactKey(finding.free_stack))
+             .second)
+      return;
     WriteAll(STDERR_FILENO, RenderMemoryError(process, finding)).IgnoreError();
   };
   const OutputFlags& outputs = run->flags_.outputs;
@@ -49,7 +62,8 @@ absl::StatusOr<std::unique_ptr<ReportingRun>> ReportingRun::Start(TraceFlags fla
   if (run->status_) runner.AddSink(*run->status_);
   runner.AddSink(run->lines_);
   runner.AddSink(run->printer_);
-  RETURN_IF_ERROR(StartCollector(runner, std::move(options), run->flags_.symbols));
+  RETURN_IF_ERROR(start ? start(runner, std::move(options))
+                        : StartCollector(runner, std::move(options), run->flags_.symbols));
   if (run->server_ != nullptr) {
     RETURN_IF_ERROR(run->server_->Start());
     PrintNote("Listening on " + run->server_->url());
@@ -96,10 +110,11 @@ absl::StatusOr<int> ReportingRun::Report(Snapshot snapshot) {
   ASSIGN_OR_RETURN(const int status,
                    printer_.Finish(runner_.Deliver(std::move(snapshot), SnapshotReason::kFinal),
                                    flags_.generate_suppressions));
-  Collector& collector = runner_.collector();
-  const std::string remark = collector.context().watched_site.Remark();
-  if (!remark.empty()) PrintNote(remark);
-  if (!collector.failure().ok()) PrintError(collector.failure());
+  if (auto* collector = dynamic_cast<Collector*>(&runner_.maker())) {
+    const std::string remark = collector->context().watched_site.Remark();
+    if (!remark.empty()) PrintNote(remark);
+    if (!collector->failure().ok()) PrintError(collector->failure());
+  }
   return status == kExitClean && lines_.failed() ? kExitFailure : status;
 }
 

@@ -1,6 +1,7 @@
 // A runner with the sinks of `run` and `attach`, and with the service's routes under --listen.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -22,8 +23,13 @@ namespace mlbpf {
 
 class ReportingRun {
  public:
-  // Reports go to `text_fd`, and everything else to standard error.
-  static absl::StatusOr<std::unique_ptr<ReportingRun>> Start(TraceFlags flags, int text_fd);
+  // It gives the runner what makes its snapshots.
+  using Starter = std::function<absl::Status(Runner&, CollectorOptions)>;
+
+  // Reports go to `text_fd`, and everything else to standard error. Without `start`, the runner
+  // gets a collector.
+  static absl::StatusOr<std::unique_ptr<ReportingRun>> Start(TraceFlags flags, int text_fd,
+                                                             const Starter& start = nullptr);
   // Gives clients a moment to fetch the final snapshot.
   ~ReportingRun();
 

@@ -29,6 +29,7 @@
 #include "target/core_file.h"
 #include "target/core_modules.h"
 #include "target/core_target.h"
+#include "target/libc_symbols.h"
 #include "target/live_target.h"
 #include "target/object_file.h"
 #include "target/platform.h"
@@ -44,6 +45,15 @@ Process Unprobed(pid_t pid) {
           .coverage_reason = "inspect uses no probes",
           .chosen_by = ChosenBy::kUser,
           .inventory = Inventory{.unix_time_ns = absl::ToUnixNanos(absl::Now())}};
+}
+
+// The frames of exit and its like are known by these names.
+SymbolQuery SymbolsFor(const Inspector::Options& options) {
+  SymbolQuery query = InventorySymbols();
+  if (!options.inspects_exits) return query;
+  std::ranges::copy(kLibcEndings, std::back_inserter(query.names));
+  std::ranges::copy(kLibcWaits, std::back_inserter(query.names));
+  return query;
 }
 
 // The kernel's rules for ptrace decide who may read a process's memory.
@@ -68,8 +78,8 @@ std::string WhyUnreadable(pid_t pid) {
 }  // namespace
 
 Inspector::Inspector(ElfReader& reader, Symbolizer& symbolizer, Options options)
-    : symbolizer_(symbolizer), options_(std::move(options)), files_(reader, InventorySymbols()) {
-  files_.SkipUnwindTables();
+    : symbolizer_(symbolizer), options_(std::move(options)), files_(reader, SymbolsFor(options_)) {
+  if (!options_.inspects_exits) files_.SkipUnwindTables();
 }
 
 std::vector<FileIdentity> Inspector::ListFiles() const {
@@ -79,17 +89,32 @@ std::vector<FileIdentity> Inspector::ListFiles() const {
 }
 
 InspectedProcess Inspector::Inspect(pid_t pid, InspectionQuestions questions) {
+  return InspectLive(pid, {}, std::move(questions));
+}
+
+InspectedProcess Inspector::InspectExiting(pid_t pid, const ProcessState& state) {
+  return InspectLive(pid, state, {});
+}
+
+InspectedProcess Inspector::InspectLive(pid_t pid, const ProcessState& state,
+                                        InspectionQuestions questions) {
+  const bool is_exiting = state.kind == ProcessState::Kind::kExiting;
   InspectedProcess result = {Unprobed(pid)};
   Process& process = result.process;
-  const ProcessDir thread(OldestLiveThread(pid));
+  const ProcessDir thread(is_exiting ? state.last_thread : OldestLiveThread(pid));
   if (!ReadIdentity(thread, process)) {
     process.command =
         std::string(absl::StripSuffix(ProcessDir(pid).Read("comm").value_or(""), "\n"));
   }
   process.os = ReadProcessStats(thread).value_or(ProcessStats());
   ProcRegisterReader registers;
+  CodeMap code(files_, thread);
   LiveTarget target(pid, options_.registers != nullptr ? *options_.registers : registers,
-                    {.read_swap = options_.read_swap, .may_go_on = options_.may_go_on});
+                    {.exiting_thread = state.last_thread,
+                     .killed_threads = state.killed_threads,
+                     .modules = is_exiting ? &code : nullptr,
+                     .read_swap = options_.read_swap,
+                     .may_go_on = options_.may_go_on});
   const absl::StatusOr<std::unique_ptr<TargetMemory>> memory = target.OpenMemory();
   const absl::Status access =
       memory.ok() ? absl::OkStatus() : OpenFile(ProcessDir(pid).Path("mem"), O_RDONLY).status();
@@ -98,10 +123,12 @@ InspectedProcess Inspector::Inspect(pid_t pid, InspectionQuestions questions) {
     return result;
   }
   if (memory.ok()) {
+    code.Set(code.ReadFromProc(thread));
     Run(target,
         {.platform = PlatformOf(**memory),
-         .files = DescribeFiles(CodeMap(files_, thread).ReadFromProc(thread)),
-         .questions = std::move(questions)},
+         .files = DescribeFiles(code.code()),
+         .questions = std::move(questions),
+         .exiting = is_exiting},
         result);
   }
   // The files and the name must be those of the program that was inspected.

@@ -11,6 +11,7 @@
 
 #include "base/file_identity.h"
 #include "base/status.h"
+#include "collector/process_state.h"
 #include "inventory/inspection.h"
 #include "inventory/sightings.h"
 #include "model/block.h"
@@ -43,18 +44,22 @@ class Inspector {
     std::function<absl::Status()> may_go_on = absl::OkStatus;
     int64_t most_bytes = INT64_MAX;  // Of mlbpf's memory.
     bool needs_walker = false;
+    bool inspects_exits = false;  // InspectExiting needs more of each file.
   };
 
   Inspector(ElfReader& reader, Symbolizer& symbolizer, Options options);
 
   // If the process cannot be inspected, the note of its inventory says why.
   InspectedProcess Inspect(pid_t pid, InspectionQuestions questions = {});
+  // The same for a process whose last thread is held at its exit.
+  InspectedProcess InspectExiting(pid_t pid, const ProcessState& state);
   // The files that the symbolizer may have kept open.
   std::vector<FileIdentity> ListFiles() const;
   // `sysroot` stands for the process's "/".
   absl::StatusOr<InspectedProcess> InspectCore(const std::string& path, const std::string& sysroot);
 
  private:
+  InspectedProcess InspectLive(pid_t pid, const ProcessState& state, InspectionQuestions questions);
   void Run(Target& target, InspectionOptions options, InspectedProcess& result);
 
   Symbolizer& symbolizer_;

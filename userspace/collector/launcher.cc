@@ -15,6 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "arch/processor.h"
 #include "base/clock.h"
+#include "collector/exec_calls.h"
 #include "target/thread_list.h"
 
 namespace mlbpf {
@@ -27,6 +28,8 @@ constexpr int kStopsPerAdvance = 64;
 // A parent tells of its child within microseconds of the child's start.
 constexpr absl::Duration kParentTimeout = absl::Seconds(1);
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
+// A signal for a whole process group reaches mlbpf and its command within this time.
+constexpr absl::Duration kSameSignal = absl::Milliseconds(100);
 
 // Their numbers in a 32-bit x86 process.
 constexpr int64_t kExit32 = 1;
@@ -37,16 +40,6 @@ constexpr uint64_t kMprotect32 = 125;
 // Ctrl-Z reaches both mlbpf and its command. The command's handler cannot run while mlbpf is
 // stopped, so mlbpf stops only when the command has.
 std::atomic<bool> asked_to_stop = false;
-
-[[noreturn]] void BecomeCommand(const OwnProcess& self, int go, int error_pipe, char** arguments) {
-  // The end of the pipe is the sign to go, so the command also runs if mlbpf is killed.
-  char ignored = 0;
-  if (read(go, &ignored, 1) < 0) _exit(EXIT_FAILURE);
-  self.RestoreInChild();
-  execvp(arguments[0], arguments);
-  const int error = errno;
-  _exit(write(error_pipe, &error, sizeof error) == sizeof error && error == ENOENT ? 127 : 126);
-}
 
 pid_t EventMessage(pid_t task) {
   unsigned long message = 0;
@@ -86,35 +79,18 @@ bool MayMoveCode(const __ptrace_syscall_info& call) {
 
 }  // namespace
 
-void Launcher::Prepare(CollectorOptions& options) {
-  options.probes.holds_execs = true;
-  // A scan must know which memory is the allocator's, because freed blocks keep stale pointers.
-  if (options.scan) EnableHeap(kMmapHeap, options.probes, /*is_reported=*/false);
-}
+Launcher::Launcher(LaunchListener& listener, LaunchOptions options)
+    : listener_(listener),
+      options_(std::move(options)),
+      drops_privileges_(!listener.has_probes() && geteuid() != 0) {}
 
 absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self,
-                                                          Collector& collector,
-                                                          const std::vector<std::string>& command) {
-  std::vector<std::string> words = command;
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoError("cannot make a pipe");
-  const Fd waiting(ends[0]);
-  Fd go(ends[1]);
-  if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return ErrnoError("cannot make a pipe");
-  std::unique_ptr<Launcher> launcher(new Launcher(collector));
-  launcher->exec_error_.Reset(ends[0]);
-  const Fd error_pipe(ends[1]);
-
-  const pid_t pid = fork();
-  if (pid < 0) return ErrnoError("cannot fork");
-  if (pid == 0) {
-    go.Reset();
-    BecomeCommand(self, waiting.get(), error_pipe.get(), arguments.data());
-  }
+                                                          LaunchListener& listener,
+                                                          LaunchOptions options) {
+  ASSIGN_OR_RETURN(CommandProcess child, ForkCommand(self, options));
+  const pid_t pid = child.pid;
+  std::unique_ptr<Launcher> launcher(new Launcher(listener, std::move(options)));
+  launcher->start_errors_ = std::move(child.errors);
   if (ptrace(PTRACE_SEIZE, pid, 0,
              PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
                  PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD) != 0) {
@@ -130,12 +106,34 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self
   return launcher;
 }
 
-int Launcher::ExecError() const {
-  int error = 0;
-  return read(exec_error_.get(), &error, sizeof error) == sizeof error ? error : 0;
+std::optional<int> Launcher::command_status() const {
+  if (!wait_status_) return std::nullopt;
+  return fatal_signal() != 0 ? 128 + fatal_signal() : WEXITSTATUS(*wait_status_);
+}
+
+int Launcher::fatal_signal() const {
+  return wait_status_ && WIFSIGNALED(*wait_status_) ? WTERMSIG(*wait_status_) : 0;
+}
+
+void Launcher::Forward(int signal) { own_signals_.try_emplace(signal, Uptime()); }
+
+absl::Duration Launcher::PollTimeout() const {
+  return own_signals_.empty() ? absl::InfiniteDuration() : kSameSignal;
+}
+
+void Launcher::ForwardSignals() {
+  std::erase_if(own_signals_, [&](const auto& entry) {
+    const auto& [signal, since] = entry;
+    if (Uptime() - since < kSameSignal) return false;
+    const auto own = command_signals_.find(signal);
+    if (!wait_status_ && (own == command_signals_.end() || own->second < since - kSameSignal))
+      kill(command_, signal);
+    return true;
+  });
 }
 
 bool Launcher::Advance() {
+  ForwardSignals();
   for (int i = 0; i < kStopsPerAdvance; ++i) {
     if (!HandleOne()) return false;
   }
@@ -157,6 +155,8 @@ bool Launcher::HandleOne() {
     return false;
   }
   if (info.si_code == CLD_TRAPPED && info.si_status < NSIG) {
+    if (tasks_.contains(task) && tasks_[task].process == command_)
+      command_signals_[info.si_status] = Uptime();
     Resume(task, info.si_status == SIGTRAP && SkipsCopiedBreakpoint(task) ? 0 : info.si_status);
     return true;
   }
@@ -175,8 +175,7 @@ bool Launcher::SkipsCopiedBreakpoint(pid_t task) {
   const auto known = tasks_.find(task);
   if (known == tasks_.end()) return false;
   const pid_t lender = processes_[known->second.process].lender;
-  ProbedProcess* process =
-      collector_.processes().Find(lender != 0 ? lender : known->second.process);
+  ProbedProcess* process = listener_.FindProbes(lender != 0 ? lender : known->second.process);
   siginfo_t signal{};
   __ptrace_syscall_info place{};
   if (process == nullptr || ptrace(PTRACE_GETSIGINFO, task, 0, &signal) != 0 ||
@@ -196,7 +195,7 @@ bool Launcher::SkipsCopiedBreakpoint(pid_t task) {
 // Once mlbpf has gone, nobody could repair a copy.
 void Launcher::Stopping() {
   for (const auto& [pid, family] : processes_) {
-    if (ProbedProcess* process = collector_.processes().Find(pid))
+    if (ProbedProcess* process = listener_.FindProbes(pid))
       process->RestoreMovedCode(OldestLiveThread(pid));
   }
   Advance();
@@ -204,7 +203,7 @@ void Launcher::Stopping() {
 
 // A plugin's probes must be off before the program can overwrite its file, or load it again.
 bool Launcher::TracesCalls(pid_t pid) {
-  const ProbedProcess* process = collector_.processes().Find(pid);
+  const ProbedProcess* process = listener_.FindProbes(pid);
   return processes_[pid].calls_to_trace > 0 || (process != nullptr && process->HasPlugins());
 }
 
@@ -240,6 +239,7 @@ void Launcher::OnStop(pid_t task, int signal, int event) {
       if (signal != kSystemCallStop) return Resume(task, signal);
       OnSystemCall(task);
   }
+  if (!tasks_.contains(task) || (task == command_ && has_released_command_)) return;
   // If it has been killed meanwhile, it is now at its last stop, which must be seen first.
   siginfo_t info{};
   waitid(P_PID, task, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
@@ -272,30 +272,42 @@ void Launcher::OnSpawn(pid_t parent, pid_t child, bool shares_memory) {
     return;
   }
   tasks_[child] = {child};
-  processes_[child] = {};
+  // A child whose parent is not known is not left out.
+  const bool is_judged = !shares_memory && (parent == 0 || processes_[parent].is_judged);
+  processes_[child] = {.calls_to_trace = drops_privileges_ ? kCallsToWatch : 0,
+                       .is_judged = is_judged};
   if (!shares_memory) {
-    StartTracing(child, /*from_first_instruction=*/false, collector_.processes().Find(parent));
-  } else if (ProbedProcess* lender = collector_.processes().Find(parent)) {
+    if (is_judged) listener_.OnFork(child, parent);
+  } else if (ProbedProcess* lender = listener_.FindProbes(parent)) {
     lender->LendTo(child);
     processes_[child].lender = parent;
   }
   if (orphans_.erase(child) != 0) Resume(child);
 }
 
-void Launcher::StartTracing(pid_t pid, bool from_first_instruction, const ProbedProcess* parent) {
-  if (collector_.processes().Find(pid) == nullptr) {
-    const absl::Status added = collector_.processes().Add(pid).status();
-    if (pid == command_ && !command_status_) collector_.processes().MarkAsked(pid);
-    if (!added.ok()) return collector_.processes().AddUntraced(pid, added);
+// The command stays in the tables, since mlbpf is its parent and learns of its end.
+void Launcher::Release(pid_t pid) {
+  ptrace(PTRACE_DETACH, pid, 0, 0);
+  if (pid == command_ && !wait_status_) {
+    has_released_command_ = true;
+    processes_[pid] = {};
+    std::signal(SIGTSTP, SIG_DFL);
+  } else {
+    tasks_.erase(pid);
+    processes_.erase(pid);
   }
-  collector_.processes().BeginProgram(pid, from_first_instruction);
-  ProbedProcess& process = *collector_.processes().Find(pid);
-  if (parent != nullptr) process.InheritFrom(*parent);
-  process.Discover(/*held=*/true);
+}
+
+bool Launcher::ReleasesPrivileged(pid_t task, uint64_t path_address) {
+  const std::string program = PrivilegedProgramAt(task, path_address);
+  if (program.empty() || StatusField(task, "Threads") != 1) return false;
+  listener_.OnPrivilegedExec(task, program);
+  Release(task);
+  return true;
 }
 
 void Launcher::ReturnMemory(pid_t pid) {
-  if (ProbedProcess* lender = collector_.processes().Find(processes_[pid].lender))
+  if (ProbedProcess* lender = listener_.FindProbes(processes_[pid].lender))
     lender->TakeBackFrom(pid);
   processes_[pid].lender = 0;
 }
@@ -305,42 +317,53 @@ void Launcher::OnSystemCall(pid_t task) {
   ptrace(PTRACE_GET_SYSCALL_INFO, task, sizeof call, &call);
   Task& state = tasks_[task];
   int& calls_to_trace = processes_[state.process].calls_to_trace;
-  ProbedProcess* process = collector_.processes().Find(state.process);
+  ProbedProcess* process = listener_.FindProbes(state.process);
   if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
+    if (drops_privileges_ && call.arch != AUDIT_ARCH_I386 && call.entry.nr == SYS_execve &&
+        ReleasesPrivileged(task, call.entry.args[0])) {
+      return;
+    }
     state.mapping_code =
         IsMmap(call) && (call.entry.args[2] & PROT_EXEC) && !(call.entry.args[3] & MAP_ANONYMOUS);
     state.moving_code = MayMoveCode(call);
     if (state.mapping_code) calls_to_trace = kCallsToWatch;
     if (process == nullptr) return;
-    if (process->HasUnloadedSince()) collector_.events().Dispatch();
+    if (process->HasUnloadedSince()) listener_.DispatchProbeEvents();
     return process->AwaitRemovedProbes();
   }
   calls_to_trace = std::max(calls_to_trace - 1, 0);
   if (process == nullptr) return;
   if (std::exchange(state.moving_code, false)) process->RestoreMovedCode(task);
   if (std::exchange(state.mapping_code, false)) {
-    collector_.events().Dispatch();
+    listener_.DispatchProbeEvents();
     process->Discover(/*held=*/true);
   }
 }
 
 void Launcher::OnExec(pid_t pid, pid_t former_id) {
   ReturnMemory(pid);
-  processes_[pid] = {.calls_to_trace = kCallsToWatch};
+  if (processes_[pid].is_judged) listener_.OnProgramEnd(pid, {ProcessState::Kind::kReplaced});
   tasks_[pid] = {pid};
-  if (ProbedProcess* process = collector_.processes().Find(pid)) {
-    collector_.processes().EndProgram(pid, {ProcessState::Kind::kReplaced});
-    if (former_id != pid) process->ResetAnchor();
+  if (former_id != pid) {
+    if (ProbedProcess* process = listener_.FindProbes(pid)) process->ResetAnchor();
+    tasks_.erase(former_id);
   }
-  if (former_id != pid) tasks_.erase(former_id);
-  StartTracing(pid, /*from_first_instruction=*/true);
+  const Treatment treatment = options_.choose(pid);
+  const bool is_judged = treatment <= Treatment::kDemand;
+  const bool watches_calls = drops_privileges_ || (is_judged && listener_.has_probes());
+  processes_[pid] = {.calls_to_trace = watches_calls ? kCallsToWatch : 0, .is_judged = is_judged};
+  if (is_judged)
+    return listener_.OnExec(pid,
+                            treatment == Treatment::kDemand || (pid == command_ && !wait_status_));
+  listener_.OnGone(pid);
+  if (treatment == Treatment::kRelease) Release(pid);
 }
 
 void Launcher::OnExit(pid_t task) {
   tasks_[task].exiting = true;
   const pid_t pid = tasks_[task].process;
-  ProbedProcess* process = collector_.processes().Find(pid);
-  if (process == nullptr) return;
+  if (!processes_[pid].is_judged) return;
+  ProbedProcess* process = listener_.FindProbes(pid);
 
   const std::vector<int> threads = ProcessDir(pid).List("task").value_or(std::vector<int>());
   const auto survivor = std::ranges::find_if(threads, [&](pid_t thread) {
@@ -350,42 +373,36 @@ void Launcher::OnExit(pid_t task) {
   });
   std::vector<ThreadState>& killed = processes_[pid].killed_threads;
   if (survivor == threads.end()) {
+    options_.on_exit(pid, task, EventMessage(task));
     // The kernel takes the pages of such a process away without waiting for it.
-    collector_.processes().EndProgram(
+    listener_.OnProgramEnd(
         pid, RanOutOfMemory(pid, task)
                  ? ProcessState{.kind = ProcessState::Kind::kGone, .out_of_memory = true}
                  : ProcessState{ProcessState::Kind::kExiting, task, std::move(killed)});
-  } else if (EndsAlone(task, process->word_size())) {
-    if (task == process->anchor()) process->MoveAnchor(*survivor);
+  } else if (EndsAlone(task, process != nullptr ? process->word_size() : sizeof(long))) {
+    if (process != nullptr && task == process->anchor()) process->MoveAnchor(*survivor);
   } else {
-    std::ranges::move(ReadThread(pid, task), std::back_inserter(killed));
+    std::ranges::move(listener_.ReadThread(pid, task), std::back_inserter(killed));
   }
-}
-
-std::vector<ThreadState> Launcher::ReadThread(pid_t pid, pid_t task) {
-  const auto& registers = collector_.context().registers;
-  if (!registers.ok()) return {};
-  return (*registers)
-      ->Read(pid, task, RegisterRefresh::kNothing)
-      .value_or(std::vector<ThreadState>());
 }
 
 bool Launcher::RanOutOfMemory(pid_t pid, pid_t task) {
   const int status = EventMessage(task);
   return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
-         std::ranges::any_of(ReadThread(pid, task), &ThreadState::out_of_memory);
+         std::ranges::any_of(listener_.ReadThread(pid, task), &ThreadState::out_of_memory);
 }
 
 void Launcher::OnDeath(pid_t task, int status) {
   orphans_.erase(task);
   if (tasks_.erase(task) == 0 || !processes_.contains(task)) return;
-  if (task == command_ && !command_status_) {
-    command_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  if (task == command_ && !wait_status_) {
+    wait_status_ = status;
+    has_released_command_ = false;
   }
   ReturnMemory(task);
   processes_.erase(task);
   std::erase_if(tasks_, [&](const auto& other) { return other.second.process == task; });
-  collector_.processes().Remove(task);
+  listener_.OnGone(task);
 }
 
 }  // namespace mlbpf

@@ -67,6 +67,7 @@ void ProcessTracker::OnTick() {
 void ProcessTracker::Announce(const MemoryError* finding) {
   if (finding == nullptr || !context_.options.on_error) return;
   context_.stacks.Name(context_.timeouts.finding);
+  if (!context_.options.suppressions.FindRule(*finding).empty()) return;
   Process process = known_;
   AddCoverage(process);
   context_.options.on_error(process, *finding);

@@ -55,6 +55,7 @@ Inspection::Inspection(Target& target, Symbolizer& symbolizer, InspectionOptions
       symbolizer_(symbolizer),
       options_(std::move(options)),
       request_{.word_size = options_.platform.word_size,
+               .exiting = options_.exiting,
                .uses_timers = options_.files.uses_timers,
                .thread_state_offset = options_.files.thread_state_offset,
                .without_free_memory =

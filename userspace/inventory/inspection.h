@@ -53,6 +53,7 @@ struct InspectionOptions {
   std::function<void(uint64_t done, uint64_t total)> progress;  // Of each pass. May be null.
   bool needs_walker = false;  // Without one, its memory is not even measured.
   InspectionQuestions questions;
+  bool exiting = false;  // Its last thread is held at its exit.
 };
 
 inline constexpr char kEndedDuringInspection[] =

@@ -18,8 +18,13 @@ struct Location {
   std::string function;
   std::string file;
   uint32_t line = 0;
+  // valgrind's rules need these two, and no history stores them.
+  std::string symbol;  // As the symbol table has the function, if that differs.
+  std::string callee;  // Of the innermost: the allocator's function that it is seen to call.
 
-  bool operator==(const Location&) const = default;
+  bool operator==(const Location& other) const {
+    return function == other.function && file == other.file && line == other.line;
+  }
 };
 
 struct Frame {

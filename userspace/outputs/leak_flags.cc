@@ -40,11 +40,22 @@ class ProgressLine {
 
 }  // namespace
 
+std::string SkippedRules(int count) {
+  return "skipped " + FormatCount(count, "rule") + " for checks that mlbpf does not make";
+}
+
 void AddSuppressionsFlag(Flags& flags, CollectorOptions* collector) {
   flags.Repeated(
       "--suppressions", "FILE",
-      "Suppress the leaks that its leak:PATTERN rules match; may be repeated",
-      [collector](const std::string& path) { return collector->suppressions.Load(path); });
+      "Suppress what its rules match, in valgrind's or LeakSanitizer's format; may be repeated",
+      [collector](const std::string& path) -> absl::Status {
+        Suppressions& rules = collector->suppressions;
+        const int skipped = rules.skipped();
+        RETURN_IF_ERROR(rules.Load(path));
+        if (rules.skipped() != skipped)
+          PrintNote(path + ": " + SkippedRules(rules.skipped() - skipped));
+        return absl::OkStatus();
+      });
 }
 
 void AddLeakFlags(Flags& flags, CollectorOptions* collector, bool* generate_suppressions) {

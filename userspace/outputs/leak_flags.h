@@ -9,6 +9,8 @@
 
 namespace mlbpf {
 
+// What the user is told of that many of valgrind's rules.
+std::string SkippedRules(int count);
 void AddSuppressionsFlag(Flags& flags, CollectorOptions* collector);
 // --why, --read-swap, --suppressions and --gen-suppressions.
 void AddLeakFlags(Flags& flags, CollectorOptions* collector, bool* generate_suppressions);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "base/fd.h"
 #include "outputs/source_lines.h"
+#include "report/ci_reports.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -47,12 +48,47 @@ absl::Status ParseOlder(const std::string& text, ReportFlags* report) {
   return absl::OkStatus();
 }
 
+absl::Status CheckWritable(const std::string& option, const std::string& path) {
+  if (path.empty()) return absl::OkStatus();
+  if (path == "-") return absl::InvalidArgumentError(option + " needs the name of a file");
+  struct stat file;
+  int error = 0;
+  if (stat(path.c_str(), &file) == 0) {
+    // Not opened: that would end a FIFO's reader.
+    if (eaccess(path.c_str(), W_OK) != 0) error = errno;
+    if (S_ISDIR(file.st_mode)) error = EISDIR;
+  } else if (Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)).valid()) {
+    unlink(path.c_str());
+  } else if (errno != EEXIST) {  // EEXIST is a link to a file that is yet to be made.
+    error = errno;
+  }
+  if (error == 0) return absl::OkStatus();
+  return WithHint(absl::InvalidArgumentError(ErrnoError("cannot write " + path, error).message()),
+                  "Give " + option + " a file in a directory that you may write to.");
+}
+
+absl::Status WriteCiReports(const Snapshot& snapshot, const ReportFlags& report) {
+  if (report.sarif_path.empty() && report.junit_path.empty()) return absl::OkStatus();
+  std::error_code unknown;
+  const CiOptions options = {OptionsForReader(report, /*text_fd=*/-1), report.exit.fail_on,
+                             std::filesystem::current_path(unknown), MLBPF_VERSION};
+  absl::Status status;
+  for (const auto& [path, render] :
+       {std::pair(report.sarif_path, &RenderSarif), {report.junit_path, &RenderJunit}}) {
+    if (!path.empty())
+      status.Update(WritePrivateFile(path, render(snapshot, options), report.file_access));
+  }
+  return status;
+}
+
 absl::StatusOr<int> PrintAndJudge(const std::string& preface, const Snapshot& snapshot,
                                   const ReportFlags& report, int text_fd) {
   const auto json = [&] { return RenderJson(snapshot, report.options); };
   ReportOptions options = OptionsForReader(report, text_fd);
   options.possible = report.exit.fail_on.contains(FailOn::kPossiblyLost);
-  RETURN_IF_ERROR(WriteOutputs(preface + RenderText(snapshot, options), json, report, text_fd));
+  absl::Status status = WriteCiReports(snapshot, report);
+  status.Update(WriteOutputs(preface + RenderText(snapshot, options), json, report, text_fd));
+  RETURN_IF_ERROR(status);
   return ExitStatusOf(snapshot, report.exit);
 }
 
@@ -108,29 +144,22 @@ void AddReportFlags(Flags& flags, ReportFlags* report) {
   AddExitFlags(flags, report);
 }
 
+void AddCiFlags(Flags& flags, ReportFlags* report) {
+  flags.Text("--sarif", "FILE", "Also write the findings as SARIF", &report->sarif_path);
+  flags.Text("--junit", "FILE", "Also write the findings as JUnit's XML", &report->junit_path);
+}
+
 absl::Status CheckReportFlags(const ReportFlags& report, int text_fd) {
+  RETURN_IF_ERROR(CheckWritable("--sarif", report.sarif_path));
+  RETURN_IF_ERROR(CheckWritable("--junit", report.junit_path));
   const std::string& path = report.json_path;
-  if (path.empty()) return absl::OkStatus();
   if (path == "-") {
     if (text_fd == STDOUT_FILENO) return absl::OkStatus();
     return WithHint(
         absl::InvalidArgumentError("--json - needs standard output, which the command owns"),
         "Name a file, as in: --json report.json");
   }
-  struct stat file;
-  int error = 0;
-  if (stat(path.c_str(), &file) == 0) {
-    // Not opened: that would end a FIFO's reader.
-    if (eaccess(path.c_str(), W_OK) != 0) error = errno;
-    if (S_ISDIR(file.st_mode)) error = EISDIR;
-  } else if (Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)).valid()) {
-    unlink(path.c_str());
-  } else if (errno != EEXIST) {  // EEXIST is a link to a file that is yet to be made.
-    error = errno;
-  }
-  if (error == 0) return absl::OkStatus();
-  return WithHint(absl::InvalidArgumentError(ErrnoError("cannot write " + path, error).message()),
-                  "Give --json a file in a directory that you may write to.");
+  return CheckWritable("--json", path);
 }
 
 absl::Status WriteOutputs(const std::string& text, const std::function<std::string()>& json,

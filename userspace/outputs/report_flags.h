@@ -20,7 +20,9 @@ struct ReportFlags {
   ReportOptions options;
   BlockFilter filter;
   std::string json_path;
-  FileAccess file_access;  // Of that file, and of the one of --json-lines.
+  std::string sarif_path;
+  std::string junit_path;
+  FileAccess file_access;  // Of those files, and of the one of --json-lines.
   ExitPolicy exit;
 
   // The report lists or filters single blocks, so the snapshot must hold them.
@@ -35,9 +37,12 @@ void AddExitFlags(Flags& flags, ReportFlags* report);
 void AddListFlags(Flags& flags, ReportFlags* report);
 // All of those, and --show-allocs, --older, --layout and --fail-on.
 void AddReportFlags(Flags& flags, ReportFlags* report);
+// --sarif and --junit.
+void AddCiFlags(Flags& flags, ReportFlags* report);
 
-// Refuses a --json path that cannot be written, and leaves it as it was. A `text_fd` other than
-// standard output means that a traced command owns that, so "--json -" is refused too.
+// Refuses a path of --json, --sarif or --junit that cannot be written, and leaves it as it was. A
+// `text_fd` other than standard output means that a traced command owns that, so "--json -" is
+// refused too.
 absl::Status CheckReportFlags(const ReportFlags& report, int text_fd);
 
 // Writes the text and the JSON, and gives the exit status that the snapshot calls for.

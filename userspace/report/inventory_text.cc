@@ -82,7 +82,7 @@ class InventoryText {
     }
     if (is_inspected_ || options_.all) AddLeaks(/*uncertain=*/true);
     AddHolders();
-    if (is_inspected_ || options_.all) AddLargestGroups();
+    if ((is_inspected_ && !WasWalkedByRun(process_)) || options_.all) AddLargestGroups();
     return std::move(text_);
   }
 
@@ -239,6 +239,8 @@ std::string RenderInspectedVerdict(const Process& process, const Outcome& outcom
                                  : Printable(outcome.unjudged);
   if (!inventory.scanned) {
     verdict = "not inspected";
+  } else if (process.scan_failed && problems == 0) {
+    verdict = "losses that cannot be judged";
   } else if (!missed.empty() || !inventory.note.empty()) {
     verdict = (problems > 0 ? verdict + "; " : "nothing found among the blocks seen, but ") +
               (missed.empty() ? "see the note" : missed);

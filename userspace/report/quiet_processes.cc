@@ -46,11 +46,15 @@ std::string QuietLine(const char* lead, std::span<const Process* const> processe
   if (processes.empty()) return "";
   const std::string why = reason ? Commonest(processes, reason, kReasonsNamed, "; ") : "";
   return absl::StrCat(lead, FormatCount(std::ssize(processes), "process"), figure, ": ",
-                      Commonest(processes, &Process::command, kCommandsNamed, ", "), "\n",
+                      CommonestCommands(processes), "\n",
                       why.empty() ? "" : "  Why: " + why + "\n");
 }
 
 }  // namespace
+
+std::string CommonestCommands(std::span<const Process* const> processes) {
+  return Commonest(processes, &Process::command, kCommandsNamed, ", ");
+}
 
 bool LacksScan(const Process& process) {
   return process.coverage != Coverage::kCounters && !process.scanned &&
@@ -60,10 +64,15 @@ bool LacksScan(const Process& process) {
 
 std::string RenderQuietProcesses(std::span<const Process* const> processes) {
   std::map<Coverage, std::vector<const Process*>> by_coverage;
-  std::vector<const Process*> unscanned, partly_judged, walked;
+  std::vector<const Process*> unscanned, partly_judged, walked, walked_at_exit;
   int64_t unfreed = 0;
   int64_t resident = 0;
   for (const Process* process : processes) {
+    if (WasWalkedByRun(*process)) {
+      const bool is_complete = OutcomeOf(*process).check == Completeness::kComplete;
+      (is_complete ? walked_at_exit : partly_judged).push_back(process);
+      continue;
+    }
     constexpr double kNearlyAll = 0.9;
     const bool was_judged = WasWalked(*process) && process->inventory->by_budget &&
                             process->inventory->note.empty() &&
@@ -91,6 +100,7 @@ std::string RenderQuietProcesses(std::span<const Process* const> processes) {
       QuietLine("Nothing found, but not all was judged, in ", partly_judged, "",
                 [](const Process& process) { return OutcomeOf(process).reason; }),
       QuietLine("At most a minor loss was found by the last walk of ", walked),
+      QuietLine("No leaks were found by a walk of ", walked_at_exit),
       QuietLine("Nothing found in short samples of ", by_coverage[Coverage::kSampled]),
       QuietLine("No leaks and no errors among the blocks seen in ",
                 by_coverage[Coverage::kSinceAttach]),

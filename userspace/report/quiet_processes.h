@@ -17,4 +17,7 @@ bool LacksScan(const Process& process);
 
 std::string RenderQuietProcesses(std::span<const Process* const> processes);
 
+// "cat (12), sh (3), sort, 4 more"
+std::string CommonestCommands(std::span<const Process* const> processes);
+
 }  // namespace mlbpf

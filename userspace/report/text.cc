@@ -18,6 +18,7 @@
 #include "report/layout_text.h"
 #include "report/leak_text.h"
 #include "report/memory_error_text.h"
+#include "report/merged_findings.h"
 #include "report/missing_names.h"
 #include "report/quiet_processes.h"
 #include "report/site_lists.h"
@@ -55,16 +56,17 @@ class ProcessText {
 
   // Whether it has more to tell than its verdict and the unfreed blocks of malloc.
   bool remarkable() const {
-    const auto notable = [this](const Site& site) {
-      // A budget records the faults of whatever grows.
-      if (IsPageSite(site)) return process_.overhead.since_ns == 0;
-      return site.growing || site.why ||
-             (site.live.blocks > 0 && (site.heap != kMallocHeap || !site.suppressed_by.empty()));
-    };
-    return outcome_.needs_attention() || process_.is_inspected() || !StoryOf(process_).empty() ||
-           !lists_.possible.empty() || (process_.scanned && !process_.scan_note.empty()) ||
-           std::ranges::any_of(process_.sites, notable) ||
-           !RenderLayouts(process_, options_).empty();
+    const auto is_suppressed = [](const SuppressionUse& use) { return use.amount.blocks > 0; };
+    return outcome_.needs_attention() || !lists_.possible.empty() || HasDetails() ||
+           std::ranges::any_of(process_.suppressions, is_suppressed);
+  }
+
+  // Whether the summary of a suite can tell all that its own paragraph would.
+  bool mergeable() const {
+    return process_.ended && !HasDetails() && !outcome_.has_doubts() && !outcome_.out_of_memory &&
+           !outcome_.growing && outcome_.older_lost.blocks == 0 &&
+           outcome_.check == Completeness::kComplete &&
+           !(options_.possible && !lists_.possible.empty());
   }
 
   std::string Build() {
@@ -100,6 +102,18 @@ class ProcessText {
   }
 
  private:
+  bool HasDetails() const {
+    const auto notable = [this](const Site& site) {
+      // A budget records the faults of whatever grows.
+      if (IsPageSite(site)) return process_.overhead.since_ns == 0;
+      return site.growing || site.why || (site.live.blocks > 0 && site.heap != kMallocHeap);
+    };
+    return (process_.is_inspected() && !WasWalkedByRun(process_)) || !StoryOf(process_).empty() ||
+           (process_.scanned && !process_.scan_note.empty()) ||
+           std::ranges::any_of(process_.sites, notable) ||
+           !RenderLayouts(process_, options_).empty();
+  }
+
   bool ListsPossible() const {
     const auto grows = [this](const RankedSite& share) {
       return process_.site(share.site).growing;
@@ -356,9 +370,20 @@ std::string RenderText(const Snapshot& snapshot, const ReportOptions& options) {
   const bool fold = texts.size() > kFewProcesses && !options.all && !options.show_allocs;
   const std::set<const Process*> chosen = WorthAParagraph(snapshot, texts);
   std::vector<std::string> paragraphs, others;
-  std::vector<const Process*> quiet;
+  std::vector<const Process*> quiet, merged;
+  const auto is_merged = [&](size_t i) {
+    return !options.all && !options.show_allocs && !snapshot.of_whole_machine &&
+           texts[i].mergeable() && (fold || texts[i].outcome().has_findings());
+  };
   for (size_t i = 0; i < texts.size(); ++i) {
-    if (fold && !chosen.contains(&snapshot.processes[i])) {
+    if (is_merged(i)) merged.push_back(&snapshot.processes[i]);
+  }
+  const std::string suite = RenderSuite(merged, options, HowToSeeAll(options));
+  if (!suite.empty()) paragraphs.push_back(suite);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    if (!suite.empty() && is_merged(i)) {
+      if (!texts[i].outcome().has_findings()) quiet.push_back(&snapshot.processes[i]);
+    } else if (fold && !chosen.contains(&snapshot.processes[i])) {
       quiet.push_back(&snapshot.processes[i]);
     } else {
       (texts[i].outcome().needs_attention() ? paragraphs : others).push_back(texts[i].Build());
