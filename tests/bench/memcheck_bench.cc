@@ -85,7 +85,10 @@ void Compare(const Project& project, const std::string& sources, Targets& target
   const SuiteRun theirs = RunSuite(project, root, "valgrind");
   printf("%s, %d processes: %.1f s alone, %.1f s under mlbpf-memcheck, %.1f s under valgrind\n",
          project.name, ours.processes, alone.seconds, ours.seconds, theirs.seconds);
-  targets.Check(ours.statuses == theirs.statuses && !ours.statuses.empty(), "the same statuses");
+  targets.Check(ours.statuses == theirs.statuses && ours.processes == theirs.processes &&
+                    std::ranges::count(ours.statuses, 0) > 0,
+                absl::StrFormat("the same statuses, of which %d are not 0",
+                                std::ssize(ours.statuses) - std::ranges::count(ours.statuses, 0)));
   targets.Check(ours.leaks == theirs.leaks && !(project.must_leak && ours.leaks.empty()),
                 absl::StrFormat("%d records of definite leaks, and the same %d from valgrind",
                                 ours.leaks.size(), theirs.leaks.size()));
@@ -121,7 +124,7 @@ int Main() {
   const Project projects[] = {
       {"libdeflate", "libdeflate",
        "make -j2 CFLAGS=-g test_programs && cat lib/*.[ch] programs/*.c >data",
-       "TESTDATA=data scripts/exec_tests.sh", 3},
+       "TESTDATA=data sh scripts/exec_tests.sh", 3},
       {"Jansson", "jansson", kBuildWithCmake, nullptr, 1},
       {"cJSON", "cjson", kBuildWithCmake, nullptr, 1},
       {"cJSON with a fault", "cjson", with_fault.c_str(), nullptr, 1, /*must_leak=*/true}};

@@ -187,6 +187,18 @@ TEST_F(WithoutPrivilege, ALossCannotBeJudgedByRulesThatNeedStacks) {
   EXPECT_EQ(Check({"--suppressions=types", suite_, "order"}).status, 0);
 }
 
+TEST_F(WithoutPrivilege, TheRootOfAContainerChecksTheTestsOfAnotherUser) {
+  const Command in_container = {"setpriv",
+                                "--bounding-set=-all,+setuid,+setgid,+dac_override,+kill"};
+  for (const auto& [mode, status] : {std::pair("order", 23), {"clean", 0}}) {
+    const Outcome outcome =
+        Execute(in_container + Command{Mlbpf(), "run", "--user", "nobody", "--include",
+                                       "name:suite", "--", "env", suite_, mode});
+    EXPECT_EQ(outcome.status, status) << outcome.err;
+    EXPECT_THAT(outcome.err, HasSubstr(status == 0 ? "no leaks" : "shop::Order"));
+  }
+}
+
 TEST_F(WithoutPrivilege, AnOptionThatNeedsProbesIsRefused) {
   const Outcome outcome = Run({"--heap", "fd", "--", "echo", "ran"});
   EXPECT_EQ(outcome.status, 125);
@@ -194,7 +206,7 @@ TEST_F(WithoutPrivilege, AnOptionThatNeedsProbesIsRefused) {
   EXPECT_THAT(outcome.err, HasSubstr("--heap or --resource needs BPF"));
 }
 
-// Only the group `nogroup` may run the copy, and it gains no more than another unused id.
+// The copy gains no more than an id that nobody has.
 TEST_F(WithoutPrivilege, ASetUserIdProgramKeepsItsPrivileges) {
   const std::string id = folder_.Add("/usr/bin/id");
   RunTool({"chown", "4321:65534", id});
@@ -205,6 +217,9 @@ TEST_F(WithoutPrivilege, ASetUserIdProgramKeepsItsPrivileges) {
   EXPECT_EQ(outcome.out, untraced);
   EXPECT_THAT(outcome.err, HasSubstr("it would lose its privileges under ptrace"));
   EXPECT_EQ(Check(script).out, untraced);
+  const Outcome unchecked = Run({"--", "./id", "-u"});
+  EXPECT_EQ(unchecked.out, untraced);
+  EXPECT_EQ(unchecked.status, 125);
 }
 
 class CiReports : public testing::Test {

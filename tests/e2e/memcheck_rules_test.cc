@@ -45,7 +45,7 @@ class ValgrindRules : public testing::Test {
     }
   }
 
-  static constexpr size_t kPlanted = 15;
+  static constexpr size_t kPlanted = 16;
   std::string program_ = Program("memcheck/planted");
   const TempDir folder_;
   const std::string path_ = folder_ / "rules.supp";
@@ -59,6 +59,7 @@ TEST_F(ValgrindRules, FunctionsMatchAsInValgrind) {
               {"fun:malloc;fun:main", 1},
               {"fun:*alloc;fun:by_?alloc;fun:main", 2},
               {"fun:realloc;fun:by_realloc", 1},
+              {"fun:malloc;fun:from_null", 1},
               {"fun:malloc;fun:strdup;fun:by_strdup", 1},
               {"fun:memalign;fun:posix_memalign;fun:by_memalign", 1},
               {"fun:_Znwm;fun:_ZN7billing5DraftEi", 1},
@@ -77,13 +78,13 @@ TEST_F(ValgrindRules, ObjectsSourcesEllipsesAndKindsMatchAsInValgrind) {
               {"fun:calloc;src:plant*.cc", 1},
               {"...;fun:_ZN7billing*", 3},
               {"fun:malloc;...;fun:by_*;...;fun:main", 2},
-              {"fun:malloc;...;fun:main", 8},
+              {"fun:*alloc;...;fun:main", 12},
               {"fun:malloc;fun:lose_whole", 1},
               {"match-leak-kinds: possible;fun:malloc;fun:mixed", 1},
               {"match-leak-kinds: definite,indirect;...;fun:lose_whole", 2},
               {"match-leak-kinds: reachable;fun:*", 2},
               {"match-leak-kinds: none;fun:*", 0}});
-  ExpectSame({{"fun:malloc;...;fun:main", 9}}, {"--num-callers=30"});
+  ExpectSame({{"fun:*alloc;...;fun:main", 13}}, {"--num-callers=30"});
 }
 
 TEST_F(ValgrindRules, TheAllocatorsFunctionIsKnownWithoutAProcedureLinkageTable) {
@@ -151,7 +152,7 @@ TEST_F(ValgrindRules, ThoseThatDebianShipsLoad) {
 TEST_F(ValgrindRules, AFileFromWindowsReadsTheSameAndABadOneIsRefusedWithItsLine) {
   const std::string rule = Rule("match-leak-kinds: definite;fun:malloc;...;fun:by_*");
   const std::multiset<std::string> left = Left(Memcheck(), rule);
-  EXPECT_THAT(left, SizeIs(kPlanted - 3));
+  EXPECT_THAT(left, SizeIs(kPlanted - 2));
   EXPECT_EQ(Left(Memcheck(), "\xef\xbb\xbf" + absl::StrReplaceAll(rule, {{"\n", "\r\n"}})), left);
   for (const auto& [text, error] : std::vector<std::pair<std::string, std::string>>{
            {Rule("fun:malloc;func:main"), ":12: \"func:main\" is none of"},

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "tests/support/capture.h"
+#include "tests/support/pid_namespace.h"
 #include "tests/support/toolchain.h"
 
 namespace mlbpf::test::memcheck_test {
@@ -68,7 +69,7 @@ TEST(Memcheck, HasValgrindsDefaultsAndStatuses) {
       {"--leak-check=perhaps", "true"},
       {"--suppressions=/no/such/file", "true"},
       {"--log-file=/no/such/folder/log", "echo", "ran"},
-      {"--xml=yes", "echo", "ran"},
+
       {}};
   for (const Command& arguments : cases) ExpectSameAsValgrind(arguments);
 }
@@ -103,6 +104,7 @@ TEST(Memcheck, SaysOnceWhatItDoesNotCheckAndIgnoresNoOptionSilently) {
   EXPECT_EQ(refused.status, 1);
   EXPECT_EQ(refused.out, "");
   EXPECT_THAT(refused.err, HasSubstr("needs valgrind itself"));
+  EXPECT_THAT(Execute({Memcheck(), "--xml=yes", "true"}).err, HasSubstr("needs --xml-file"));
 }
 
 TEST(Memcheck, KnowsEveryOptionInValgrindsHelp) {
@@ -158,12 +160,20 @@ TEST(Memcheck, WritesALogForEachProcess) {
   EXPECT_THAT(losses, ElementsAre(0, 1));
 }
 
+TEST(Memcheck, ReportsEachOfTwoProcessesThatHadOnePid) {
+  if (!InOwnPidNamespace()) return;
+  const Outcome outcome = Execute(
+      {Memcheck(), "-q", "--leak-check=full", "--trace-children=yes", "sh", "-c",
+       "for m in leak order; do sleep 0.05; echo 900 >/proc/sys/kernel/ns_last_pid; $0 $m; done",
+       Suite()});
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("==901== 100 bytes in"), HasSubstr("==901== 216 (16 direct")));
+}
+
 TEST(Memcheck, ListsOpenDescriptorsWithTheirStacks) {
-  EXPECT_THAT(
-      Execute({Memcheck(), "--track-fds=yes", Suite(), "descriptor"}).err,
-      AllOf(ContainsRegex("FILE DESCRIPTORS: [0-9]+ open \\(3 std\\) at exit"),
-            ContainsRegex(
-                "Open file descriptor [0-9]+: /dev/null\n[^\n]*open[^\n]*\n[^\n]* open_log ")));
+  EXPECT_THAT(Execute({Memcheck(), "--track-fds=yes", Suite(), "descriptor"}).err,
+              AllOf(ContainsRegex("FILE DESCRIPTORS: [0-9]+ open \\(3 std\\) at exit"),
+                    ContainsRegex("Open file descriptor [0-9]+: /dev/null\n[^\n]* open_log ")));
 }
 
 TEST(Memcheck, ReadsItsOptionsInValgrindsOrder) {
@@ -236,14 +246,16 @@ TEST_F(MemcheckProject, CtestCountsTheSameDefects) {
   ASSERT_TRUE(
       WriteFile(source_ / "CMakeLists.txt",
                 absl::StrCat("cmake_minimum_required(VERSION 3.16)\nproject(shop NONE)\n"
-                             "set(MEMORYCHECK_SUPPRESSIONS_FILE ${PROJECT_SOURCE_DIR}/rules.supp)\n"
+
                              "include(CTest)\nforeach(mode ",
                              absl::StrJoin(modes_, " "), ")\n  add_test(NAME ${mode} COMMAND ",
                              Suite(), " ${mode})\nendforeach()\n"))
           .ok());
   const auto defects = [&](const Command& settings) {
     const TempDir build;
-    RunTool(Command{"cmake", "-S", source_.path(), "-B", build.path()} + settings);
+    RunTool(Command{"cmake", "-S", source_.path(), "-B", build.path(),
+                    "-DMEMORYCHECK_SUPPRESSIONS_FILE=" + source_ / "rules.supp"} +
+            settings);
     const std::string out =
         Execute({"env", "-C", build.path(), "ctest", "-T", "memcheck", "-j2"}).out;
     const std::regex count("\\w\\S* \\.+ +Defects: \\d+|\\n[A-Za-z ]+ - \\d+");
@@ -301,7 +313,8 @@ std::vector<std::string> ReadWithPerl(const std::string& path) {
       print join(' ', $error->kind, $data->{leakedbytes}, map { @$_[2, 4, 5] } @callers), "\n";
     }
     open my $file, '<', shift or die;
-    Test::Valgrind::Parser::XML::Twig->new->parse(bless({}), $file);)";
+    my $session = bless {};
+    Test::Valgrind::Parser::XML::Twig->new->parse($session, $file);)";
   return RunTool({"perl", "-e", kReader, path});
 }
 

@@ -58,6 +58,14 @@ TEST_F(Package, HasItsConfigAndInitScriptAsConffiles) {
            Path("etc/mlbpf/mlbpf.toml")});
 }
 
+TEST_F(Package, HasMemcheckAsALinkToTheProgram) {
+  EXPECT_EQ(std::filesystem::read_symlink(Path("usr/bin/mlbpf-memcheck")), "mlbpf");
+  const Outcome outcome = Execute({Path("usr/bin/mlbpf-memcheck"), "--leak-check=full",
+                                   "--error-exitcode=9", BuildPath("leaky_example")});
+  EXPECT_EQ(outcome.status, 9);
+  EXPECT_THAT(outcome.err, HasSubstr("draft_invoice (leaky.c:"));
+}
+
 TEST_F(Package, HasTheAlertRulesWhereTheManualSays) {
   EXPECT_THAT(ReadFile(SourcePath("docs/fleets.md")).value(),
               HasSubstr("/usr/share/mlbpf/mlbpf.rules.yml"));

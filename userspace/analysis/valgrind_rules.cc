@@ -103,14 +103,16 @@ std::string InlinedName(const std::string& function) {
   return scope == bare.npos ? bare : bare.substr(scope + 2);
 }
 
+ValgrindFrame FrameOfAllocator(const std::string& function) {
+  return {function, "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so",
+          "vg_replace_malloc.c"};
+}
+
 // valgrind's own versions of these functions call one another.
 std::vector<std::vector<std::string>> BeginningsFor(const std::string& function) {
-  if (function == "realloc") return {{"realloc"}, {"malloc"}, {"malloc", "realloc"}};
-  if (function == "reallocarray")
-    return {{"realloc"}, {"malloc"}, {function}, {"realloc", function}};
-  if (function == "posix_memalign" || function == "valloc")
-    return {{function}, {"memalign", function}};
-  if (function == "aligned_alloc") return {{function}, {"memalign"}};
+  if (function == "reallocarray") return {{"realloc"}, {function}, {"realloc", function}};
+  if (function == "posix_memalign") return {{function}, {"memalign", function}};
+  if (function == "aligned_alloc" || function == "valloc") return {{function}, {"memalign"}};
   return {{function}};
 }
 
@@ -214,12 +216,10 @@ ValgrindStack::ValgrindStack(const Stack& stack, ValgrindRule::Check check)
        called.empty() ? FunctionsThatMayBeCalled(check) : std::vector{called}) {
     for (const std::vector<std::string>& names : BeginningsFor(function)) {
       std::vector<ValgrindFrame>& frames = beginnings_.emplace_back();
-      for (const std::string& name : names) {
-        frames.push_back({name, "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so",
-                          "vg_replace_malloc.c"});
-      }
+      for (const std::string& name : names) frames.push_back(FrameOfAllocator(name));
     }
   }
+  resizes_ = called.starts_with("realloc");
   // valgrind replaces the operator, so it never sees that call malloc.
   if (!callers_.empty() && callers_[0].function.starts_with("_Zn")) beginnings_.emplace_back();
 }
@@ -229,13 +229,17 @@ bool ValgrindStack::Matches(const ValgrindRule& rule) const {
   const auto is_wildcard = [&](size_t i) {
     return i == rule.frames.size() || rule.frames[i].kind == FramePattern::Kind::kAnyFrames;
   };
-  return std::ranges::any_of(beginnings_, [&](const std::vector<ValgrindFrame>& first) {
+  const auto matches_after = [&](const std::vector<ValgrindFrame>& first) {
     return Covers(rule.frames.size() + 1, first.size() + callers_.size(), is_wildcard,
                   [&](size_t i, size_t j) {
                     return MatchesFrame(rule.frames[i],
                                         j < first.size() ? first[j] : callers_[j - first.size()]);
                   });
-  });
+  };
+  // valgrind shows realloc(NULL) as malloc, and a stack does not tell that from any other realloc.
+  // So a rule for malloc takes in a realloc only if it names the very caller.
+  return std::ranges::any_of(beginnings_, matches_after) ||
+         (resizes_ && !is_wildcard(1) && matches_after({FrameOfAllocator("malloc")}));
 }
 
 }  // namespace mlbpf

@@ -85,6 +85,7 @@ class ValgrindStack {
   std::vector<ValgrindFrame> callers_;
   // Each is one way in which the stack may begin.
   std::vector<std::vector<ValgrindFrame>> beginnings_;
+  bool resizes_ = false;
 };
 
 }  // namespace mlbpf

@@ -23,6 +23,7 @@
 #include "outputs/leak_flags.h"
 #include "proc/identity.h"
 #include "proc/process_dir.h"
+#include "proc/stat_file.h"
 
 namespace mlbpf {
 namespace {
@@ -36,6 +37,13 @@ constexpr absl::Duration kTimeForChildren = absl::Seconds(1);
 bool AnyMatches(const std::vector<std::string>& patterns, const std::string& text) {
   return std::ranges::any_of(
       patterns, [&](const std::string& pattern) { return MatchesWildcards(pattern, text); });
+}
+
+// A long suite uses a pid more than once, so the time of its start is part of this.
+using ProcessId = std::pair<pid_t, uint64_t>;
+
+ProcessId IdOf(pid_t pid) {
+  return {pid, ReadStatFile(ProcessDir(pid)).value_or(StatFile()).StartNanos()};
 }
 
 class MemcheckRun {
@@ -60,6 +68,7 @@ class MemcheckRun {
     ASSIGN_OR_RETURN(const std::unique_ptr<Launcher> launcher,
                      Launcher::Start(runner.self(), checker_.listener(), std::move(launch)));
     command_ = launcher->command_pid();
+    command_id_ = IdOf(command_);
     if (const absl::Status begun = BeginOutput(); !begun.ok()) {
       kill(command_, SIGKILL);
       return AsRefusal(begun);
@@ -89,7 +98,7 @@ class MemcheckRun {
       options_.warnings.push_back(absl::StrCat("A stack has at most ", kMaxStackDepth, " frames."));
     options.probes.checks_overflows = options_.checks_overflows;
     options.on_warning = [this](const std::string& text) {
-      facts_[command_].notes.push_back(text);
+      facts_[command_id_].notes.push_back(text);
     };
     options.keep_blocks = options_.descriptors != MemcheckOptions::Descriptors::kNo;
     if (options.keep_blocks) EnableHeap(kFdHeap, options.probes);
@@ -103,7 +112,7 @@ class MemcheckRun {
     const auto is_skipped = [&](const std::string& word) {
       return &word != arguments.data() && AnyMatches(options_.skipped_arguments, word);
     };
-    ProcessFacts& facts = facts_[pid];
+    ProcessFacts& facts = facts_[IdOf(pid)];
     if (!is_first && (!options_.traces_children || AnyMatches(options_.skipped_programs, program) ||
                       std::ranges::any_of(arguments, is_skipped))) {
       // A wrapper script would otherwise pass for a clean test.
@@ -120,7 +129,7 @@ class MemcheckRun {
   }
 
   void OnExit(pid_t pid, pid_t thread, int wait_status) {
-    ProcessFacts& facts = facts_[pid];
+    ProcessFacts& facts = facts_[IdOf(pid)];
     facts.fatal_signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     if (facts.is_fork) {
       facts.parent = ParentOf(pid);
@@ -182,18 +191,20 @@ class MemcheckRun {
 
   // The command comes last, as it ends last.
   std::vector<ProcessRecords> RecordsOf(const Snapshot& snapshot) {
-    std::vector<pid_t> order;
-    std::map<pid_t, std::vector<const Process*>> programs;
+    std::vector<ProcessId> order;
+    std::map<ProcessId, std::vector<const Process*>> programs;
     for (const Process& process : snapshot.processes) {
-      const pid_t pid = process.key.pid;
-      if (!programs.contains(pid) && pid != command_) order.push_back(pid);
-      programs[pid].push_back(&process);
+      const bool is_command = process.key.pid == command_ &&
+                              process.start_ns <= std::max<uint64_t>(command_id_.second, 1);
+      const ProcessId id = is_command ? command_id_ : ProcessId(process.key.pid, process.start_ns);
+      if (!programs.contains(id) && !is_command) order.push_back(id);
+      programs[id].push_back(&process);
     }
-    order.push_back(command_);
+    order.push_back(command_id_);
     std::vector<ProcessRecords> all;
-    for (const pid_t pid : order) {
-      ProcessRecords records = MakeRecords(pid, programs[pid], facts_[pid], options_);
-      if (pid == command_ || records.in_use || !records.errors.empty() || !records.notes.empty())
+    for (const ProcessId& id : order) {
+      ProcessRecords records = MakeRecords(id.first, programs[id], facts_[id], options_);
+      if (id == command_id_ || records.in_use || !records.errors.empty() || !records.notes.empty())
         all.push_back(std::move(records));
     }
     return all;
@@ -261,8 +272,9 @@ class MemcheckRun {
   LaunchChecker checker_;
   const absl::Duration start_ = Uptime();
   pid_t command_ = 0;
+  ProcessId command_id_;
   bool has_started_ = false;
-  std::map<pid_t, ProcessFacts> facts_;
+  std::map<ProcessId, ProcessFacts> facts_;
 };
 
 absl::StatusOr<int> ReadOptionsAndRun(const std::vector<std::string>& arguments) {

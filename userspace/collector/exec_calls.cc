@@ -28,8 +28,7 @@ std::string PrivilegedProgramAt(pid_t task, uint64_t address) {
   const std::string file = ProcessDir(task).Path(path.starts_with('/') ? "root" : "cwd/") + path;
   struct stat status {};
   if (stat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
-  const bool raises = ((status.st_mode & S_ISUID) && status.st_uid != geteuid()) ||
-                      ((status.st_mode & S_ISGID) && status.st_gid != getegid()) ||
+  const bool raises = (status.st_mode & (S_ISUID | S_ISGID)) != 0 ||
                       getxattr(file.c_str(), "security.capability", nullptr, 0) > 0;
   return raises ? path : "";
 }

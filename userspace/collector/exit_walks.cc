@@ -168,8 +168,8 @@ void ExitWalks::OnGone(pid_t pid) {
     End(pid, NotWalked(processes_[running_[pid]], "it ended before its heap could be walked"));
 }
 
-void ExitWalks::OnPrivilegedExec(pid_t pid, const std::string& program) {
-  if (!running_.contains(pid)) OnExec(pid, /*is_asked=*/false);
+void ExitWalks::OnPrivilegedExec(pid_t pid, const std::string& program, bool is_asked) {
+  if (!running_.contains(pid)) OnExec(pid, is_asked);
   Process process =
       NotWalked(processes_[running_[pid]], "it would lose its privileges under ptrace");
   process.exe = program;

@@ -39,7 +39,7 @@ class ExitWalks final : public LaunchListener, public SnapshotMaker {
   void OnFork(pid_t pid, pid_t parent) override;
   void OnProgramEnd(pid_t pid, const ProcessState& state) override;
   void OnGone(pid_t pid) override;
-  void OnPrivilegedExec(pid_t pid, const std::string& program) override;
+  void OnPrivilegedExec(pid_t pid, const std::string& program, bool is_asked) override;
   std::vector<ThreadState> ReadThread(pid_t pid, pid_t thread) override;
 
   void Tick() override {}

@@ -25,7 +25,7 @@ class LaunchListener {
   // It has died, or its next program is not to be judged.
   virtual void OnGone(pid_t pid) = 0;
   // It is let go, since it would lose its privileges under ptrace.
-  virtual void OnPrivilegedExec(pid_t /*pid*/, const std::string& /*program*/) {}
+  virtual void OnPrivilegedExec(pid_t /*pid*/, const std::string& /*program*/, bool /*is_asked*/) {}
   // One state, or none, of a thread that is at its exit stop.
   virtual std::vector<ThreadState> ReadThread(pid_t pid, pid_t thread) = 0;
 

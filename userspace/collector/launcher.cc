@@ -1,6 +1,7 @@
 #include "collector/launcher.h"
 
 #include <linux/audit.h>
+#include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -12,6 +13,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "arch/processor.h"
 #include "base/clock.h"
@@ -82,7 +84,7 @@ bool MayMoveCode(const __ptrace_syscall_info& call) {
 Launcher::Launcher(LaunchListener& listener, LaunchOptions options)
     : listener_(listener),
       options_(std::move(options)),
-      drops_privileges_(!listener.has_probes() && geteuid() != 0) {}
+      drops_privileges_(!listener.has_probes() && (geteuid() != 0 || options_.account)) {}
 
 absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self,
                                                           LaunchListener& listener,
@@ -103,6 +105,11 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Start(const OwnProcess& self
   launcher->command_ = pid;
   launcher->tasks_[pid] = {pid};
   launcher->processes_[pid] = {};
+  // Its very first exec may be of a privileged program.
+  if (launcher->drops_privileges_) {
+    launcher->processes_[pid].calls_to_trace = kCallsToWatch;
+    ptrace(PTRACE_INTERRUPT, pid, 0, 0);
+  }
   return launcher;
 }
 
@@ -134,6 +141,15 @@ void Launcher::ForwardSignals() {
 
 bool Launcher::Advance() {
   ForwardSignals();
+  // Root in a container lacks CAP_SYS_PTRACE, and reads another user's process only as that user.
+  const bool reads_as_user = drops_privileges_ && options_.account;
+  const gid_t group = reads_as_user ? setfsgid(options_.account->group) : 0;
+  const uid_t user = reads_as_user ? setfsuid(options_.account->user) : 0;
+  const absl::Cleanup restore = [&] {
+    if (!reads_as_user) return;
+    setfsuid(user);
+    setfsgid(group);
+  };
   for (int i = 0; i < kStopsPerAdvance; ++i) {
     if (!HandleOne()) return false;
   }
@@ -301,7 +317,7 @@ void Launcher::Release(pid_t pid) {
 bool Launcher::ReleasesPrivileged(pid_t task, uint64_t path_address) {
   const std::string program = PrivilegedProgramAt(task, path_address);
   if (program.empty() || StatusField(task, "Threads") != 1) return false;
-  listener_.OnPrivilegedExec(task, program);
+  listener_.OnPrivilegedExec(task, program, task == command_ && !wait_status_);
   Release(task);
   return true;
 }

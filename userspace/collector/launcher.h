@@ -83,7 +83,7 @@ class Launcher : public Driver {
 
   LaunchListener& listener_;
   const LaunchOptions options_;
-  // Under a tracer that is not root, an exec gives no privileges.
+  // Under a tracer without privileges, an exec gives none.
   const bool drops_privileges_;
   pid_t command_ = 0;
   bool has_released_command_ = false;

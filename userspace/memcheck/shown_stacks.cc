@@ -55,6 +55,7 @@ std::vector<ShownFrame> ShowCallers(const Stack& stack) {
                       name.function != kUnknownToValgrind ? "fun:" + PatternFor(name.function)
                       : call.frame->module                ? "obj:" + PatternFor(name.object)
                                                           : "obj:*"});
+    if (call.inlined) frames.back().place.function = name.function;
   }
   return frames;
 }

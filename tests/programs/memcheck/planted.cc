@@ -31,6 +31,7 @@ FRAME void by_malloc() {
 FRAME void by_calloc() { drop(calloc(1, 102)); }
 FRAME void by_strdup() { drop(strdup("seventeen letters")); }
 FRAME void by_realloc() { drop(realloc(malloc(1), 103)); }
+FRAME void from_null() { drop(realloc(nullptr, 115)); }
 
 FRAME void by_memalign() {
   void* volatile block = nullptr;
@@ -80,6 +81,7 @@ int main() {
   by_strdup();
   by_realloc();
   by_memalign();
+  from_null();
   billing::CloseMonth();
   lose_whole();
   mixed();

@@ -37,11 +37,13 @@ FRAME void free_twice() {
   void* volatile block = malloc(72);
   free(block);
   free(block);  // @twice
+  drop(nullptr);
 }
 
 FRAME void free_wrongly() {
   int* volatile numbers = new int[4];
   free(numbers);
+  drop(nullptr);
 }
 
 FRAME void overrun() {
