@@ -121,9 +121,11 @@ int Main() {
   const std::string with_fault =
       std::string("sed -i 's/global_hooks.deallocate(item->string);//' cJSON.c && ") +
       kBuildWithCmake;
+  // libdeflate's own script also cuts its test data at a million bytes.
   const Project projects[] = {
       {"libdeflate", "libdeflate",
-       "make -j2 CFLAGS=-g test_programs && cat lib/*.[ch] programs/*.c >data",
+       "make -j2 CFLAGS=-g test_programs && "
+       "for i in 1 2 3; do cat lib/*.[ch] programs/*.c; done | head -c 1000000 >data",
        "TESTDATA=data sh scripts/exec_tests.sh", 3},
       {"Jansson", "jansson", kBuildWithCmake, nullptr, 1},
       {"cJSON", "cjson", kBuildWithCmake, nullptr, 1},

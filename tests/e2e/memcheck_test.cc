@@ -314,7 +314,9 @@ std::vector<std::string> ReadWithPerl(const std::string& path) {
     }
     open my $file, '<', shift or die;
     my $session = bless {};
-    Test::Valgrind::Parser::XML::Twig->new->parse($session, $file);)";
+    my $parser = Test::Valgrind::Parser::XML::Twig->new;
+    $parser->start($session);
+    $parser->parse($session, $file);)";
   return RunTool({"perl", "-e", kReader, path});
 }
 
