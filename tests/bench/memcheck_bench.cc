@@ -1,4 +1,4 @@
-// The test suites of three projects from Debian's sources, under mlbpf-memcheck and under valgrind:
+// The test suites of four projects from Debian's sources, under mlbpf-memcheck and under valgrind:
 // their definite leaks, their statuses and their times. Then many runs at once.
 //
 // usage: memcheck_bench
@@ -121,17 +121,21 @@ int Main() {
   const std::string with_fault =
       std::string("sed -i 's/global_hooks.deallocate(item->string);//' cJSON.c && ") +
       kBuildWithCmake;
-  // libdeflate's own script also cuts its test data at a million bytes.
+  // The two iterations and the million bytes are those of the projects' own scripts.
   const Project projects[] = {
+      {"libsecp256k1", "libsecp256k1",
+       "gcc -O2 -g -DECMULT_WINDOW_SIZE=15 -DECMULT_GEN_PREC_BITS=4 src/tests.c "
+       "src/precomputed_*.c -o tests",
+       "SECP256K1_TEST_ITERS=2 $WRAPPER ./tests", 3},
       {"libdeflate", "libdeflate",
        "make -j2 CFLAGS=-g test_programs && "
        "for i in 1 2 3; do cat lib/*.[ch] programs/*.c; done | head -c 1000000 >data",
-       "TESTDATA=data sh scripts/exec_tests.sh", 3},
+       "TESTDATA=data sh scripts/exec_tests.sh", 1},
       {"Jansson", "jansson", kBuildWithCmake, nullptr, 1},
       {"cJSON", "cjson", kBuildWithCmake, nullptr, 1},
       {"cJSON with a fault", "cjson", with_fault.c_str(), nullptr, 1, /*must_leak=*/true}};
-  const std::string sources =
-      UnpackedPackages("suites", {"cjson", "jansson", "libdeflate"}, "bookworm/source");
+  const std::string sources = UnpackedPackages(
+      "suites", {"cjson", "jansson", "libdeflate", "libsecp256k1"}, "bookworm/source");
   Targets targets;
   for (const Project& project : projects) Compare(project, sources, targets);
 

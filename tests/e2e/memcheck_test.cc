@@ -137,8 +137,8 @@ TEST(Memcheck, FollowsChildrenOnlyWhenAskedAndSkipsThoseThatAreListed) {
     EXPECT_THAT(ours, SizeIs(count));
     EXPECT_EQ(ours, losses("valgrind", options));
   }
-  EXPECT_THAT(Execute({Memcheck(), "-q", "env", Suite(), "leak"}).err,
-              HasSubstr("only --trace-children=yes checks"));
+  EXPECT_THAT(Execute({Memcheck(), "env", Suite(), "leak"}).err,
+              AllOf(HasSubstr("only --trace-children=yes checks"), Not(HasSubstr("0 errors"))));
   const Outcome untraced =
       Execute({Memcheck(), "sh", "-c", "grep TracerPid /proc/self/status; exit 4"});
   EXPECT_EQ(untraced.out, "TracerPid:\t0\n");

@@ -43,7 +43,10 @@ class MemcheckText {
     if (!is_quiet_ && records_.in_use) AddHeapSummary();
     for (const Record& record : records_.losses) AddRecord(record);
     if (!is_quiet_ && records_.in_use) AddLeakSummary();
-    if (!is_quiet_ || options_.lists_rules) AddErrorSummary();
+    // Scripts take "0 errors" for a pass.
+    const bool was_checked = records_.in_use && !records_.has_failed;
+    if ((!is_quiet_ || options_.lists_rules) && (was_checked || records_.error_count > 0))
+      AddErrorSummary();
     return std::move(text_);
   }
 
