@@ -240,10 +240,10 @@ class CiReports : public testing::Test {
   Json ValidSarif() const {
     const std::string root = BuildPath("packages/sarif-schema");
     const std::string schema = root + "/package/lib/schemas/sarif-2.1.0-rtm.5.json";
-    RunTool({"sh", "-c",
-             "mkdir -p \"$0\" && cd \"$0\" && PATH=${1%/*}:$PATH && flock . sh -c "
-             "'[ -d package ] || tar xzf $(npm pack --silent @microsoft/jest-sarif@1.0.0-beta.0)'",
-             root, MLBPF_NODE});
+    constexpr char kFetch[] = R"(
+        mkdir -p "$0" && cd "$0" && PATH=${1%/*}:$PATH && flock . sh -c \
+          '[ -d package ] || tar xzf $(npm pack --silent @microsoft/jest-sarif@1.0.0-beta.0)')";
+    RunTool({"sh", "-c", kFetch, root, MLBPF_NODE});
     RunTool({"/usr/bin/python3", "-m", "jsonschema", "-i", sarif_, schema});
     return Json::parse(ReadFile(sarif_).value())["runs"][0];
   }

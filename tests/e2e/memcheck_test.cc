@@ -107,6 +107,14 @@ TEST(Memcheck, SaysOnceWhatItDoesNotCheckAndIgnoresNoOptionSilently) {
   EXPECT_THAT(Execute({Memcheck(), "--xml=yes", "true"}).err, HasSubstr("needs --xml-file"));
 }
 
+TEST(Memcheck, AnswersToValgrindsOwnName) {
+  const TempDir folder;
+  std::filesystem::create_symlink(Mlbpf(), folder / "valgrind");
+  EXPECT_THAT(
+      Execute({folder / "valgrind", "--leak-check=full", Suite(), "leak"}).err,
+      AllOf(HasSubstr("== mlbpf-memcheck "), HasSubstr("100 bytes in 1 blocks are definitely")));
+}
+
 TEST(Memcheck, KnowsEveryOptionInValgrindsHelp) {
   const std::string help = Execute({"valgrind", "--help"}).out;
   const std::regex option("\n +(--[a-z0-9-]+)=");
