@@ -105,7 +105,7 @@ class MemcheckRun {
     return options;
   }
 
-  Treatment Choose(pid_t pid) {
+  ExecPolicy Choose(pid_t pid) {
     const bool is_first = !std::exchange(has_started_, true);
     const std::string program = ExecutedPath(pid);
     const std::vector<std::string> arguments = ArgumentsOf(pid);
@@ -120,12 +120,12 @@ class MemcheckRun {
         facts.notes.push_back("It went on to run " + program +
                               ", which only --trace-children=yes checks.");
       }
-      return Treatment::kRelease;
+      return ExecPolicy::kRelease;
     }
     facts.parent = ParentOf(pid);
     facts.arguments = arguments;
     facts.is_fork = false;
-    return Treatment::kJudge;
+    return ExecPolicy::kJudge;
   }
 
   void OnExit(pid_t pid, pid_t thread, int wait_status) {

@@ -51,11 +51,11 @@ bool ProgramRules::AnyMatches(const std::vector<Rule>& rules, pid_t pid) {
   });
 }
 
-Treatment ProgramRules::Choose(pid_t pid) {
+ExecPolicy ProgramRules::Choose(pid_t pid) {
   if (AnyMatches(exclude_, pid) || !(include_.empty() || AnyMatches(include_, pid)))
-    return Treatment::kFollow;
+    return ExecPolicy::kFollow;
   has_chosen_ = true;
-  return include_.empty() ? Treatment::kJudge : Treatment::kDemand;
+  return include_.empty() ? ExecPolicy::kJudge : ExecPolicy::kDemand;
 }
 
 absl::Status ProgramRules::CheckAnyWasChosen() const {

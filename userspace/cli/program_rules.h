@@ -17,7 +17,7 @@ class ProgramRules {
   void AddFlags(Flags& flags);
 
   // For a process that has just begun a program.
-  Treatment Choose(pid_t pid);
+  ExecPolicy Choose(pid_t pid);
   // A run that has judged nothing must not pass for a clean one.
   absl::Status CheckAnyWasChosen() const;
 

@@ -26,7 +26,7 @@ struct Account {
 absl::StatusOr<Account> FindAccount(const std::string& user);
 
 // What becomes of a program, and of its forks until they run another.
-enum class Treatment : uint8_t {
+enum class ExecPolicy : uint8_t {
   kJudge,
   kDemand,   // The user named it, so it is a failure if it cannot be judged.
   kFollow,   // It runs without probes, but what it starts may be judged.
@@ -37,7 +37,7 @@ struct LaunchOptions {
   std::vector<std::string> command;
   std::optional<Account> account;
   // It is asked at each exec, while the process is held.
-  std::function<Treatment(pid_t pid)> choose = [](pid_t) { return Treatment::kJudge; };
+  std::function<ExecPolicy(pid_t pid)> choose = [](pid_t) { return ExecPolicy::kJudge; };
   // The last thread of a judged process is held, with its memory and descriptors still there.
   std::function<void(pid_t pid, pid_t thread, int wait_status)> on_exit = [](pid_t, pid_t, int) {};
 };

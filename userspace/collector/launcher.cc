@@ -364,15 +364,15 @@ void Launcher::OnExec(pid_t pid, pid_t former_id) {
     if (ProbedProcess* process = listener_.FindProbes(pid)) process->ResetAnchor();
     tasks_.erase(former_id);
   }
-  const Treatment treatment = options_.choose(pid);
-  const bool is_judged = treatment <= Treatment::kDemand;
+  const ExecPolicy policy = options_.choose(pid);
+  const bool is_judged = policy <= ExecPolicy::kDemand;
   const bool watches_calls = drops_privileges_ || (is_judged && listener_.has_probes());
   processes_[pid] = {.calls_to_trace = watches_calls ? kCallsToWatch : 0, .is_judged = is_judged};
   if (is_judged)
     return listener_.OnExec(pid,
-                            treatment == Treatment::kDemand || (pid == command_ && !wait_status_));
+                            policy == ExecPolicy::kDemand || (pid == command_ && !wait_status_));
   listener_.OnGone(pid);
-  if (treatment == Treatment::kRelease) Release(pid);
+  if (policy == ExecPolicy::kRelease) Release(pid);
 }
 
 void Launcher::OnExit(pid_t task) {
