@@ -8,6 +8,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 build=$1 program=$2/static/mlbpf library=$2/libmlbpf_testing.a
 shift 2
 version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")
+# shellcheck disable=SC2034  # The scripts of the formats use these.
 case $(LC_ALL=C readelf -h "$program") in
   *AArch64*) architecture=arm64 processor=aarch64 ;;
   *) architecture=amd64 processor=x86_64 ;;

@@ -33,8 +33,7 @@ TEST_F(OtherSystem, EachPackageInstallsAndServes) {
   const std::pair<Command, Command> packages[] = {
       {{"dpkg", "--install", BuildPath("mlbpf.deb")}, {"dpkg", "--purge", "mlbpf"}},
       // The only thing that it requires is /bin/sh, which rpm has not installed here.
-      {{"rpm", "--install", "--nodeps", "/mlbpf.rpm"},
-       {"rpm", "--erase", "mlbpf"}}};
+      {{"rpm", "--install", "--nodeps", "/mlbpf.rpm"}, {"rpm", "--erase", "mlbpf"}}};
   for (const auto& [install, remove] : packages) {
     RunTool(install);
     AwaitLossInService(leaker);

@@ -110,3 +110,7 @@ export const colour = (name: string) =>
 
 export const swatch = (name: string, text: string) =>
   el("span", {}, el("i", { class: "swatch", style: `background: var(--${name})` }), text);
+
+/** For a file to save. Reading markup is safe, unlike writing it. */
+// eslint-disable-next-line no-restricted-properties
+export const markupOf = (element: Element) => element.outerHTML;

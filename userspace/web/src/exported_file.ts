@@ -1,4 +1,5 @@
 // The answers that lie in the page itself. service/view_file.cc has put them there.
+import { markupOf } from "./dom";
 import type { Change, LayoutJson, Machine, Moment, Point, Range, SitesJson } from "./answers";
 import { decodeSites, sumChanges } from "./answers";
 import { Failure, Memory, refusal, type Source } from "./source";
@@ -91,8 +92,8 @@ export class ExportedFile implements Source {
 
   async file() {
     const answers = [...document.querySelectorAll('script[id^="answer-"]:not(#answer-start)')];
-    const body = answers.map((answer) => answer.outerHTML).join("\n");
-    return `<!doctype html>\n<html lang="en">${document.head.outerHTML}<body>\n${body}\n`;
+    const body = answers.map(markupOf).join("\n");
+    return `<!doctype html>\n<html lang="en">${markupOf(document.head)}<body>\n${body}\n`;
   }
 
   async takeSnapshot() {
