@@ -187,7 +187,10 @@ void FindingLogger::AddGrowth(const Process& process, Logged& logged,
                        2 * static_cast<double>(OutcomeOf(process).lost.bytes) >= grown;
   const bool warns = GrowthMatters(growth) && !is_told && memory >= 2 * logged.warned_memory_bytes;
   if (warns) logged.warned_memory_bytes = memory;
-  if (!begins && !warns) return;
+  // Walks and page faults may find the line only after the growth has been told.
+  const bool has_new_line =
+      StoryNamesGrowingSite(process) && !std::exchange(logged.has_line_of_growth, true);
+  if (!begins && !warns && (!has_new_line || is_told)) return;
   items.push_back(
       {warns ? Priority::kWarning : Priority::kNotice,
        StrCat(ProcessTitle(process), ": ",

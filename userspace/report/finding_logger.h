@@ -32,6 +32,7 @@ class FindingLogger {
     int64_t warned_lost_bytes = 0;
     int64_t warned_memory_bytes = 0;
     bool growing = false;
+    bool has_line_of_growth = false;
     bool dropping = false;
     bool out_of_memory = false;
     bool failed = false;

@@ -60,6 +60,10 @@ void AddLostAndHeld(const Process& process, std::vector<std::string>& lines) {
   AddLargest(std::move(held), lines);
 }
 
+bool HasMuchUnexplained(const Breakdown& sum) {
+  return sum.grown_bytes > 0 && 3 * sum.unexplained_bytes() > sum.grown_bytes;
+}
+
 void AddTouched(const Process& process, std::vector<std::string>& lines) {
   std::vector<std::pair<int64_t, std::string>> touched;
   for (const Site& site : process.sites) {
@@ -98,9 +102,20 @@ std::vector<std::string> StoryOf(const Process& process) {
       FormatSize(sum.held_bytes), " held, ", FormatSize(sum.free_bytes), " free, ",
       FormatSize(sum.unexplained_bytes()), " unexplained", DescribeTimeLeft(process.growth, "; ")));
   AddLostAndHeld(process, lines);
-  if (sum.grown_bytes > 0 && 3 * sum.unexplained_bytes() > sum.grown_bytes)
-    AddTouched(process, lines);
+  if (HasMuchUnexplained(sum)) AddTouched(process, lines);
   return lines;
+}
+
+bool StoryNamesGrowingSite(const Process& process) {
+  const auto is_touched = [](const Site& site) {
+    return IsPageSite(site) && site.live.bytes >= kLeastToldGrowth;
+  };
+  if (!process.has_budgeted_walk()) return !StoryOf(process).empty();
+  const Breakdown sum = process.inventory->breakdown.value_or(Breakdown());
+  const auto is_filled = [](const Holder& holder) { return !holder.sites.empty(); };
+  return !StoryOf(process).empty() &&
+         (std::ranges::any_of(process.inventory->holders, is_filled) ||
+          (HasMuchUnexplained(sum) && std::ranges::any_of(process.sites, is_touched)));
 }
 
 std::string RenderStory(const Process& process, std::string_view indent) {

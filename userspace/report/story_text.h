@@ -25,4 +25,7 @@ std::string RenderStory(const Process& process, std::string_view indent = "");
 // ", likely from parse (config.c:31) and 2 more sites", or empty.
 std::string DescribeSites(const Process& process, const std::vector<GroupSite>& sites);
 
+// Whether that story has a site that fills a holder, or that touches fresh memory.
+bool StoryNamesGrowingSite(const Process& process);
+
 }  // namespace mlbpf
