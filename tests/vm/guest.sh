@@ -6,7 +6,7 @@
 #
 #   sudo tests/vm/guest.sh debian 6.1 build "$PWD/build/mlbpf" doctor
 #
-# debian      systemd and Debian 12's essential packages
+# debian      systemd, Debian 12's essential packages and those that mlbpf.deb depends on
 # debian13    the same of Debian 13, with rpm
 # containers  debian with Docker, containerd and Podman, and with images in /images
 # busybox     BusyBox's init and syslogd on two processors, with the package's files in /package
@@ -40,7 +40,7 @@ libraries_of() { { ldd "$@" 2>/dev/null || true; } | grep -Po '\s\K/\S+(?= \(0x)
 # make_debian SUITE [,PACKAGE...]
 make_debian() {
   local packages image
-  packages=systemd-sysv${2-}
+  packages=systemd-sysv${2-},$(dpkg-deb -f "$build/mlbpf.deb" Depends)
   image=$cache/debian-$(md5sum <<<"$1 $packages" | cut -c 1-8).tar
   if [[ ! -f $image ]]; then
     TMPDIR=$work mmdebstrap --quiet --variant=essential "--include=$packages" \

@@ -157,8 +157,8 @@ std::vector<std::pair<std::string, uint64_t>> PythonObjects::Variables() {
     if (Text(Item(dict, "__name__")) == "sys")
       std::ranges::move(Items(Item(dict, "modules")), std::back_inserter(modules));
   }
-  std::ranges::stable_partition(modules,
-                                [](const auto& module) { return module.first != "__main__"; });
+  std::stable_partition(modules.begin(), modules.end(),
+                        [](const auto& module) { return module.first != "__main__"; });
   std::set<uint64_t> seen = modules_;
   for (const auto& [module_name, module] : modules) {
     if (variables.size() > kMostPyVariables) break;
