@@ -178,6 +178,7 @@ esac
 install -D "$build/static/mlbpf" "$root$build/mlbpf"
 find "$build/mlbpf.deb" "$build/tests/programs"/{guest,heaps,stomp} "${here%/*}/programs/guest" \
   "${here%/*/*}/README.md" -type f | add
+libraries_of "$build"/tests/programs/guest/* | add
 add_commands "$@"
 chmod -R a+rX "$root/$(cut -d / -f 2 <<<"$build")"
 # Tests that must never run on a real machine look for this file.
