@@ -178,7 +178,8 @@ esac
 install -D "$build/static/mlbpf" "$root$build/mlbpf"
 find "$build/mlbpf.deb" "$build/tests/programs"/{guest,heaps,stomp} "${here%/*}/programs/guest" \
   "${here%/*/*}/README.md" -type f | add
-libraries_of "$build"/tests/programs/guest/* | add
+# guest/open_query loads this one itself.
+libraries_of "$build/mlbpf" | grep libsqlite3 | add
 add_commands "$@"
 chmod -R a+rX "$root/$(cut -d / -f 2 <<<"$build")"
 # Tests that must never run on a real machine look for this file.
