@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "absl/cleanup/cleanup.h"
+#include "agent/memory_plan.h"
 #include "app/command.h"
 #include "base/fd.h"
 #include "base/private_file.h"
@@ -50,6 +52,7 @@ absl::Status CaptureSink::Open() {
 }
 
 void CaptureSink::Take(Delivery& delivery) {
+  const absl::Cleanup release = [] { ReleaseIdleCode(); };
   buffer_.Add(*delivery.snapshot, delivery.reason == SnapshotReason::kFinal);
   if (path_.empty()) return;
   const absl::Status written = ReplaceFile(path_, buffer_.Contents());

@@ -1,7 +1,12 @@
 #include "agent/memory_plan.h"
 
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
+#include <span>
 
 namespace mlbpf {
 
@@ -29,6 +34,20 @@ size_t PlanMemory(int64_t bytes, CollectorOptions& options) {
   options.walk_bytes = room / 6;
   options.max_ended = 32;
   return room / 24;
+}
+
+void ReleaseIdleCode() {
+  const auto release = [](dl_phdr_info* file, size_t, void*) {
+    const uintptr_t page = getpagesize();
+    for (const auto& segment : std::span(file->dlpi_phdr, file->dlpi_phnum)) {
+      const uintptr_t start = (file->dlpi_addr + segment.p_vaddr + page - 1) & -page;
+      const uintptr_t end = (file->dlpi_addr + segment.p_vaddr + segment.p_filesz) & -page;
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) == 0 && start < end)
+        madvise(reinterpret_cast<void*>(start), end - start, MADV_DONTNEED);
+    }
+    return 0;
+  };
+  dl_iterate_phdr(release, nullptr);
 }
 
 }  // namespace mlbpf
