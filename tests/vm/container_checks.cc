@@ -94,7 +94,7 @@ TEST_F(Containers, TheServiceNamesTheLineAndTheTimeLeftAndFollowsARestart) {
   EXPECT_GT(first["growth"]["seconds_left"], 400);
   EXPECT_LT(first["growth"]["seconds_left"], 8000);
   service.AwaitOutput(LeakingLineInImage());
-  EXPECT_THAT(service.err(), HasSubstr("pid 1 in container of-docker): LEAK"));
+  service.AwaitOutput("pid 1 in container of-docker): LEAK");
   RunTool({"docker", "restart", "--time=0", "of-docker"});
   const std::string pid =
       RunTool({"docker", "inspect", "--format={{.State.Pid}}", "of-docker"}).at(0);
@@ -128,7 +128,7 @@ TEST_F(Containers, UnderContainerdTheDaemonSetsPrivilegesAreEnough) {
   Child pod(run + Command{kOwnImage, "mlbpf", "/usr/bin/mlbpf", "--all-pids", "--include",
                           "pod:billing-7d9", "--interval", "2s"});
   pod.AwaitOutput(LeakingLineInImage());
-  EXPECT_THAT(pod.err(), HasSubstr("container billing of pod shop/billing-7d9): LEAK"));
+  pod.AwaitOutput("container billing of pod shop/billing-7d9): LEAK");
   EXPECT_THAT(pod.err(), ::testing::Not(HasSubstr("walks alone")));
   AwaitInContainer({Mlbpf()}, "billing", R"("scanned":true)");
 }
