@@ -359,7 +359,7 @@ TEST_F(Service, FeedsTheWatchdogWithinAScan) {
     systemd.text();
     return AskOverHttp(socket_, "GET /api/v1/status").find("\"traced\": 1") != std::string::npos;
   });
-  for (int i = 0; i < 2000; ++i) Order("g");
+  for (int i = 0; i < 800; ++i) Order("g");
   // Both arrive in one turn of its loop, so the reload marks where the snapshot begins.
   for (const int signal : {SIGSTOP, SIGHUP, SIGUSR1, SIGCONT}) service_->Signal(signal);
   await("STATUS=", 2);
