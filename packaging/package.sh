@@ -42,11 +42,12 @@ stage() {
   gzip -9n "$work/files/usr/share/man/man1/mlbpf.1"
 }
 
-# Copies the files to a new folder, with the config in its place.
+# Copies the files to a new folder, with the config in its place. The packers change only later times.
 copy_for_system() {
   cp -a "$work/files" "$1"
   install -D -m 644 "$1/usr/share/mlbpf/mlbpf.toml" "$1/etc/mlbpf/mlbpf.toml"
   rm "$1/usr/share/mlbpf/mlbpf.toml"
+  find "$1" -exec touch -h -d "@$SOURCE_DATE_EPOCH" {} +
 }
 
 pack() { tar --sort=name --owner=0 --group=0 --numeric-owner "--mtime=@$SOURCE_DATE_EPOCH" -c "$@"; }
