@@ -161,6 +161,24 @@ TEST_P(EachPython, SoDoesTheService) {
               Not(testing::ContainsRegex("(LEAK|lost)[^\n]*free_buffer")));
 }
 
+TEST_P(EachPython, TheServiceNamesThemAllInAProcessThatItTraces) {
+  if (!InOwnPidNamespace()) return;
+  Child target(Script("twins.py"));
+  target.AwaitStep();
+  Watched watched;
+  watched.Now(target.pid());
+  ASSERT_EQ(watched.service().Ask({"ctl", "add", StrCat(target.pid())}).status, 0);
+  watched.Until(target.pid(), "since-attach");
+  target.Step();
+  target.AwaitStep();
+  const auto has_losses = [](const Json& process) { return LossesByLine(process).size() >= 4; };
+  EXPECT_THAT(LossesByLine(watched.Until(target.pid(), "the losses", has_losses)),
+              testing::ElementsAre(testing::Key(At("lose_buffer", "buffer")),
+                                   testing::Key(At("lose_entry", "entry")),
+                                   testing::Key(At("lose_in_task", "task")),
+                                   testing::Key(At("lose_in_thread", "thread"))));
+}
+
 TEST_P(EachPython, StacksEqualThoseOfTraceback) {
   const Report report = Trace({"--no-scan", "--min-size", "77777", "--max-size", "77777"},
                               Script("sampled.py") + Command{scratch_ / "stacks"});
