@@ -1,6 +1,8 @@
 // One small program for each place where a pointer can hide, judged at exit and while it runs.
 #include "tests/support/verdicts.h"
 
+#include <sys/wait.h>
+
 #include <map>
 
 #include "gmock/gmock.h"
@@ -148,6 +150,22 @@ TEST(Verdicts, AreGivenHoweverAProgramEnds) {
     const Report report = Trace({}, {Program("leaks/endings"), how});
     ExpectVerdicts(report, report.process(), {{311, "R"}});
     EXPECT_EQ(report.status, status);
+  }
+}
+
+TEST(Verdicts, AreGivenWhenAThreadEndsAtTheSameMomentAsItsProcess) {
+  for (const char* how : {"exit", "kill", "exit", "kill"}) {
+    SCOPED_TRACE(how);
+    Child mlbpf({Mlbpf(), "run", "--", Program("leaks/ends_together"), how});
+    mlbpf.AwaitStep();
+    mlbpf.Signal(SIGSTOP);
+    siginfo_t stop{};
+    ASSERT_EQ(waitid(P_PID, mlbpf.pid(), &stop, WSTOPPED), 0);
+    mlbpf.Step();
+    mlbpf.AwaitOutput("ending");
+    mlbpf.Signal(SIGCONT);
+    const Outcome outcome = mlbpf.Wait();
+    EXPECT_THAT(outcome.out + outcome.err, HasSubstr("LEAK  999 bytes in 1 block"));
   }
 }
 

@@ -15,9 +15,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
 #include "arch/processor.h"
 #include "base/clock.h"
 #include "collector/exec_calls.h"
+#include "proc/stat_file.h"
 #include "target/thread_list.h"
 
 namespace mlbpf {
@@ -29,6 +31,8 @@ constexpr int kCallsToWatch = 500;
 constexpr int kStopsPerAdvance = 64;
 // A parent tells of its child within microseconds of the child's start.
 constexpr absl::Duration kParentTimeout = absl::Seconds(1);
+// A killed thread stops or ends as soon as it gets a processor.
+constexpr absl::Duration kKilledThreadTimeout = absl::Seconds(10);
 constexpr int kSystemCallStop = SIGTRAP | 0x80;
 // A signal for a whole process group reaches mlbpf and its command within this time.
 constexpr absl::Duration kSameSignal = absl::Milliseconds(100);
@@ -375,20 +379,31 @@ void Launcher::OnExec(pid_t pid, pid_t former_id) {
   if (policy == ExecPolicy::kRelease) Release(pid);
 }
 
+// A thread that is killed while it ends by itself skips its exit stop. So one that has been killed
+// counts only once it has come to rest.
+pid_t Launcher::FindSurvivor(pid_t pid) const {
+  for (const absl::Duration start = Uptime();; absl::SleepFor(absl::Microseconds(100))) {
+    pid_t undecided = 0;
+    for (const pid_t thread : ProcessDir(pid).List("task").value_or(std::vector<int>())) {
+      const auto known = tasks_.find(thread);
+      if (known != tasks_.end() && known->second.exiting) continue;
+      const absl::StatusOr<StatFile> stat = ReadStatFile(ProcessDir(thread));
+      if (!stat.ok() || stat->is_exiting) continue;
+      if (!stat->is_killed || !stat->is_running) return thread;
+      undecided = thread;
+    }
+    if (undecided == 0 || Uptime() - start > kKilledThreadTimeout) return undecided;
+  }
+}
+
 void Launcher::OnExit(pid_t task) {
   tasks_[task].exiting = true;
   const pid_t pid = tasks_[task].process;
   if (!processes_[pid].is_judged) return;
   ProbedProcess* process = listener_.FindProbes(pid);
-
-  const std::vector<int> threads = ProcessDir(pid).List("task").value_or(std::vector<int>());
-  const auto survivor = std::ranges::find_if(threads, [&](pid_t thread) {
-    const auto known = tasks_.find(thread);
-    return (known == tasks_.end() || !known->second.exiting) &&
-           ProcessDir(thread).ReadLink("exe").ok();
-  });
+  const pid_t survivor = FindSurvivor(pid);
   std::vector<ThreadState>& killed = processes_[pid].killed_threads;
-  if (survivor == threads.end()) {
+  if (survivor == 0) {
     options_.on_exit(pid, task, EventMessage(task));
     // The kernel takes the pages of such a process away without waiting for it.
     listener_.OnProgramEnd(
@@ -396,7 +411,7 @@ void Launcher::OnExit(pid_t task) {
                  ? ProcessState{.kind = ProcessState::Kind::kGone, .out_of_memory = true}
                  : ProcessState{ProcessState::Kind::kExiting, task, std::move(killed)});
   } else if (EndsAlone(task, process != nullptr ? process->word_size() : sizeof(long))) {
-    if (process != nullptr && task == process->anchor()) process->MoveAnchor(*survivor);
+    if (process != nullptr && task == process->anchor()) process->MoveAnchor(survivor);
   } else {
     std::ranges::move(listener_.ReadThread(pid, task), std::back_inserter(killed));
   }

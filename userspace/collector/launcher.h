@@ -70,6 +70,8 @@ class Launcher : public Driver {
   void OnSpawn(pid_t parent, pid_t child, bool shares_memory);
   void OnSystemCall(pid_t task);
   void OnExec(pid_t pid, pid_t former_id);
+  // A thread of the process whose exit stop is still to be handled, or 0.
+  pid_t FindSurvivor(pid_t pid) const;
   void OnExit(pid_t task);
   // The task is at its exit stop.
   bool RanOutOfMemory(pid_t pid, pid_t task);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <ctime>
 
 #include "absl/strings/ascii.h"
@@ -32,11 +33,19 @@ absl::StatusOr<StatFile> ReadStatFile(const ProcessDir& process) {
            absl::SimpleAtoi(fields[number_in_manual - 2], value);
   };
   StatFile stat;
-  if (read(22, &stat.start_ticks) && read(26, &stat.code.start) && read(27, &stat.code.end) &&
-      read(28, &stat.stack_start)) {
-    return stat;
+  uint64_t flags = 0;
+  uint64_t pending_signals = 0;
+  if (!read(9, &flags) || !read(22, &stat.start_ticks) || !read(26, &stat.code.start) ||
+      !read(27, &stat.code.end) || !read(28, &stat.stack_start) || !read(31, &pending_signals)) {
+    return absl::DataLossError("unexpected text in " + process.Path("stat"));
   }
-  return absl::DataLossError("unexpected text in " + process.Path("stat"));
+  // The kernel's PF_EXITING and PF_SIGNALED.
+  constexpr uint64_t kExiting = 0x4;
+  constexpr uint64_t kSignaled = 0x400;
+  stat.is_running = fields[1] == "R";
+  stat.is_killed = (flags & kSignaled) || (pending_signals >> (SIGKILL - 1) & 1);
+  stat.is_exiting = flags & kExiting;
+  return stat;
 }
 
 absl::StatusOr<std::string> ReadBootId() {

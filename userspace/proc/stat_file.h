@@ -14,6 +14,11 @@ struct StatFile {
 
   uint64_t stack_start = 0;  // Above it the main thread's stack holds the arguments and variables.
 
+  // These are about one thread.
+  bool is_running = false;
+  bool is_killed = false;   // A fatal signal waits for it, or it has taken one.
+  bool is_exiting = false;  // It is past the last point at which a tracer could stop it.
+
   uint64_t StartNanos() const;
   double AgeSeconds() const;
 };
