@@ -41,8 +41,8 @@ constexpr size_t kMostStarted = 6;
 constexpr size_t kMostWatchedThreads = 256;
 constexpr size_t kMostTouches = 1 << 17;
 // Freed pages are looked for this often, and less often while there are no faults.
-constexpr double kSettlingSeconds = 5;
-constexpr double kQuietSettlingSeconds = 60;
+constexpr double kPruningSeconds = 5;
+constexpr double kQuietPruningSeconds = 60;
 constexpr size_t kMostPageSites = 8;
 constexpr int64_t kLeastPageSite = 256 << 10;
 
@@ -73,9 +73,11 @@ absl::Status FaultWatches::Start(pid_t pid) {
   ASSIGN_OR_RETURN(ProbedProcess * process, collector_.processes().AddStackSource(pid));
   ProbeEngine& engine = collector_.context().engine;
   Watch& watch = watches_[pid] = {
-      process,
+      process, collector_.processes().FindProgram(process->program())->own_stacks.get(),
       std::make_unique<FaultRecorder>(engine.maps(), engine.touches(), pid, process->slot())};
-  watch.last_settled = MonotonicSeconds();
+  // The list stays in this one block, whose pages count only as it fills.
+  watch.touches.reserve(MostTouches(collector_.context()));
+  watch.last_pruned = MonotonicSeconds();
   return absl::OkStatus();
 }
 
@@ -91,7 +93,7 @@ void FaultWatches::Remove(pid_t pid) {
 void FaultWatches::Collect(Watch& watch) {
   const std::vector<PageTouch> fresh = watch.recorder->Take();
   watch.touches.insert(watch.touches.end(), fresh.begin(), fresh.end());
-  watch.unsettled += fresh.size();
+  watch.unpruned += fresh.size();
 }
 
 // A fault costs a little even if its stack is not walked, so an overdraft stops the recording.
@@ -118,56 +120,56 @@ void FaultWatches::Charge(pid_t pid, Watch& watch) {
   if (!recorder.Start().ok()) refused_.insert(pid);
 }
 
-void FaultWatches::ListSites(Watch& watch) {
+void FaultWatches::KeepPruned(Watch& watch, const std::vector<PageTouch>& pruned) {
+  watch.touches.erase(watch.touches.begin(),
+                      watch.touches.end() - static_cast<ptrdiff_t>(watch.unpruned));
+  watch.touches.insert(watch.touches.begin(), pruned.begin(), pruned.end());
+
   int64_t pages = 0;
-  for (const PageTouch& touch : watch.touches) pages += touch.pages;
+  for (const PageTouch& touch : pruned) pages += touch.pages;
   watch.sites.clear();
   if (pages * abi::kPageBytes < kLeastPageSite) return;
   CollectorContext& context = collector_.context();
-  collector_.processes().FindProgram(watch.process->program())->own_stacks->Refresh();
-  watch.sites = PageSites(context.engine, context.stacks, watch.touches, kMostPageSites);
+  watch.stacks->Refresh();
+  watch.sites = PageSites(context.engine, context.stacks, pruned, kMostPageSites);
   std::erase_if(watch.sites, [](const Site& site) { return site.live.bytes < kLeastPageSite; });
 }
 
-void FaultWatches::Settle(pid_t pid, Watch& watch) {
-  if (watch.settling.valid() && IsReady(watch.settling)) {
-    Settled settled = watch.settling.get();
+void FaultWatches::Prune(pid_t pid, Watch& watch) {
+  if (watch.pruning.valid() && IsReady(watch.pruning)) {
+    Pruned pruned = watch.pruning.get();
     const int64_t switches =
-        settled.context_switches - watch.charged_switches.value_or(settled.context_switches);
-    watch.charged_switches = settled.context_switches;
+        pruned.context_switches - watch.charged_switches.value_or(pruned.context_switches);
+    watch.charged_switches = pruned.context_switches;
     if (watch.recorder->is_on() && switches > 0)
       scheduler_.ChargeForFaults(
           pid, scheduler_.settings().trap_seconds * kTrapsPerIdleEvent * switches);
-    const std::vector<PageTouch> all = std::exchange(watch.touches, std::move(settled.touches));
-    ListSites(watch);
-    watch.touches.insert(watch.touches.end(), all.end() - static_cast<ptrdiff_t>(watch.unsettled),
-                         all.end());
+    KeepPruned(watch, pruned.touches);
   }
   const double now = MonotonicSeconds();
-  if (watch.settling.valid() ||
-      now - watch.last_settled < (watch.unsettled > 0 ? kSettlingSeconds : kQuietSettlingSeconds))
+  if (watch.pruning.valid() ||
+      now - watch.last_pruned < (watch.unpruned > 0 ? kPruningSeconds : kQuietPruningSeconds))
     return;
   // No probe tells of the libraries that it loads and unloads.
-  if (watch.unsettled > 0) watch.process->Discover(/*held=*/false);
-  watch.last_settled = now;
-  watch.unsettled = 0;
-  watch.settling = collector_.context().workers.Submit(
+  if (watch.unpruned > 0) watch.process->Discover(/*held=*/false);
+  watch.last_pruned = now;
+  watch.unpruned = 0;
+  watch.pruning = collector_.context().workers.Submit(
       [pid, touches = watch.touches, most = MostTouches(collector_.context())]() mutable {
-        return Settled{SettleTouches(ProcessDir(OldestLiveThread(pid)), std::move(touches), most),
-                       CountContextSwitches(ProcessDir(pid))};
+        return Pruned{PruneTouches(ProcessDir(OldestLiveThread(pid)), std::move(touches), most),
+                      CountContextSwitches(ProcessDir(pid))};
       });
 }
 
-void FaultWatches::SettleNow(Watch& watch) {
+void FaultWatches::PruneNow(Watch& watch) {
   CollectorContext& context = collector_.context();
   context.engine.touches().Drain();
   Collect(watch);
   context.dispatch_events();
-  watch.settling = {};
-  watch.unsettled = 0;
-  watch.touches = SettleTouches(ProcessDir(OldestLiveThread(watch.process->pid())),
-                                std::move(watch.touches), MostTouches(context));
-  ListSites(watch);
+  watch.pruning = {};
+  watch.unpruned = 0;
+  KeepPruned(watch, PruneTouches(ProcessDir(OldestLiveThread(watch.process->pid())), watch.touches,
+                                 MostTouches(context)));
 }
 
 void FaultWatches::OnTick(const std::vector<pid_t>& growing, bool may_start) {
@@ -193,16 +195,16 @@ void FaultWatches::OnTick(const std::vector<pid_t>& growing, bool may_start) {
   for (auto& [pid, watch] : watches_) {
     Collect(watch);
     Charge(pid, watch);
-    Settle(pid, watch);
+    Prune(pid, watch);
   }
 }
 
 void FaultWatches::AddSites(Process& process, bool is_last) {
   const auto entry = watches_.find(process.key.pid);
   if (entry == watches_.end()) return;
-  if (is_last) SettleNow(entry->second);
+  if (is_last) PruneNow(entry->second);
   process.sites.insert(process.sites.end(), entry->second.sites.begin(), entry->second.sites.end());
-  collector_.processes().FindProgram(entry->second.process->program())->own_stacks->AddTo(process);
+  entry->second.stacks->AddTo(process);
 }
 
 std::vector<Lead> FaultWatches::LeadsFor(const WalkJob& job) {
@@ -211,7 +213,7 @@ std::vector<Lead> FaultWatches::LeadsFor(const WalkJob& job) {
   if (entry == watches_.end() || std::ranges::none_of(job.result.lost, has_page)) return {};
   Watch& watch = entry->second;
   Charge(job.pid, watch);
-  SettleNow(watch);
+  PruneNow(watch);
 
   // An older fault may have been followed by one that went unseen.
   CollectorContext& context = collector_.context();

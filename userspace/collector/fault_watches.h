@@ -16,6 +16,7 @@
 #include "budget/scheduler.h"
 #include "collector/collector.h"
 #include "collector/walk_job.h"
+#include "heaps/runtime_stacks.h"
 #include "model/site.h"
 #include "model/snapshot.h"
 #include "model/stack.h"
@@ -42,12 +43,13 @@ class FaultWatches {
   std::vector<Lead> LeadsFor(const WalkJob& job);
 
  private:
-  struct Settled {
+  struct Pruned {
     std::vector<PageTouch> touches;
     int64_t context_switches = 0;
   };
   struct Watch {
     ProbedProcess* process = nullptr;
+    RuntimeStacks* stacks = nullptr;
     std::unique_ptr<FaultRecorder> recorder;
     FaultRecorder::Counts charged;
     std::optional<int64_t> charged_switches;
@@ -55,10 +57,10 @@ class FaultWatches {
     uint64_t all_since_ns = 0;
     uint64_t samples_since_ns = 0;
 
-    std::vector<PageTouch> touches;  // Settled ones, and then those that have come since.
-    size_t unsettled = 0;            // How many of the last are new to the settling.
-    std::future<Settled> settling;
-    double last_settled = 0;
+    std::vector<PageTouch> touches;  // Pruned ones, and then those that have come since.
+    size_t unpruned = 0;             // How many of the last no pruning has seen.
+    std::future<Pruned> pruning;
+    double last_pruned = 0;
     std::vector<Site> sites;
     std::set<StackRef> reusing;
   };
@@ -66,9 +68,10 @@ class FaultWatches {
   absl::Status Start(pid_t pid);
   void Collect(Watch& watch);
   void Charge(pid_t pid, Watch& watch);
-  void Settle(pid_t pid, Watch& watch);
-  void SettleNow(Watch& watch);
-  void ListSites(Watch& watch);
+  void Prune(pid_t pid, Watch& watch);
+  void PruneNow(Watch& watch);
+  // Puts them in the place of the touches that they were made from, and lists their sites.
+  void KeepPruned(Watch& watch, const std::vector<PageTouch>& pruned);
 
   Collector& collector_;
   BudgetScheduler& scheduler_;

@@ -34,13 +34,13 @@ class PageHeap : public Heap {
 
   void OnTick() override {
     std::ranges::copy(recorder_.Take(), std::back_inserter(touches_));
-    if (touches_.size() > 2 * kMostPages) Settle(ProcessDir(context_.process.anchor()));
+    if (touches_.size() > 2 * kMostPages) Prune(ProcessDir(context_.process.anchor()));
   }
 
   void Refresh(const ProcessDir& thread, Process& process) override {
     context_.engine.touches().Drain();
     std::ranges::copy(recorder_.Take(), std::back_inserter(touches_));
-    Settle(thread);
+    Prune(thread);
     if (!status_.ok() && !absl::IsNotFound(status_)) {
       process.coverage_reason = std::string(status_.message());
     } else if (const uint64_t missed = recorder_.counts().missed; missed != 0) {
@@ -58,8 +58,8 @@ class PageHeap : public Heap {
   // Those of 4 GiB take 32 MiB.
   static constexpr size_t kMostPages = 1 << 20;
 
-  void Settle(const ProcessDir& thread) {
-    touches_ = SettleTouches(thread, std::move(touches_), kMostPages);
+  void Prune(const ProcessDir& thread) {
+    touches_ = PruneTouches(thread, std::move(touches_), kMostPages);
   }
 
   const HeapContext& context_;

@@ -75,8 +75,8 @@ void ThinTouches(std::vector<PageTouch>& touches) {
 
 }  // namespace
 
-std::vector<PageTouch> SettleTouches(const ProcessDir& thread, std::vector<PageTouch> touches,
-                                     size_t most) {
+std::vector<PageTouch> PruneTouches(const ProcessDir& thread, std::vector<PageTouch> touches,
+                                    size_t most) {
   std::ranges::sort(
       touches, {}, [](const PageTouch& touch) { return std::pair(touch.address, ~touch.time_ns); });
   const auto is_same = [](const PageTouch& one, const PageTouch& other) {

@@ -16,13 +16,13 @@ namespace mlbpf {
 
 // Leaves the latest touch of each page that is still the process's own memory, by address. Past
 // `most`, only sampled pages stay, each for all around it. Any thread may call it.
-std::vector<PageTouch> SettleTouches(const ProcessDir& thread, std::vector<PageTouch> touches,
-                                     size_t most);
+std::vector<PageTouch> PruneTouches(const ProcessDir& thread, std::vector<PageTouch> touches,
+                                    size_t most);
 
 // The stack of a fault, without the frames of the libraries that touch memory for their callers.
 StackRef StackOfFault(ProbeEngine& engine, StackTable& stacks, StackId id);
 
-// Sums settled touches up in at most that many sites, largest first.
+// Sums pruned touches up in at most that many sites, largest first.
 std::vector<Site> PageSites(ProbeEngine& engine, StackTable& stacks,
                             std::span<const PageTouch> touches, size_t most);
 

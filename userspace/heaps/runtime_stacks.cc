@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/mix_hash.h"
 #include "model/runtime.h"
 
 namespace mlbpf {
@@ -82,8 +83,7 @@ void RuntimeStacks::AddTo(Process& process) {
     return;
   for (const GoSite& site : go_profile_.Read(ProcessDir(process_.anchor()), process_.code())) {
     auto id = static_cast<uint64_t>(process_.program());
-    for (const RawFrame& frame : site.stack.frames)
-      id = (id ^ id >> 29 ^ frame.offset) * 0x9e3779b97f4a7c15;
+    for (const RawFrame& frame : site.stack.frames) id = MixHash(id, frame.offset);
     Add(StackId{id | 1}, site.stack);
     process.sites.push_back(site.With(stacks_.Get(StackId{id | 1})));
   }

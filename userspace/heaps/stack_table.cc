@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "absl/functional/function_ref.h"
+#include "base/mix_hash.h"
 
 namespace mlbpf {
 namespace {
@@ -39,10 +40,8 @@ void StackTable::Add(StackId id, const RawStack& stack) {
 // No address has the highest bit.
 RawFrame StackTable::RuntimeFrame(const std::string& runtime, const Location& location) {
   const std::hash<std::string> hash;
-  const uint64_t key =
-      (hash(location.function) * 0x9e3779b97f4a7c15 + hash(runtime + location.file)) *
-          0x9e3779b97f4a7c15 +
-      location.line;
+  const uint64_t key = MixHash(
+      MixHash(MixHash(0, hash(location.function)), hash(runtime + location.file)), location.line);
   const RawFrame raw = {kNoModule, key | uint64_t{1} << 63};
   std::shared_ptr<Frame>& frame = frames_[raw].frame;
   if (frame == nullptr)

@@ -3,18 +3,14 @@
 #include <string>
 
 #include "allocators/pymalloc_walker.h"
-#include "target/raw_reader.h"
 
 namespace mlbpf {
 
 PythonHeap::PythonHeap(TargetMemory& memory, const Platform& platform, const LoadedFiles& files)
     : memory_(memory),
-      platform_(platform),
       files_(memory, platform, files.files),
-      objects_(*files.python, [this](uint64_t address, uint64_t size) {
-        const std::string bytes = ReadRawBytes(memory_, platform_, address, size);
-        return bytes.empty() ? files_.Bytes(address, size) : bytes;
-      }) {}
+      objects_(*files.python,
+               [this](uint64_t address, uint64_t size) { return files_.Bytes(address, size); }) {}
 
 uint32_t PythonHeap::TypeOf(AddressRange block, absl::Span<const uint8_t> bytes,
                             TypeFinder& types) {

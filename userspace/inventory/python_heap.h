@@ -41,7 +41,6 @@ class PythonHeap {
 
  private:
   TargetMemory& memory_;
-  const Platform platform_;
   TypeFinder files_;
   PythonObjects objects_;
   int64_t large_object_bytes_ = 0;

@@ -66,25 +66,28 @@ const TypeFinder::Segment* TypeFinder::SegmentAt(uint64_t address) const {
 
 // Constants are in no core, and in a process only once it has used them.
 std::string TypeFinder::Bytes(uint64_t address, uint64_t size) const {
-  const Segment* segment = SegmentAt(address);
-  if (segment == nullptr) return "";
   std::string bytes = ReadRawBytes(memory_, platform_, address, size);
-  if (!bytes.empty()) return bytes;
+  const Segment* segment = bytes.empty() ? SegmentAt(address) : nullptr;
+  if (segment == nullptr) return bytes;
   bytes.resize(std::min(size, segment->range.end - address));
   const auto offset = static_cast<off_t>(segment->file_offset + (address - segment->range.start));
   bytes.resize(std::max<ssize_t>(pread(segment->fd, bytes.data(), bytes.size(), offset), 0));
   return bytes;
 }
 
+std::string TypeFinder::BytesInFiles(uint64_t address, uint64_t size) const {
+  return SegmentAt(address) == nullptr ? "" : Bytes(address, size);
+}
+
 std::optional<uint64_t> TypeFinder::Word(uint64_t address) const {
-  const std::string bytes = Bytes(address, platform_.word_size);
+  const std::string bytes = BytesInFiles(address, platform_.word_size);
   if (std::ssize(bytes) != platform_.word_size) return std::nullopt;
   return platform_.Decode(reinterpret_cast<const uint8_t*>(bytes.data()), platform_.word_size);
 }
 
 std::string TypeFinder::NameOf(uint64_t type_info) const {
   const std::string name =
-      ReadText([&](uint64_t address, uint64_t size) { return Bytes(address, size); },
+      ReadText([&](uint64_t address, uint64_t size) { return BytesInFiles(address, size); },
                Word(type_info + platform_.word_size).value_or(0), kLongestTypeName);
   // A star marks a type that is local to its source file.
   return name.starts_with('*') ? name.substr(1) : name;

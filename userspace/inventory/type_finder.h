@@ -33,7 +33,7 @@ class TypeFinder {
   }
   // The number for a type that is known in another way, by a name that is not mangled.
   uint32_t NumberOf(const std::string& name);
-  // Those of a loaded file, also if they are not in memory.
+  // From the target's memory, or from a loaded file where that part of it is not in memory.
   std::string Bytes(uint64_t address, uint64_t size) const;
   // By number, as symbols for the demangler. The first is empty.
   const std::vector<std::string>& symbols() const { return symbols_; }
@@ -51,6 +51,8 @@ class TypeFinder {
   void AddSegment(const Segment& segment);
   const Segment* SegmentAt(uint64_t address) const;
 
+  // Empty unless they belong to a loaded file.
+  std::string BytesInFiles(uint64_t address, uint64_t size) const;
   std::optional<uint64_t> Word(uint64_t address) const;
   std::string NameOf(uint64_t type_info) const;
   uint32_t LookUp(uint64_t word);

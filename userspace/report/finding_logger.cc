@@ -188,8 +188,8 @@ void FindingLogger::AddGrowth(const Process& process, Logged& logged,
   const bool warns = GrowthMatters(growth) && !is_told && memory >= 2 * logged.warned_memory_bytes;
   if (warns) logged.warned_memory_bytes = memory;
   // Walks and page faults may find the line only after the growth has been told.
-  const bool has_new_line =
-      StoryNamesGrowingSite(process) && !std::exchange(logged.has_line_of_growth, true);
+  const bool has_new_line = !logged.has_line_of_growth && StoryNamesGrowingSite(process);
+  logged.has_line_of_growth |= has_new_line;
   if (!begins && !warns && (!has_new_line || is_told)) return;
   items.push_back(
       {warns ? Priority::kWarning : Priority::kNotice,

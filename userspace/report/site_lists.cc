@@ -15,16 +15,13 @@ Amount Less(Amount amount, const Amount& part) { return amount += {-part.blocks,
 
 void MergeLeaks(const Process& process, SortOrder order, SiteLists& lists) {
   Rank(lists.leaks, order);
-  std::map<std::string, size_t> positions;
-  for (const RankedSite& share : std::exchange(lists.leaks, {})) {
-    const Site& site = process.site(share.site);
-    const size_t position =
-        positions.try_emplace(CauseOf(process, share.site), lists.leaks.size()).first->second;
-    if (position == lists.leaks.size()) lists.leaks.push_back({share.site, {}});
-    lists.leaks[position].amount += share.amount;
-    lists.leak_sites[lists.leaks[position].site].push_back(
-        {share.site, site.verdicts.value_or(Verdicts{})[Verdict::kDefinitelyLost]});
-  }
+  std::map<std::string, SiteId> largest_of_cause;
+  lists.leaks = SumByKey(lists.leaks, order, [&](SiteId id) {
+    std::string cause = CauseOf(process, id);
+    lists.leak_sites[largest_of_cause.try_emplace(cause, id).first->second].push_back(
+        {id, process.site(id).verdicts.value_or(Verdicts{})[Verdict::kDefinitelyLost]});
+    return cause;
+  });
 }
 
 }  // namespace
@@ -89,7 +86,7 @@ SiteLists::SiteLists(const Process& process, SortOrder order) {
     if (rest.blocks > 0) add(is_quiet ? unjudged : unfreed[site.heap], rest);
   }
   MergeLeaks(process, order, *this);
-  for (auto* list : {&leaks, &indirect, &possible, &reachable, &suppressed, &unjudged}) {
+  for (auto* list : {&indirect, &possible, &reachable, &suppressed, &unjudged}) {
     Rank(*list, order);
   }
 }

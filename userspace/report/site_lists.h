@@ -35,7 +35,8 @@ Amount Sum(std::span<const RankedSite> shares);
 // The losses of sites with the same headline are one finding, and so have the same key.
 std::string CauseOf(const Process& process, SiteId id);
 
-// The sums are ranked. Each goes by the first site that has its key.
+// The sums are ranked. Each goes by the first site that has its key. `key_of` sees each share once,
+// in order.
 std::vector<RankedSite> SumByKey(std::span<const RankedSite> shares, SortOrder order,
                                  absl::FunctionRef<std::string(SiteId)> key_of);
 

@@ -37,7 +37,12 @@ void AddLargest(std::vector<std::pair<int64_t, std::string>> candidates,
   for (auto& [bytes, line] : candidates) lines.push_back(std::move(line));
 }
 
-void AddLostAndHeld(const Process& process, std::vector<std::string>& lines) {
+struct GrowthStory {
+  std::vector<std::string> lines;
+  bool names_growing_site = false;
+};
+
+void AddLostAndHeld(const Process& process, GrowthStory& story) {
   const Inventory& inventory = *process.inventory;
   std::vector<std::pair<int64_t, std::string>> lost, held;
   for (const BlockGroup& group : inventory.groups) {
@@ -50,21 +55,18 @@ void AddLostAndHeld(const Process& process, std::vector<std::string>& lines) {
   for (const Holder& holder : inventory.holders) {
     if (holder.grown_bytes < std::max(kLeastHolderGrowth, inventory.breakdown->grown_bytes / 20))
       continue;
+    story.names_growing_site |= !holder.sites.empty();
     held.emplace_back(
         holder.grown_bytes,
         absl::StrCat("held  ", FormatSizeChange(holder.grown_bytes), " by ", Printable(holder.root),
                      holder.element.empty() ? "" : ", mostly in " + Printable(holder.element),
                      DescribeSites(process, holder.sites)));
   }
-  AddLargest(std::move(lost), lines);
-  AddLargest(std::move(held), lines);
+  AddLargest(std::move(lost), story.lines);
+  AddLargest(std::move(held), story.lines);
 }
 
-bool HasMuchUnexplained(const Breakdown& sum) {
-  return sum.grown_bytes > 0 && 3 * sum.unexplained_bytes() > sum.grown_bytes;
-}
-
-void AddTouched(const Process& process, std::vector<std::string>& lines) {
+void AddTouched(const Process& process, GrowthStory& story) {
   std::vector<std::pair<int64_t, std::string>> touched;
   for (const Site& site : process.sites) {
     if (!IsPageSite(site) || site.live.bytes < kLeastToldGrowth) continue;
@@ -72,7 +74,30 @@ void AddTouched(const Process& process, std::vector<std::string>& lines) {
                          absl::StrCat("new memory  about ", FormatSize(site.live.bytes),
                                       " first touched by ", Headline(*site.stack)));
   }
-  AddLargest(std::move(touched), lines);
+  story.names_growing_site |= !touched.empty();
+  AddLargest(std::move(touched), story.lines);
+}
+
+GrowthStory TellStory(const Process& process) {
+  GrowthStory story;
+  const Breakdown sum = process.has_budgeted_walk()
+                            ? process.inventory->breakdown.value_or(Breakdown())
+                            : Breakdown();
+  if (std::abs(sum.grown_bytes) < kLeastToldGrowth &&
+      sum.lost_bytes + sum.untouched_bytes < kNotableLoss) {
+    if (process.overhead.since_ns != 0 && (process.growth.growing() || process.out_of_memory))
+      AddTouched(process, story);
+    return story;
+  }
+  story.lines.push_back(absl::StrCat(
+      sum.grown_bytes < 0 ? "SHRANK  " : "GREW  ", FormatSizeChange(sum.grown_bytes), " in ",
+      FormatTimeSpan(absl::Seconds(sum.seconds)), ": ", FormatSize(sum.lost_bytes), " lost, ",
+      FormatSize(sum.held_bytes), " held, ", FormatSize(sum.free_bytes), " free, ",
+      FormatSize(sum.unexplained_bytes()), " unexplained", DescribeTimeLeft(process.growth, "; ")));
+  AddLostAndHeld(process, story);
+  if (sum.grown_bytes > 0 && 3 * sum.unexplained_bytes() > sum.grown_bytes)
+    AddTouched(process, story);
+  return story;
 }
 
 }  // namespace
@@ -85,38 +110,9 @@ std::string DescribeSites(const Process& process, const std::vector<GroupSite>& 
       sites.size() == 1 ? "" : " and " + FormatCount(std::ssize(sites) - 1, "more site"));
 }
 
-std::vector<std::string> StoryOf(const Process& process) {
-  std::vector<std::string> lines;
-  const Breakdown sum = process.has_budgeted_walk()
-                            ? process.inventory->breakdown.value_or(Breakdown())
-                            : Breakdown();
-  if (std::abs(sum.grown_bytes) < kLeastToldGrowth &&
-      sum.lost_bytes + sum.untouched_bytes < kNotableLoss) {
-    if (process.overhead.since_ns != 0 && (process.growth.growing() || process.out_of_memory))
-      AddTouched(process, lines);
-    return lines;
-  }
-  lines.push_back(absl::StrCat(
-      sum.grown_bytes < 0 ? "SHRANK  " : "GREW  ", FormatSizeChange(sum.grown_bytes), " in ",
-      FormatTimeSpan(absl::Seconds(sum.seconds)), ": ", FormatSize(sum.lost_bytes), " lost, ",
-      FormatSize(sum.held_bytes), " held, ", FormatSize(sum.free_bytes), " free, ",
-      FormatSize(sum.unexplained_bytes()), " unexplained", DescribeTimeLeft(process.growth, "; ")));
-  AddLostAndHeld(process, lines);
-  if (HasMuchUnexplained(sum)) AddTouched(process, lines);
-  return lines;
-}
+std::vector<std::string> StoryOf(const Process& process) { return TellStory(process).lines; }
 
-bool StoryNamesGrowingSite(const Process& process) {
-  const auto is_touched = [](const Site& site) {
-    return IsPageSite(site) && site.live.bytes >= kLeastToldGrowth;
-  };
-  if (!process.has_budgeted_walk()) return !StoryOf(process).empty();
-  const Breakdown sum = process.inventory->breakdown.value_or(Breakdown());
-  const auto is_filled = [](const Holder& holder) { return !holder.sites.empty(); };
-  return !StoryOf(process).empty() &&
-         (std::ranges::any_of(process.inventory->holders, is_filled) ||
-          (HasMuchUnexplained(sum) && std::ranges::any_of(process.sites, is_touched)));
-}
+bool StoryNamesGrowingSite(const Process& process) { return TellStory(process).names_growing_site; }
 
 std::string RenderStory(const Process& process, std::string_view indent) {
   std::string text;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "base/mix_hash.h"
 #include "base/printable.h"
 #include "base/short_names.h"
 #include "report/calls.h"
@@ -11,12 +12,6 @@
 
 namespace mlbpf {
 namespace {
-
-// Links name a site by its stack's hash, so this must not differ from run to run as Abseil's does.
-uint64_t MixHash(uint64_t hash, uint64_t more) {
-  hash = (hash ^ more) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
 
 std::string CallText(const Call& call) {
   const Location& location = *call.location;
@@ -65,6 +60,7 @@ const ViewStacks::KnownFrame& ViewStacks::AddFrame(const std::shared_ptr<const F
 }
 
 size_t ViewStacks::Add(const StackRef& stack) {
+  // Links name a site by this, so it must not differ from run to run.
   uint64_t hash = stack->truncated;
   ListText calls;
   for (const auto& frame : stack->frames) {

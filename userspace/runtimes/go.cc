@@ -87,26 +87,34 @@ uint64_t FindGoRecords(TargetMemory& memory, const LoadedCode& go) {
 }
 
 // runtime.MemProfileRate is one of the few variables that start out as the default.
-uint64_t FindGoRate(TargetMemory& memory, const LoadedCode& go) {
+std::vector<uint64_t> FindGoRateCandidates(const LoadedCode& go) {
+  std::vector<uint64_t> addresses;
   for (const LoadSegment& segment : go.file->summary().segments) {
     if (!segment.writable) continue;
     const std::string data = go.file->InitialBytes(
         {segment.range.start, segment.range.start + std::min(segment.file_size, kMostGoGlobals)});
     for (size_t at = 0; at + 8 <= data.size(); at += 8) {
-      if (std::memcmp(&data[at], &kDefaultGoRate, 8) != 0) continue;
-      const uint64_t now =
-          memory.ReadWord(go.bias + segment.range.start + at, 8).value_or(kDefaultGoRate);
-      if (now != kDefaultGoRate) return now;
+      if (std::memcmp(&data[at], &kDefaultGoRate, 8) == 0)
+        addresses.push_back(go.bias + segment.range.start + at);
     }
+  }
+  return addresses;
+}
+
+uint64_t ReadGoRate(TargetMemory& memory, const std::vector<uint64_t>& candidates) {
+  for (const uint64_t address : candidates) {
+    const uint64_t now = memory.ReadWord(address, 8).value_or(kDefaultGoRate);
+    if (now != kDefaultGoRate) return now;
   }
   return kDefaultGoRate;
 }
 
 // Some versions list an address for each inlined call. The frame's own names have those already.
-RawStack GoStackOf(const GoRecord& record, const CodeMap& code, const LoadedCode& go) {
+RawStack GoStackOf(const std::vector<uint64_t>& addresses, const CodeMap& code,
+                   const LoadedCode& go) {
   constexpr uint64_t kNearby = 64 << 10;
   RawStack stack;
-  for (const uint64_t address : record.stack) {
+  for (const uint64_t address : addresses) {
     const RawFrame frame = code.FrameAt(address);
     const std::string call = go.file->Bytes({frame.offset - 5, frame.offset});
     const bool follows_call =
@@ -127,7 +135,8 @@ std::vector<GoSite> GoProfile::Read(const ProcessDir& thread, const CodeMap& cod
   const absl::StatusOr<std::unique_ptr<ProcessMemory>> opened = ProcessMemory::Open(thread, scan);
   if (!opened.ok()) return {};
   TargetMemory& memory = **opened;
-  const auto rate = static_cast<double>(FindGoRate(memory, *go.code));
+  if (!rate_candidates_) rate_candidates_ = FindGoRateCandidates(*go.code);
+  const auto rate = static_cast<double>(ReadGoRate(memory, *rate_candidates_));
   if (rate != 0 && list_ == 0) list_ = FindGoRecords(memory, *go.code);
   if (rate == 0 || list_ == 0) return {};
 
@@ -144,15 +153,16 @@ std::vector<GoSite> GoProfile::Read(const ProcessDir& thread, const CodeMap& cod
                                     : Amount();
     };
     GoSite& site = by_stack[record->stack];
-    if (site.stack.frames.empty()) site.stack = GoStackOf(*record, code, *go.code);
     site.live += estimate(record->allocs - record->frees);
     site.allocated += estimate(record->allocs);
   }
+  std::vector<std::pair<std::vector<uint64_t>, GoSite>> ranked(by_stack.begin(), by_stack.end());
+  std::ranges::stable_sort(ranked, std::greater(),
+                           [](const auto& entry) { return entry.second.live.bytes; });
+  ranked.resize(std::min(ranked.size(), kMostSites));
   std::vector<GoSite> sites;
-  for (auto& [stack, site] : by_stack) sites.push_back(std::move(site));
-  std::ranges::stable_sort(sites, std::greater(),
-                           [](const GoSite& site) { return site.live.bytes; });
-  sites.resize(std::min(sites.size(), kMostSites));
+  for (const auto& [addresses, site] : ranked)
+    sites.push_back({GoStackOf(addresses, code, *go.code), site.live, site.allocated});
   return sites;
 }
 

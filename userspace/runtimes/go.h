@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "model/block.h"
@@ -31,6 +32,7 @@ class GoProfile {
 
  private:
   uint64_t list_ = 0;  // The variable that points to the newest record, once it has been found.
+  std::optional<std::vector<uint64_t>> rate_candidates_;  // Variables that may hold the rate.
 };
 
 }  // namespace mlbpf

@@ -20,9 +20,8 @@ Location ParseNodeName(const std::string& name) {
     return {name};
   rest.remove_prefix(std::min(rest.find_first_not_of("*~^+'"), rest.size()));
   // A getter's name has a space, and so may a path.
-  const size_t space = std::min(rest.find(" /"), rest.find(" file://")) != rest.npos
-                           ? std::min(rest.find(" /"), rest.find(" file://"))
-                           : rest.rfind(' ');
+  const size_t before_path = std::min(rest.find(" /"), rest.find(" file://"));
+  const size_t space = before_path != rest.npos ? before_path : rest.rfind(' ');
   if (space == rest.npos) return {std::string(rest)};
   Location location = {space == 0 ? "(anonymous)" : std::string(rest.substr(0, space))};
   absl::string_view place = absl::StripPrefix(rest.substr(space + 1), "file://");

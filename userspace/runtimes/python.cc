@@ -78,7 +78,6 @@ absl::StatusOr<PythonBuild> ReadPythonBuild(const ObjectFile& file, uint64_t bia
       file.Symbol(kPyVersion) ? file.NumberAt(address_of(kPyVersion), 4) : 0x030a00f0;
   PythonBuild build = {.minor = static_cast<uint8_t>(version >> 16),
                        .type_type = bias + address_of(kPyTypeType),
-
                        .module = file.id(),
                        .bias = bias};
   const std::string name = absl::StrCat("Python ", version >> 24, ".", build.minor);
