@@ -113,7 +113,7 @@ function(guest_test system linux)
   add_test(NAME Guest.${system}-${linux}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest.sh ${system} ${linux} ${PROJECT_BINARY_DIR} ${commands})
   set_tests_properties(Guest.${system}-${linux} PROPERTIES
-    LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest PROCESSORS 2 COST 1000)
+    LABELS vm TIMEOUT 1800 RESOURCE_LOCK guest PROCESSORS 2 COST 1000 SKIP_RETURN_CODE 77)
 endfunction()
 guest_test(debian 6.1 Package InstalledUnit Running Attaching Plugins UnderSudo Swap Kernel reboot Rebooted Removal)
 guest_test(debian 6.12 Package Running OutOfMemory Exact Kernel reboot Rebooted Removal)
@@ -121,6 +121,7 @@ guest_test(busybox 6.1 InitScript TwoProcessors Exact reboot Rebooted)
 guest_test(debian 5.10 OldKernel)
 guest_test(debian13 6.12 OtherSystem)
 guest_test(containers 6.1 Containers)
+guest_test(kubernetes 6.1 Kubernetes)
 
 # Each bench/NAME_bench.cc is a program with its own main, run by `./dev bench NAME`.
 file(GLOB sources CONFIGURE_DEPENDS bench/*_bench.cc)

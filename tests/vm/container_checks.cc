@@ -11,12 +11,6 @@ namespace {
 using ::testing::HasSubstr;
 using Containers = InGuest;
 
-constexpr char kOwnImage[] = "localhost/mlbpf:" MLBPF_VERSION;
-
-std::string LeakingLineInImage() {
-  return absl::StrCat("forget_order (forgetful.c:", LineOf("guest/forgetful.c", "order"), ")");
-}
-
 // The capabilities of the DaemonSet, each led by the option.
 Command CapabilitiesOfManifest(const std::string& option) {
   const std::string manifest = ReadFile("/usr/share/mlbpf/kubernetes/mlbpf.yaml").value();

@@ -56,6 +56,10 @@ void AwaitSlowly(const std::string& what, const std::function<bool()>& condition
   });
 }
 
+std::string LeakingLineInImage() {
+  return absl::StrCat("forget_order (forgetful.c:", LineOf("guest/forgetful.c", "order"), ")");
+}
+
 void UseInstalledProgram() {
   std::filesystem::remove(Mlbpf());
   std::filesystem::create_symlink("/usr/bin/mlbpf", Mlbpf());

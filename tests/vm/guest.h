@@ -13,6 +13,7 @@ namespace mlbpf::test {
 
 inline constexpr char kHistory[] = "/var/lib/mlbpf/history.mlbpf";
 inline constexpr char kConfig[] = "/etc/mlbpf/mlbpf.toml";
+inline constexpr char kOwnImage[] = "localhost/mlbpf:" MLBPF_VERSION;
 
 // Refuses to run anywhere but in a guest.
 class InGuest : public ::testing::Test {
@@ -40,6 +41,9 @@ const Json& ProcessIn(const Report& report, pid_t pid);
 bool HasBreakpoints(pid_t pid);
 // Of the kinds that mlbpf loads.
 int CountBpfPrograms();
+
+// As a report names the line at which the leaking image loses its blocks.
+std::string LeakingLineInImage();
 
 pid_t MainPid(const std::string& unit);
 Command InCgroup(const std::string& cgroup, const Command& command);

@@ -9,12 +9,15 @@
 # debian      systemd, Debian 12's essential packages and those that mlbpf.deb depends on
 # debian13    the same of Debian 13, with rpm
 # containers  debian with Docker, containerd and Podman, and with images in /images
+# kubernetes  debian with containerd, those images, and the command start_kubernetes; it needs micromamba
 # busybox     BusyBox's init and syslogd on two processors, with the package's files in /package
 set -euo pipefail
-usage() { echo "usage: $0 debian|debian13|containers|busybox 5.10|6.1|6.12 BUILD_DIR COMMAND..." >&2 && exit 2; }
+usage() { echo "usage: $0 debian|debian13|containers|kubernetes|busybox 5.10|6.1|6.12 BUILD_DIR COMMAND..." >&2 && exit 2; }
 (($# >= 4)) || usage
 system=$1 linux=$2 build=$(realpath "$3")
 shift 3
+[[ $system != kubernetes ]] || command -v micromamba >/dev/null ||
+  { echo "Kubernetes comes from conda-forge. Install micromamba to run this guest." && exit 77; }
 here=$(cd "$(dirname "$0")" && pwd)
 PATH=$PATH:/usr/sbin
 cache=$build/guest
@@ -23,12 +26,15 @@ work=$(mktemp -d "$cache/work.XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT
 root=$work/root
 
-# The cloud kernel has its disk and file system built in, so it needs no modules or initramfs.
+# The cloud kernel has its disk and file system built in, so it needs no initramfs. Pods need two modules.
 fetch_kernel() {
-  [[ -f $cache/vmlinuz-$linux ]] && return
+  [[ -d $cache/linux-$linux ]] && return
   "$here/../../scripts/unpack_packages.sh" "$work/kernel" "$1" \
     '?name(^linux-image-[0-9])?reverse-depends(?exact-name(linux-image-cloud-amd64))'
-  mv "$work/kernel/boot/vmlinuz-$linux".* "$cache/vmlinuz-$linux"
+  mkdir -p "$work/linux/modules"
+  mv "$work/kernel/boot/vmlinuz-$linux".* "$work/linux/vmlinuz"
+  find "$work/kernel" \( -name 'veth.ko*' -o -name 'overlay.ko*' \) -exec mv -t "$work/linux/modules" {} +
+  mv -T "$work/linux" "$cache/linux-$linux"
 }
 
 # Copies files to their own paths in the guest, unless it has them.
@@ -75,15 +81,19 @@ OOMPolicy=continue
 END
 }
 
-# The kernel has no modules here, so the runtimes get no overlayfs and no network. The leaking
-# image has a stripped program, and its debug file where a package would put it.
-add_containers() {
-  local id leaker=$root/images/leaker program=$build/tests/programs/guest/forgetful
-  mkdir -p "$leaker"/etc "$root"/etc/{containers,docker} "$root/usr/share/mlbpf"
+# No modules are loaded here, so the runtimes get no overlayfs and no network.
+configure_runtimes() {
+  mkdir -p "$root"/etc/{containers,docker}
   echo '{"bridge": "none", "iptables": false, "storage-driver": "vfs"}' >"$root/etc/docker/daemon.json"
   printf '[storage]\ndriver = "vfs"\nrunroot = "/run/containers/storage"\ngraphroot = "/var/lib/containers/storage"\n' \
     >"$root/etc/containers/storage.conf"
   rm -f "$root"/etc/systemd/system/*.wants/{docker.service,podman*}
+}
+
+# The leaking image has a stripped program, and its debug file where a package would put it.
+add_images() {
+  local id leaker=$root/images/leaker program=$build/tests/programs/guest/forgetful
+  mkdir -p "$leaker"/etc "$root/usr/share/mlbpf"
   echo DefaultTimeoutStopSec=2s >>"$root/etc/systemd/system.conf"
   "$here/../../packaging/package.sh" "$build" "$build" "$root/images/mlbpf.oci.tar"
   cp -r "$here/../../packaging/kubernetes" "$root/usr/share/mlbpf"
@@ -91,6 +101,7 @@ add_containers() {
   mkdir -p "$leaker/usr/lib/debug/.build-id/${id:0:2}"
   objcopy --only-keep-debug "$program" "$leaker/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
   strip "$program" -o "$leaker/forgetful"
+  cp "${program%/*}/pause" "$leaker"
   libraries_of "$program" | xargs cp -L --parents -t "$leaker"
   echo 'clerk:x:77:77::/:/forgetful' >"$leaker/etc/passwd"
   tar -cf "$leaker.tar" -C "$leaker" .
@@ -145,7 +156,7 @@ END
 boot() {
   timeout --foreground 1500 qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,-cx16 -m "$mebibytes" \
     -smp "$processors" -nodefaults -nic none -display none -serial stdio -no-reboot \
-    -kernel "$cache/vmlinuz-$linux" \
+    -kernel "$cache/linux-$linux/vmlinuz" \
     -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=0 \
     -append "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off cryptomgr.notests no_timer_check \
 rw rootwait root=/dev/nvme0n1 systemd.unit=command.service systemd.show_status=error guest_boot=$1" \
@@ -171,7 +182,15 @@ case $system in
     make_debian trixie ,rpm
     "$here/../../packaging/package.sh" "$build" "$build" "$root/mlbpf.rpm"
     ;;
-  containers) make_debian bookworm ,apparmor,docker.io,podman; add_containers; mebibytes=1024 ;;
+  containers) make_debian bookworm ,apparmor,docker.io,podman; configure_runtimes; add_images; mebibytes=1024 ;;
+  kubernetes)
+    make_debian bookworm ,apparmor,containerd,containernetworking-plugins,curl,iproute2,kmod
+    rm -f "$root"/etc/systemd/system/*.wants/containerd.service
+    cp -r "$cache/linux-$linux/modules" "$root"
+    add_images
+    "$here/kubernetes/add.sh" "$root" "$build"
+    mebibytes=2048
+    ;;
   busybox) make_busybox; processors=2 ;;
   *) usage ;;
 esac
