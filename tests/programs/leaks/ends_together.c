@@ -1,7 +1,6 @@
 // Loses a block, and ends while its tracer is stopped and has yet to see another thread end. That
 // thread gets little processor time, so it outlives the main thread and never stops again.
 // argv[1] says how the process ends: "exit" or "kill".
-#define _GNU_SOURCE
 #define OWN_MAIN
 #include <fcntl.h>
 #include <pthread.h>
