@@ -65,8 +65,8 @@ inline constexpr double kLongestRecording = 3;
 // A scan that is cut off proves nothing, so a window may overdraw by this many times its estimate.
 inline constexpr double kWindowOverdraft = 3;
 // Until a window has shown better, a scan is taken to make two passes at 1.5 GB/s, with traps
-// taking half of that time.
-inline constexpr double kFirstScanCostPerByte = 1 / 1.5e9;
+// taking all of that time. With a lower estimate, a busy heap's first scan is often cut off.
+inline constexpr double kFirstScanCostPerByte = 2 / 1.5e9;
 
 // A recording is looked at this often, since every moment too long costs its target. The end of its
 // scan can wait longer, because the scan takes the probes off by itself.

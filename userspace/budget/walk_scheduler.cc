@@ -56,6 +56,16 @@ void WalkScheduler::NoteEnded(pid_t pid, bool has_question, double now) {
   allowance_.Spend(std::min(now - process.began, kMostOfAllowance));
 }
 
+double WalkScheduler::SecondsUnderWay(bool only_first) const {
+  double seconds = 0;
+  for (const auto& [pid, process] : processes_) {
+    const bool is_first = !process.is_routine && process.walks_while_growing < kFirstWalks;
+    if (process.is_running && (is_first || !only_first))
+      seconds += std::max(now_ - process.began, 0.0);
+  }
+  return seconds;
+}
+
 bool WalkScheduler::HasNews(const Entry& process) {
   return process.last_grew > process.began ||
          (process.has_question && process.last_ran > process.began);

@@ -54,8 +54,9 @@ class WalkScheduler {
     return !process.is_running && process.last_ran >= process.began;
   }
   // What all walks have taken so far, and the first ones of growing processes among them.
-  double seconds() const { return seconds_; }
-  double first_seconds() const { return first_seconds_; }
+  // Those that are under way count up to the last tick.
+  double seconds() const { return seconds_ + SecondsUnderWay(/*only_first=*/false); }
+  double first_seconds() const { return first_seconds_ + SecondsUnderWay(/*only_first=*/true); }
   double BirthOf(pid_t pid) const { return processes_.at(pid).born; }
 
  private:
@@ -80,6 +81,7 @@ class WalkScheduler {
     int walks_while_growing = 0;
   };
 
+  double SecondsUnderWay(bool only_first) const;
   static bool HasNews(const Entry& process);
   bool IsDueAsGrowing(const Entry& process, int growing) const;
   bool IsDueAsRoutine(const Entry& process) const;

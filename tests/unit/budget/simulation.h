@@ -19,7 +19,7 @@ struct SimulatedProcess {
   int64_t size = 1 << 20;
   bool runs = true;
   size_t probes = 20;
-  double scan_cost_per_byte = 1 / 1.5e9;
+  double scan_cost_per_byte = 2 / 1.5e9;
   double scan_cpu_seconds = 0;
   AttachResult attach;
 

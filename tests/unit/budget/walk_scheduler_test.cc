@@ -63,6 +63,15 @@ TEST(WalkScheduler, AProcessThatBeginsToGrowGetsThreeWalksAndThenPaysForEach) {
   EXPECT_NEAR(machine.scheduler.seconds() - 60, 0.02 * 86'400, 60);
 }
 
+TEST(WalkScheduler, AWalkThatIsUnderWayCountsInTheTimesSoFar) {
+  WalkedMachine machine;
+  const auto& server = machine.Add(1, {.growth = 100'000, .walk_seconds = 100});
+  const auto& steady = machine.Add(2, {.walk_seconds = 100});
+  machine.Run(50);
+  EXPECT_EQ(machine.scheduler.first_seconds(), 50 - server.walks.at(0));
+  EXPECT_EQ(machine.scheduler.seconds(), 100 - server.walks.at(0) - steady.walks.at(0));
+}
+
 TEST(WalkScheduler, ManyGrowingProcessesShareTheBudgetAndAHugeOneDelaysNoOther) {
   WalkedMachine machine;
   machine.Add(1, {.growth = 1 << 20, .walk_seconds = 300});

@@ -28,7 +28,7 @@ TEST(BudgetWindows, OnlyABusyProcessThatGrowsGetsThemAlsoBelowAnOldPeak) {
 TEST(BudgetWindows, AWindowIsSavedUpForAndRecordsForHalfOfWhatItsScanCosts) {
   Simulation machine({.processors = 8});
   const SimulatedProcess& process =
-      machine.Add(1, {.load = 0.5, .growth = 1000, .size = 300'000'000});
+      machine.Add(1, {.load = 0.5, .growth = 1000, .size = 150'000'000});
   machine.Run(40);
   ASSERT_THAT(process.windows, ElementsAre(DoubleNear(Simulation::kStart + 0.3 / kRate, 3)));
   EXPECT_NEAR(process.recorded_seconds * process.load, 0.1, 0.01);
@@ -46,7 +46,7 @@ TEST(BudgetWindows, ASmallHeapStillGetsThirtyMillisecondsOfTraps) {
 TEST(BudgetWindows, AScanMayOverdrawAndTheNextWindowIsPlannedByWhatItCost) {
   Simulation machine({.processors = 8});
   const SimulatedProcess& process =
-      machine.Add(1, {.load = 0.5, .growth = 1, .size = 150'000'000, .scan_cost_per_byte = 2e-9});
+      machine.Add(1, {.load = 0.5, .growth = 1, .size = 75'000'000, .scan_cost_per_byte = 4e-9});
   machine.Run(20);
   EXPECT_NEAR(process.paid, kRate + 0.05 + 0.3, 0.01);
   machine.Run(38);
@@ -56,7 +56,7 @@ TEST(BudgetWindows, AScanMayOverdrawAndTheNextWindowIsPlannedByWhatItCost) {
 TEST(BudgetWindows, TheOverdraftIsAtMostThreeTimesTheEstimate) {
   Simulation machine({.processors = 8});
   const SimulatedProcess& process =
-      machine.Add(1, {.load = 0.5, .growth = 1, .size = 150'000'000, .scan_cost_per_byte = 1});
+      machine.Add(1, {.load = 0.5, .growth = 1, .size = 75'000'000, .scan_cost_per_byte = 1});
   machine.Run(20);
   EXPECT_NEAR(process.paid, 4 * 0.15, 0.03);
 }
