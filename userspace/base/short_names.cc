@@ -14,6 +14,8 @@ constexpr std::string_view kEllipsis = "...";
 
 // The length of what starts `text` and is no bracket, though it may look like one. It may be 0.
 size_t LookalikeLength(std::string_view text) {
+  // This is asked at every character of every name, and most can start none of the words.
+  if (!text.starts_with('(') && !text.starts_with('o') && !text.starts_with('-')) return 0;
   for (const std::string_view word :
        {"(anonymous namespace)", "operator()", "operator<=>", "operator<<", "operator>>",
         "operator->", "operator<", "operator>", "->"}) {
