@@ -13,6 +13,8 @@ namespace {
 
 // Reading the page map of this much takes a few milliseconds, so it needs no search.
 constexpr uint64_t kCheapToWalk = uint64_t{4} << 30;
+// In 16 TiB, this many steps try every multiple of 4 GiB.
+constexpr uint64_t kRoundSteps = 4096;
 
 uint64_t WindowBytes() { return PageMap::kWindowPages * PageSize(); }
 
@@ -85,9 +87,12 @@ absl::Status SparseSearch::Search(const PageMap& page_map, const MemoryArea& are
   const bool trusts_count = progress.confirmed || found_before == 0;
   const auto has_all = [&] { return progress.found >= area.written_pages; };
   const uint64_t steps = StepsFor(windows);
+  // The round offsets have been tried in vain, and the time of a later pass is nothing to the rest.
+  const bool is_hopeless =
+      !progress.complete && progress.next_step >= kRoundSteps && progress.next_step < steps / 16;
   uint64_t taken = 0;
   for (; taken < steps && !(trusts_count && has_all()); ++taken) {
-    if (taken >= 2 && Uptime() > deadline) break;
+    if (taken >= 2 && (is_hopeless || Uptime() > deadline)) break;
     RETURN_IF_ERROR(explore({WindowOfStep(progress.next_step++ % steps, windows)}));
   }
   progress.confirmed |= progress.next_step >= steps;
