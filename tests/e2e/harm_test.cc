@@ -88,9 +88,7 @@ TEST(Run, LetsAChildGoOnWhoseParentWasKilledInTheFork) {
     SCOPED_TRACE(killer);
     Child mlbpf({Mlbpf(), "run", "--", Program("processes/killed_in_fork"), killer});
     mlbpf.AwaitStep();
-    mlbpf.Signal(SIGSTOP);
-    siginfo_t stop{};
-    ASSERT_EQ(waitid(P_PID, mlbpf.pid(), &stop, WSTOPPED), 0);
+    mlbpf.Suspend();
     mlbpf.Step();
     mlbpf.AwaitOutput("killing");
     usleep(100'000);

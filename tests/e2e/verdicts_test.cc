@@ -1,8 +1,7 @@
 // One small program for each place where a pointer can hide, judged at exit and while it runs.
 #include "tests/support/verdicts.h"
 
-#include <sys/wait.h>
-
+#include <csignal>
 #include <map>
 
 #include "gmock/gmock.h"
@@ -158,9 +157,7 @@ TEST(Verdicts, AreGivenWhenAThreadEndsAtTheSameMomentAsItsProcess) {
     SCOPED_TRACE(how);
     Child mlbpf({Mlbpf(), "run", "--", Program("leaks/ends_together"), how});
     mlbpf.AwaitStep();
-    mlbpf.Signal(SIGSTOP);
-    siginfo_t stop{};
-    ASSERT_EQ(waitid(P_PID, mlbpf.pid(), &stop, WSTOPPED), 0);
+    mlbpf.Suspend();
     mlbpf.Step();
     mlbpf.AwaitOutput("ending");
     mlbpf.Signal(SIGCONT);

@@ -73,6 +73,12 @@ void Child::Signal(int signal) {
   if (!reaped_) kill(pid_, signal);
 }
 
+void Child::Suspend() {
+  Signal(SIGSTOP);
+  siginfo_t stop{};
+  if (waitid(P_PID, pid_, &stop, WSTOPPED) != 0) throw std::runtime_error("the child did not stop");
+}
+
 void Child::AwaitOutput(const std::string& text) {
   Await("the output \"" + text + "\"", [&] {
     siginfo_t end{};

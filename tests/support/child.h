@@ -42,6 +42,8 @@ class Child {
   void Send(const std::string& input);
   void CloseInput() { input_.Reset(); }
   void Signal(int signal);
+  // Sends SIGSTOP, and waits until it has stopped.
+  void Suspend();
   // Until standard output or standard error holds `text`.
   void AwaitOutput(const std::string& text);
   // For programs that call step() of tests/programs/target.h: waits for the next, or lets it go on.
